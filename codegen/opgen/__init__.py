@@ -1,0 +1,3 @@
+"""Generate complete PyTorch operators from one YAML entry and a kernel."""
+
+__version__ = "0.1.0"

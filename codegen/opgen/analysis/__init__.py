@@ -1,0 +1,1 @@
+"""From parsed YAML to the checked model: one module for each group of keys."""

@@ -1,0 +1,76 @@
+"""`autocast`."""
+
+from __future__ import annotations
+
+from opgen import keys
+from opgen.analysis.dtypes import dtype_sources, possible_dtypes
+from opgen.analysis.fields import Fields, read_fields
+from opgen.analysis.signature import find_value, split_names
+from opgen.diagnostics import Diagnostics, Mistake
+from opgen.model.project import Autocast, Rules
+from opgen.model.schema import Schema
+
+_LOWER = {"float16", "bfloat16"}
+
+
+def read_autocast(
+    fields: Fields, schema: Schema, rules: Rules, diagnostics: Diagnostics
+) -> Autocast | None:
+    table = fields.table("autocast")
+    options = read_fields(table, keys.AUTOCAST, diagnostics) if table else Fields(fields.position)
+    policy = options.word("policy", fields.word("autocast", "none"))
+
+    casts = {
+        argument.name: "none" if argument.is_mutated else _fit(policy, argument.name, rules)
+        for argument in schema.tensor_arguments
+    }
+    for key, text in options.pairs("args"):
+        for name in split_names(key):
+            with diagnostics.collect():
+                argument = find_value(name, schema.tensor_arguments, "a tensor argument")
+                if argument.is_mutated and text.value != "none":
+                    message = f"'{argument.name}' is mutated, so it is never cast"
+                    raise Mistake(name.position, message, "remove this line")
+                casts[argument.name] = text.value
+
+    for name, cast in casts.items():
+        allowed = possible_dtypes(name, rules)
+        needed = {"fp32": {"float32"}, "lower_precision": _LOWER}.get(cast)
+        if allowed and needed and not allowed & needed:
+            message = f"`{cast}` casts '{name}' to a dtype that its rule refuses"
+            hint = f"add {' and '.join(sorted(needed))} to `dtypes`, or choose another policy"
+            diagnostics.error(fields.at("autocast"), message, hint)
+            break
+
+    output = None
+    if source := options.text("output"):
+        with diagnostics.collect():
+            tensors = [argument for argument in schema.arguments if argument.is_tensor]
+            output = find_value(source, tensors, "a single tensor argument").name
+    if output is None and set(casts.values()) <= {"none"}:
+        return None
+    return Autocast(policy, casts, output, _restored(output, schema, rules) if output else ())
+
+
+def _fit(policy: str, name: str, rules: Rules) -> str:
+    """A rule that rules out reduced precision, as for coordinates, overrides the op's policy."""
+    allowed = possible_dtypes(name, rules)
+    if policy == "none" or allowed is None:
+        return policy
+    if not allowed & {"float32", *_LOWER}:
+        return "none"
+    is_fixed = not rules.dtypes.keys() & {getattr(s, "name", "") for s in dtype_sources(name, rules)}
+    shares_main = any(
+        (possible_dtypes(other, rules) or _LOWER) & _LOWER for other in rules.inputs if other != name
+    )
+    if not allowed & _LOWER and (is_fixed or shares_main):
+        return "fp32"
+    return "none" if is_fixed and "float32" not in allowed else policy
+
+
+def _restored(output: str, schema: Schema, rules: Rules) -> tuple[str, ...]:
+    """A result with a dtype of its own, such as a float32 `lse` beside a `T`, keeps it."""
+    results = [result.name for result in schema.fresh_returns if result.holds_tensors]
+    sources = dtype_sources(output, rules)
+    alike = [name for name in results if dtype_sources(name, rules) & sources]
+    return tuple(alike or results)

@@ -1,0 +1,220 @@
+"""`derivatives` and `tangents`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from opgen.analysis.dtypes import can_be_floating
+from opgen.analysis.expressions import Scope
+from opgen.analysis.fields import Fields
+from opgen.analysis.formula import Callees, FormulaChecker
+from opgen.analysis.signature import find_value, split_names
+from opgen.diagnostics import AlreadyReported, Diagnostics, Mistake
+from opgen.model import expr as e
+from opgen.model.expr import Expr, Kind
+from opgen.model.project import Autograd, Formula, Rules
+from opgen.model.schema import Value
+from opgen.syntax.document import Text
+from opgen.syntax.expression import parse_expression
+
+NON_DIFFERENTIABLE = "non_differentiable"
+NOT_IMPLEMENTED = "not_implemented"
+
+
+class AutogradReader:
+    def __init__(
+        self, fields: Fields, scope: Scope, rules: Rules, callees: Callees, diagnostics: Diagnostics
+    ) -> None:
+        self.fields = fields
+        self.scope = scope
+        self.schema = scope.schema
+        self.rules = rules
+        self.callees = callees
+        self.diagnostics = diagnostics
+        self.excluded: set[str] = set()
+
+    def read(self, is_implicit: bool) -> Autograd:
+        before = len(self.diagnostics.mistakes)
+        results = [result for result in self.schema.fresh_returns if result.holds_tensors]
+        backward = self.entries("derivatives", self.schema.tensor_arguments, "a tensor argument")
+        forward = self.entries("tangents", results, "a tensor return")
+        inputs = self.differentiable(self.schema.tensor_arguments)
+        outputs = self.differentiable(results)
+        autograd = Autograd((), (), frozenset(self.excluded), inputs, outputs)
+        key = "derivatives" if backward or not forward else "tangents"
+        if is_implicit and key in self.fields:
+            message = "autograd follows the ops inside a CompositeImplicitAutograd kernel"
+            hint = f"remove `{key}`, or use CompositeExplicitAutograd"
+            self.diagnostics.error(self.fields.at(key), message, hint)
+            return autograd
+        if (backward or forward) and self.is_refused(key, autograd):
+            return autograd
+
+        grads = {f"grad_{name}": e.Grad(Kind.TENSOR, name) for name in outputs}
+        if len(outputs) == 1:
+            grads["grad"] = e.Grad(Kind.TENSOR, outputs[0])
+        tangents = {f"{name}_t": e.Tangent(Kind.TENSOR, name) for name in inputs}
+        autograd = replace(
+            autograd,
+            derivatives=self.formulas(backward, grads, autograd, is_backward=True),
+            tangents=self.formulas(forward, tangents, autograd, is_backward=False),
+        )
+        covered = _seeds_used(autograd.tangents)
+        autograd = replace(autograd, covered_by_tangents=tuple(n for n in inputs if n in covered))
+        has_every_formula = len(autograd.derivatives) == len(backward)
+        is_sound = self.scope.is_complete and len(self.diagnostics.mistakes) == before
+        if self.scope.is_complete and "derivatives" in self.fields:
+            self.check_inputs_listed(inputs, backward)
+        if is_sound and has_every_formula:
+            self.check_gradients_used(autograd)
+        return autograd
+
+    def entries(
+        self, key: str, targets: Iterable[Value], what: str
+    ) -> list[tuple[tuple[str, ...], Text]]:
+        """The formulas under a key. Names that are non_differentiable go to `excluded`."""
+        tensors = [value for value in self.schema.values.values() if value.holds_tensors]
+        seen: set[str] = set()
+        entries = []
+        for names, text in self.fields.pairs(key):
+            is_excluded = text.value.strip() == NON_DIFFERENTIABLE
+            found = []
+            for name in split_names(names):
+                with self.diagnostics.collect():
+                    value = find_value(name, tensors if is_excluded else targets, what)
+                    if value.name in seen or (value.name in self.excluded and not is_excluded):
+                        raise Mistake(name.position, f"'{value.name}' is listed twice", "keep one")
+                    seen.add(value.name)
+                    if not is_excluded and not can_be_floating(value.name, self.rules):
+                        message = f"'{value.name}' is never floating, so it has no derivative"
+                        raise Mistake(name.position, message, "remove this line")
+                    found.append(value.name)
+            if is_excluded:
+                self.excluded.update(found)
+            elif len(found) == len(split_names(names)):
+                entries.append((tuple(found), text))
+        return entries
+
+    def differentiable(self, values: Iterable[Value]) -> tuple[str, ...]:
+        names = (value.name for value in values if value.name not in self.excluded)
+        return tuple(name for name in names if can_be_floating(name, self.rules))
+
+    def is_refused(self, key: str, autograd: Autograd) -> bool:
+        lists = [n for n in (*autograd.inputs, *autograd.results) if self.schema.values[n].is_list]
+        if self.schema.mutated:
+            message = "a mutating op can't have derivatives in this version"
+            hint = "give them to an op that returns new tensors, which may call this one on copies"
+        elif lists:
+            message = f"'{lists[0]}' is a Tensor[], which can't have derivatives in this version"
+            hint = "mark it non_differentiable, or stack the list in a CompositeImplicitAutograd op"
+        elif not autograd.results:
+            message, hint = "no result is differentiable", f"remove `{key}`"
+        else:
+            return False
+        self.diagnostics.error(self.fields.at(key), message, hint)
+        return True
+
+    def formulas(
+        self,
+        entries: list[tuple[tuple[str, ...], Text]],
+        seeds: dict[str, e.Grad] | dict[str, e.Tangent],
+        autograd: Autograd,
+        is_backward: bool,
+    ) -> tuple[Formula, ...]:
+        taken = {*self.schema.values, *self.scope.variables}
+        free = {name: seed for name, seed in seeds.items() if name not in taken}
+        formulas = []
+        for targets, text in entries:
+            with self.diagnostics.collect():
+                if text.value.strip() == NOT_IMPLEMENTED:
+                    formulas.append(Formula(targets, None, NOT_IMPLEMENTED, text.position))
+                    continue
+                expression = parse_expression(text)
+                checker = FormulaChecker(
+                    expression, self.scope, self.rules, self.callees, free, is_backward
+                )
+                if len(targets) == 1:
+                    checker.present.add(targets[0])
+                expr = checker.check(expression.tree)
+                _check_yield(expr, targets, text)
+                self.check_is_seeded(expr, list(free), text)
+                expr = self.guard_opaque_results(expr)
+                formulas.append(Formula(targets, expr, str(expression), text.position))
+        return tuple(formulas)
+
+    def check_is_seeded(self, expr: Expr, seeds: list[str], text: Text) -> None:
+        is_zero = isinstance(expr, e.TorchCall) and "zeros" in expr.name
+        if not is_zero and not any(isinstance(n, e.Grad | e.Tangent) for n in expr.walk()):
+            if not self.scope.is_complete:
+                raise AlreadyReported
+            message = f"the formula uses none of {', '.join(seeds) or 'the incoming derivatives'}"
+            hint = f"apply the chain rule, or write `torch.zeros_like(x)` or {NON_DIFFERENTIABLE}"
+            raise Mistake(text.position, message, hint)
+
+    def guard_opaque_results(self, expr: Expr) -> Expr:
+        """Wrap each use of a floating non_differentiable result's values."""
+        match expr:
+            case e.ValueRef(kind=Kind.TENSOR, name=name):
+                is_result = self.schema.values[name] in self.schema.returns
+                if is_result and name in self.excluded and can_be_floating(name, self.rules):
+                    return e.Opaque(Kind.TENSOR, expr)
+                return expr
+            case e.Property(tensor=e.ValueRef()):
+                return expr
+            case e.TorchCall(name="detach", arguments=[e.ValueRef()]):
+                return expr
+
+        def visit(value: object) -> object:
+            if isinstance(value, tuple):
+                return tuple(map(visit, value))
+            return self.guard_opaque_results(value) if isinstance(value, Expr) else value
+
+        return type(expr)(**{name: visit(value) for name, value in vars(expr).items()})  # type: ignore[arg-type]
+
+    def check_inputs_listed(
+        self, inputs: tuple[str, ...], entries: list[tuple[tuple[str, ...], Text]]
+    ) -> None:
+        written = {n.value for key, _ in self.fields.pairs("derivatives") for n in split_names(key)}
+        listed = {name for targets, _ in entries for name in targets} | written
+        for name in inputs:
+            if name not in listed:
+                message = f"'{name}' can be floating, but has no derivative"
+                hint = f"add `{name}:` with a formula, {NON_DIFFERENTIABLE} or {NOT_IMPLEMENTED}"
+                self.diagnostics.error(self.fields.at("derivatives"), message, hint)
+
+    def check_gradients_used(self, autograd: Autograd) -> None:
+        used = _seeds_used(autograd.derivatives)
+        for name in autograd.results:
+            if used and name not in used:
+                message = f"no formula uses grad_{name}, so that term would be dropped"
+                hint = f"use it, or add `{name}: {NON_DIFFERENTIABLE}`"
+                self.diagnostics.error(self.fields.at("derivatives"), message, hint)
+
+
+def _seeds_used(formulas: Iterable[Formula]) -> set[str]:
+    nodes = (node for formula in formulas if formula.expr for node in formula.expr.walk())
+    return {node.name for node in nodes if isinstance(node, e.Grad | e.Tangent)}
+
+
+def _check_yield(expr: Expr, targets: tuple[str, ...], text: Text) -> None:
+    match expr:
+        case e.Choice():
+            _check_yield(expr.then, targets, text)
+            _check_yield(expr.otherwise, targets, text)
+            return
+        case e.TorchCall():
+            return  # how many it returns is known when it runs
+        case e.OpCall(kind=Kind.TUPLE):
+            count = len(expr.callee.returns)
+        case e.Sequence(kind=Kind.LIST) if len(targets) > 1:
+            count = len(expr.items)
+        case Expr(kind=Kind.TENSOR):
+            count = 1
+        case _:
+            message = f"the formula gives {expr.kind.value}, not a tensor"
+            raise Mistake(text.position, message, "for a zero, write `torch.zeros_like(x)`")
+    if count != len(targets):
+        message = f"the formula gives {count} tensor{'s' * (count > 1)} for {', '.join(targets)}"
+        hint = "name one for each, as in `a, b: f(grad)`, or take one with `f(grad)[0]`"
+        raise Mistake(text.position, message, hint)

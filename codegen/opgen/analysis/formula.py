@@ -1,0 +1,222 @@
+"""The expression language of `derivatives` and `tangents`: tensors, and calls to ops."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from opgen.analysis.expressions import Checker, Scope, kind_of
+from opgen.analysis.signature import find_name
+from opgen.diagnostics import AlreadyReported, suggest
+from opgen.model import expr as e
+from opgen.model.dtypes import find_dtype
+from opgen.model.expr import NUMBERS, Expr, Kind
+from opgen.model.project import Rules
+from opgen.model.schema import ListType, Schema, Value
+from opgen.syntax.expression import Expression
+
+_SUBMODULES = {"": "", "special": "special_", "linalg": "linalg_", "fft": "fft_", "nn.functional": ""}
+_CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
+_ATTRIBUTES = {"T": "numpy_T", "mT": "mT", "mH": "mH", "real": "real", "imag": "imag"}
+_ACCEPTS = {
+    Kind.FLOAT: NUMBERS,
+    Kind.SCALAR: (*NUMBERS, Kind.BOOL),
+    Kind.OTHER: NUMBERS,
+    Kind.LIST: (Kind.INTS,),
+}
+
+
+@dataclass(frozen=True)
+class Callees:
+    """The ops of the file, by every name that a formula may call them."""
+
+    namespace: str
+    schemas: Mapping[str, Schema]
+    is_complete: bool
+
+
+class FormulaChecker(Checker):
+    def __init__(
+        self,
+        expression: Expression,
+        scope: Scope,
+        rules: Rules,
+        callees: Callees,
+        seeds: Mapping[str, e.Grad | e.Tangent],
+        is_backward: bool,
+    ) -> None:
+        super().__init__(expression, scope)
+        self.values = dict(scope.schema.values)
+        self.rules = rules
+        self.callees = callees
+        self.seeds = seeds
+        self.is_backward = is_backward
+
+    def known_names(self) -> list[str]:
+        return [*self.seeds, *super().known_names()]
+
+    def can_be_none(self, name: str) -> bool:
+        return self.rules.may_be_none(self.values[name]) and name not in self.present
+
+    def name(self, node: ast.Name, may_be_none: bool) -> Expr:
+        spelling = self.expression.name(node)
+        if seed := self.seeds.get(spelling):
+            return type(seed)(Kind.TENSOR, seed.name, may_be_none and self.can_be_none(seed.name))
+        if not find_name(spelling, self.known_names()) and self.scope.is_complete:
+            if spelling.startswith("grad") or spelling.endswith("_t"):
+                hint = "this formula can use " + (", ".join(self.seeds) or "none")
+                raise self.mistake(node, f"there is no '{spelling}' here", hint)
+        return super().name(node, may_be_none)
+
+    def unary(self, node: ast.UnaryOp) -> Expr:
+        if isinstance(node.op, ast.Not):
+            return super().unary(node)
+        if isinstance(node.op, ast.Invert):
+            return e.Unary(Kind.TENSOR, "~", self.expect(node.operand, Kind.TENSOR))
+        return self.signed(node, self.expect(node.operand, Kind.TENSOR, *NUMBERS))
+
+    def binary(self, node: ast.expr, operator: str, left: Expr, right: Expr) -> Expr:
+        kinds = {left.kind, right.kind}
+        if Kind.TENSOR not in kinds or not kinds <= {Kind.TENSOR, Kind.BOOL, *NUMBERS}:
+            return super().binary(node, operator, left, right)
+        if operator == "and":
+            raise self.mistake(node, "tensors can't be compared in a chain", "join parts with `&`")
+        if operator == "@":
+            return e.TorchCall(Kind.TENSOR, "matmul", (left, right))
+        if operator == "**":
+            return e.TorchCall(Kind.TENSOR, "pow", (left, right))
+        if operator == "//":
+            return e.TorchCall(Kind.TENSOR, "floor_divide", (left, right))
+        if operator == "%":
+            return e.TorchCall(Kind.TENSOR, "remainder", (left, right))
+        return e.Binary(Kind.TENSOR, operator, left, right)
+
+    def sequence(self, nodes: list[ast.expr]) -> Expr:
+        items = tuple(self.check(node, may_be_none=True) for node in nodes)
+        are_integers = all(item.kind is Kind.INT and not e.may_be_absent(item) for item in items)
+        return e.Sequence(Kind.INTS if are_integers else Kind.LIST, items)
+
+    def subscript(self, node: ast.Subscript) -> Expr:
+        sequence = self.check(node.value)
+        if isinstance(sequence, e.OpCall) and sequence.kind is Kind.TUPLE:
+            returns = sequence.callee.returns
+            index = self.fixed_integer(node.slice)
+            if not -len(returns) <= index < len(returns):
+                message = f"'{sequence.callee.name}' has {len(returns)} returns"
+                raise self.mistake(node.slice, message, "indices start at 0")
+            return e.Item(kind_of(returns[index]), sequence, e.Constant(Kind.INT, index))
+        if sequence.kind is not Kind.TENSOR:
+            return self.index(node, sequence)
+        if isinstance(node.slice, ast.Slice | ast.Tuple) or not isinstance(sequence, e.TorchCall):
+            hint = "use `.select(dim, i)`, `.narrow(dim, start, length)` or `.unsqueeze(dim)`"
+            raise self.mistake(node, "a formula can index a tuple, but not a tensor", hint)
+        return e.Item(Kind.TENSOR, sequence, self.expect(node.slice, Kind.INT))
+
+    def attribute(self, node: ast.Attribute) -> Expr:
+        if isinstance(node.value, ast.Name) and node.value.id == "torch":
+            if node.attr in _CONSTANTS:
+                return e.Constant(Kind.FLOAT, _CONSTANTS[node.attr])
+        elif node.attr in _ATTRIBUTES:
+            tensor = self.expect(node.value, Kind.TENSOR)
+            is_method = node.attr not in ("real", "imag")
+            return e.TorchCall(Kind.TENSOR, _ATTRIBUTES[node.attr], (tensor,), (), is_method)
+        return super().attribute(node)
+
+    def call(self, node: ast.Call) -> Expr:
+        path = "".join(self.expression.source(node.func).split())
+        own = path.removeprefix(f"torch.ops.{self.callees.namespace}.").removesuffix(".default")
+        is_builtin = path in ("min", "max", "abs", "len")
+        if not is_builtin and (name := find_name(own, self.callees.schemas)):
+            return self.op_call(node, self.callees.schemas[name])
+        if path == "needs_grad":
+            return self.needs_grad(node)
+        module, _, function = path.removeprefix("torch.").rpartition(".")
+        if path.startswith("torch.") and module in _SUBMODULES:
+            return self.torch_call(node, _SUBMODULES[module] + function)
+        if path.startswith("torch.ops.aten."):
+            return self.torch_call(node, path.split(".")[3])
+        if found := self.builtin(node):
+            return found
+        if isinstance(node.func, ast.Attribute):
+            return self.method_call(node, node.func)
+        if not self.callees.is_complete:
+            raise AlreadyReported
+        hint = suggest(path, self.callees.schemas)
+        if hint.startswith("choose"):
+            hint = f"write `torch.{path}(...)` for one of torch's, or add an entry for it"
+        raise self.mistake(node, f"'{path}' is not an op of this file", hint)
+
+    def needs_grad(self, node: ast.Call) -> Expr:
+        if not self.is_backward:
+            raise self.mistake(node, "`needs_grad` has no meaning in a tangent", "remove it")
+        subject = self.check(node.args[0], may_be_none=True) if len(node.args) == 1 else None
+        inputs = [argument.name for argument in self.scope.schema.tensor_arguments]
+        if not isinstance(subject, e.ValueRef) or subject.name not in inputs:
+            raise self.mistake(node, "`needs_grad` takes one tensor argument", "`needs_grad(x)`")
+        return e.NeedsGrad(Kind.BOOL, subject.name)
+
+    def method_call(self, node: ast.Call, method: ast.Attribute) -> Expr:
+        tensor = self.expect(method.value, Kind.TENSOR)
+        name = self.expression.name(method)
+        if (dtype := find_dtype(name)) and not node.args and not node.keywords:
+            return e.TorchCall(Kind.TENSOR, "to", (tensor, e.Constant(Kind.DTYPE, dtype)), (), True)
+        return self.torch_call(node, name, tensor)
+
+    def torch_call(self, node: ast.Call, name: str, tensor: Expr | None = None) -> Expr:
+        if not name.isascii() or not name.isidentifier():
+            raise self.mistake(node, f"'{name}' is not an op's name", "write `torch.<op>(...)`")
+        if name.endswith("_") or any(keyword.arg == "out" for keyword in node.keywords):
+            hint = "use the form that returns a new tensor"
+            raise self.mistake(node, "a formula can't change a tensor in place", hint)
+        if name == "item":
+            raise self.mistake(node, "`.item()` would cut the graph", "keep the value a tensor")
+        arguments, keywords = self.arguments(node)
+        first = (tensor,) if tensor else ()
+        return e.TorchCall(Kind.TENSOR, name, first + arguments, keywords, tensor is not None)
+
+    def arguments(self, node: ast.Call) -> tuple[tuple[Expr, ...], tuple[str, ...]]:
+        if spread := next((keyword for keyword in node.keywords if keyword.arg is None), None):
+            raise self.mistake(spread, "`**` is not part of the language", "name each argument")
+        nodes = [*node.args, *(keyword.value for keyword in node.keywords)]
+        arguments = tuple(self.check(argument, may_be_none=True) for argument in nodes)
+        return arguments, tuple(self.expression.name(keyword) for keyword in node.keywords)
+
+    def op_call(self, node: ast.Call, callee: Schema) -> Expr:
+        signature = f"the schema is {callee}"
+        if callee.mutated or not callee.returns:
+            message = f"a formula can't call '{callee.name}', which mutates or returns nothing"
+            raise self.mistake(node, message, "call it on a copy, inside a composite op")
+        parameters = [argument for argument in callee.arguments if not argument.is_keyword_only]
+        if len(node.args) > len(parameters):
+            message = f"'{callee.name}' takes {len(parameters)} positional arguments"
+            raise self.mistake(node.args[len(parameters)], message, signature)
+        parameters = parameters[: len(node.args)]
+        for keyword in node.keywords:
+            rest = {a.name: a for a in callee.arguments if a not in parameters}
+            name = find_name(self.expression.name(keyword), rest)
+            if name is None:
+                raise self.mistake(keyword, "no such argument, or one given twice", signature)
+            parameters.append(rest[name])
+        if missing := [a for a in callee.arguments if a not in parameters and not a.default]:
+            raise self.mistake(node, f"the argument '{missing[0].name}' is missing", signature)
+
+        nodes = [*node.args, *(keyword.value for keyword in node.keywords)]
+        arguments = tuple(map(self.passed, nodes, parameters))
+        keywords = tuple(parameter.name for parameter in parameters[len(node.args) :])
+        kind = kind_of(callee.returns[0]) if len(callee.returns) == 1 else Kind.TUPLE
+        return e.OpCall(kind, callee, arguments, keywords)
+
+    def passed(self, node: ast.expr, parameter: Value) -> Expr:
+        argument = self.check(node, may_be_none=parameter.is_optional)
+        wanted = kind_of(parameter)
+        accepted = {wanted, *_ACCEPTS.get(wanted, ())}
+        if parameter.is_optional:
+            accepted.add(Kind.NONE)
+        if isinstance(parameter.required_type, ListType) and parameter.required_type.size:
+            accepted.add(Kind.INT)
+        if argument.kind not in accepted:
+            message = f"'{parameter.name}' takes {wanted.value}, but this is {argument.kind.value}"
+            raise self.mistake(node, message, f"the argument is `{parameter}`")
+        return argument

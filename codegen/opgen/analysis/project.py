@@ -1,0 +1,186 @@
+"""Reads an ops.yaml into a Project, or reports every mistake in it."""
+
+from __future__ import annotations
+
+import keyword
+import re
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opgen import keys, limits
+from opgen.analysis.autocast import read_autocast
+from opgen.analysis.autograd import AutogradReader
+from opgen.analysis.batching import read_batching
+from opgen.analysis.dispatch import read_kernels, read_python_function, read_tags
+from opgen.analysis.fields import Fields, read_fields
+from opgen.analysis.formula import Callees
+from opgen.analysis.signature import check_schema
+from opgen.analysis.tensors import read_rules
+from opgen.diagnostics import Diagnostics, InvalidProject, Mistake, Position
+from opgen.model.project import IMPLICIT, Op, Project
+from opgen.model.schema import Schema
+from opgen.runtime.python.spec_file import decode, digest
+from opgen.syntax.document import Items, Text, parse_document
+from opgen.syntax.schema import parse_schema, registered_name
+
+_IDENTIFIER = re.compile(rf"[A-Za-z_][A-Za-z0-9_]{{0,{limits.MAX_NAME_LENGTH - 1}}}")
+_TAKEN_NAMESPACES = (
+    "aten", "prim", "prims", "quantized", "higher_order", "at", "c10", "torch", "std", "opgen", "_",
+)  # fmt: skip
+# torch.ops.<namespace> has attributes of these names, which would hide an op.
+_TAKEN_OP_NAMES = ("name", "_dir", "_generated", "_opgen_C", "_opgen_opaque", "_")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    fields: Fields
+    func: Text
+    schema: Schema
+
+
+def load_project(path: Path) -> Project:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.MAX_FILE_BYTES + 1)
+    except OSError as error:
+        hint = "\n      = help: `opgen init DIR` starts a project" * (not path.exists())
+        raise InvalidProject(f"{path}: error: {error.strerror}{hint}") from None
+    return read_project(data, str(path))
+
+
+def read_project(data: bytes, path: str = "ops.yaml") -> Project:
+    diagnostics = Diagnostics()
+    text, project = "", None
+    with diagnostics.collect():
+        text = _decode(data)
+        fields = read_fields(parse_document(text, diagnostics), keys.FILE, diagnostics)
+        project = _read_file(fields, Path(path).name, digest(text), diagnostics)
+    diagnostics.raise_if_any(path, text.split("\n"))
+    assert project is not None
+    return project
+
+
+def _decode(data: bytes) -> str:
+    if len(data) > limits.MAX_FILE_BYTES:
+        message = f"the file is past the limit of {limits.MAX_FILE_BYTES // 2**20} MiB"
+        raise Mistake(Position(1, 1), message, "split it into several projects")
+    try:
+        return decode(data)
+    except UnicodeDecodeError as error:
+        lines = data[: error.start].split(b"\n")
+        position = Position(len(lines), len(lines[-1]) + 1)
+        raise Mistake(position, "the file is not UTF-8 or UTF-16", "save it as UTF-8") from None
+
+
+def _read_file(fields: Fields, file_name: str, checksum: str, diagnostics: Diagnostics) -> Project:
+    namespace, package = _read_names(fields, diagnostics)
+    listed = fields.nodes.get("ops")
+    nodes = listed.items if isinstance(listed, Items) else ()
+    if len(nodes) > limits.MAX_OPS:
+        message = f"past the limit of {limits.MAX_OPS:,} ops"
+        raise Mistake(nodes[limits.MAX_OPS].position, message, "split the project")
+
+    entries = []
+    for node in nodes:
+        with diagnostics.collect():
+            op_fields = read_fields(node, keys.OP, diagnostics)
+            if func := op_fields.text("func"):
+                entries.append(_Entry(op_fields, func, parse_schema(func, namespace)))
+    _check_op_names(entries, diagnostics)
+    schemas = {name: e.schema for e in entries for name in (e.schema.flat_name, e.schema.full_name)}
+    callees = Callees(namespace, schemas, is_complete=len(entries) == len(nodes))
+
+    return Project(
+        file_name=file_name,
+        digest=checksum,
+        namespace=namespace,
+        package=package,
+        kernel_api=fields.word("kernel_api", "aten"),
+        build=_read_build(fields, diagnostics),
+        ops=tuple(_read_op(entry, callees, diagnostics) for entry in entries),
+    )
+
+
+def _read_names(fields: Fields, diagnostics: Diagnostics) -> tuple[str, str]:
+    namespace = fields.text("namespace")
+    if namespace is None:
+        return "", ""
+    if not _IDENTIFIER.fullmatch(namespace.value):
+        hint = "use letters, digits and `_`, and start with a letter"
+        diagnostics.error(namespace.position, f"'{namespace.value}' can't be a namespace", hint)
+        return "", ""
+    if namespace.value in _TAKEN_NAMESPACES or registered_name(namespace.value) != namespace.value:
+        message = f"the namespace '{namespace.value}' is reserved"
+        diagnostics.error(namespace.position, message, "use your library's name")
+        return "", ""
+    package = fields.text("package") or namespace
+    parts = package.value.split(".")
+    if not all(_IDENTIFIER.fullmatch(part) and not keyword.iskeyword(part) for part in parts):
+        message = f"Python can't import a package named '{package.value}'"
+        diagnostics.error(package.position, message, "set `package:` to a Python name")
+    elif parts[0] in sys.stdlib_module_names or parts[0] in ("torch", "opgen"):
+        message = f"a package named '{parts[0]}' would clash with the module of that name"
+        diagnostics.error(package.position, message, "set `package:` to another name")
+    return namespace.value, package.value
+
+
+def _read_build(fields: Fields, diagnostics: Diagnostics) -> dict[str, tuple[str, ...]]:
+    options = Fields(fields.position)
+    if "build" in fields:
+        with diagnostics.collect():
+            options = read_fields(fields.nodes["build"], keys.BUILD, diagnostics)
+    for key in keys.BUILD.keys:
+        for text in options.texts(key):
+            if not text.value or not text.value.isprintable():
+                diagnostics.error(text.position, "expected text on one line", "use one item a line")
+            elif key == "headers" and re.search(r'["\\]|.<|>.', text.value):
+                message = f"#include can't take '{text.value}'"
+                diagnostics.error(text.position, message, "write `csrc/ops.h` or `<lib/ops.h>`")
+    return {key: tuple(text.value for text in options.texts(key)) for key in keys.BUILD.keys}
+
+
+def _check_op_names(entries: list[_Entry], diagnostics: Diagnostics) -> None:
+    seen: dict[str, _Entry] = {}
+    for entry in entries:
+        schema = entry.schema
+        if schema.name in _TAKEN_OP_NAMES:
+            diagnostics.error(entry.func.position, f"'{schema.name}' is reserved", "rename the op")
+        # A keyword gains a `_` in generated code, and some file systems ignore letter case.
+        is_keyword = keyword.iskeyword(schema.flat_name)
+        first = seen.setdefault(schema.flat_name.lower() + "_" * is_keyword, entry)
+        if first is entry:
+            continue
+        line = first.func.position.line
+        if first.schema.full_name == schema.full_name:
+            message = f"'{schema.full_name}' is already defined on line {line}"
+            hint = f"give this one an overload name: `{schema.name}.other(...)`"
+        else:
+            message = f"'{schema.full_name}' would share its files or function with line {line}'s op"
+            hint = "rename one; an overload's are named `<op>_<overload>`"
+        diagnostics.error(entry.func.position, message, hint)
+
+
+def _read_op(entry: _Entry, callees: Callees, diagnostics: Diagnostics) -> Op:
+    fields, schema = entry.fields, entry.schema
+    kernels = read_kernels(fields, diagnostics)
+    is_implicit = any(kernel.key == IMPLICIT for kernel in kernels)
+    check_schema(schema, entry.func, is_implicit, diagnostics)
+    if is_implicit and fields.flag("structured"):
+        message = f"a {IMPLICIT} kernel returns its outputs"
+        diagnostics.error(fields.at("structured"), message, "remove `structured`")
+    rules, scope = read_rules(fields, schema, diagnostics)
+    op = Op(
+        schema=schema,
+        doc=fields.word("doc").strip(),
+        kernels=kernels,
+        rules=rules,
+        is_structured=fields.flag("structured"),
+        autocast=read_autocast(fields, schema, rules, diagnostics),
+        autograd=AutogradReader(fields, scope, rules, callees, diagnostics).read(is_implicit),
+        batching=read_batching(fields, scope, rules, diagnostics),
+        tags=(),
+        reference=read_python_function(fields, "reference", diagnostics),
+        samples=read_python_function(fields, "samples", diagnostics),
+    )
+    return replace(op, tags=read_tags(fields, op, diagnostics))

@@ -1,0 +1,168 @@
+"""Every key of ops.yaml. The loader, the JSON Schema and a test of the docs all read this."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from opgen.model.dtypes import DTYPES
+from opgen.model.project import DISPATCH_KEYS
+
+FORMAT_VERSION = 1
+POLICIES = ("fp32", "lower_precision", "promote", "none")
+TAGS = (
+    "core", "cudagraph_unsafe", "data_dependent_output", "dynamic_output_shape", "flexible_layout",
+    "generated", "inplace", "inplace_view", "maybe_aliasing_or_mutating",
+    "needs_contiguous_strides", "needs_exact_strides", "needs_fixed_stride_order",
+    "nondeterministic_bitwise", "nondeterministic_seeded", "out", "out_variant", "pointwise",
+    "pt2_compliant_tag", "reduction", "view_copy",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Word:
+    """One scalar. `choices` are enforced, in any letter case; `examples` only help an editor."""
+
+    choices: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Flag:
+    pass
+
+
+@dataclass(frozen=True)
+class ListOf:
+    """A list. One scalar counts as a list of one."""
+
+    item: Shape
+
+
+@dataclass(frozen=True)
+class MapOf:
+    """A mapping whose keys the user chooses."""
+
+    value: Shape
+
+
+@dataclass(frozen=True)
+class Key:
+    shape: Shape
+    description: str
+    is_required: bool = False
+
+
+@dataclass(frozen=True)
+class Record:
+    keys: dict[str, Key] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """`mapping` if the value is a mapping, and otherwise `other`."""
+
+    other: Shape
+    mapping: MapOf | Record
+
+
+Shape = Word | Flag | ListOf | MapOf | Record | OneOf
+
+_WORDS = ListOf(Word())
+_POLICY = Word(POLICIES)
+_DTYPES = ListOf(Word(examples=tuple(DTYPES)))
+
+AUTOCAST = Record({
+    "policy": Key(_POLICY, "The policy for every floating argument.", is_required=True),
+    "args": Key(MapOf(_POLICY), "Policies for single arguments."),
+    "output": Key(Word(), "Floating results get the dtype that this argument arrived with."),
+})  # fmt: skip
+
+OP = Record({
+    "func": Key(Word(), "The schema, in torch.library's grammar.", is_required=True),
+    "doc": Key(Word(), "The Python wrapper's docstring."),
+    "dispatch": Key(
+        OneOf(ListOf(Word(DISPATCH_KEYS)), MapOf(Word())),
+        "The keys that have a kernel, or a mapping from each to its C++ or Python function.",
+    ),
+    "structured": Key(Flag(), "Whether opgen allocates the outputs, for the kernel to fill."),
+    "dtypes": Key(OneOf(_DTYPES, MapOf(_DTYPES)), "What T, or each dtype variable, may be."),
+    "tensors": Key(MapOf(Word()), "A dtype and shape rule for each tensor argument and return."),
+    "require": Key(_WORDS, "Conditions that are checked before the kernel runs."),
+    "strided": Key(_WORDS, "Inputs that the kernel takes with any strides."),
+    "autocast": Key(OneOf(_POLICY, AUTOCAST), "How arguments are cast under autocast."),
+    "derivatives": Key(MapOf(Word()), "The gradient formula of each input."),
+    "tangents": Key(MapOf(Word()), "The forward-mode formula of each result."),
+    "batchable": Key(_WORDS, "Dims along which the op works independently."),
+    "tags": Key(ListOf(Word(TAGS)), "PyTorch's op tags."),
+    "nondeterministic": Key(
+        ListOf(Word(DISPATCH_KEYS)), "Keys whose kernel must raise in deterministic mode."
+    ),
+    "reference": Key(Word(), "package.module:fn, a plain-torch version for `opgen test`."),
+    "samples": Key(Word(), "package.module:fn, which yields inputs for `opgen test`."),
+})  # fmt: skip
+
+BUILD = Record({
+    "sources": Key(_WORDS, "More files to compile, outside csrc/. Globs work."),
+    "headers": Key(_WORDS, "Headers that declare the kernels named in `dispatch` mappings."),
+    "include_dirs": Key(_WORDS, "More folders to search for headers."),
+    "libraries": Key(_WORDS, "Libraries to link, without `-l`."),
+    "library_dirs": Key(_WORDS, "More folders to search for libraries."),
+    "cxx_flags": Key(_WORDS, "More flags for the C++ compiler."),
+    "nvcc_flags": Key(_WORDS, "More flags for nvcc."),
+})  # fmt: skip
+
+FILE = Record({
+    "namespace": Key(Word(), "The ops are torch.ops.<namespace>.<name>.", is_required=True),
+    "package": Key(Word(), "The Python package. The default is the namespace."),
+    "version": Key(Word((str(FORMAT_VERSION),)), "The version of this format."),
+    "kernel_api": Key(Word(("aten", "stable")), "The tensor class that C++ kernels take."),
+    "abi": Key(Word(("native",)), "The torch interface that the binary uses."),
+    "build": Key(BUILD, "More inputs and flags for the compiler and linker."),
+    "ops": Key(ListOf(OP), "One entry for each op."),
+})  # fmt: skip
+
+
+def json_schema() -> dict[str, Any]:
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "opgen ops.yaml",
+        **_json(FILE),
+    }
+
+
+def _json(shape: Shape) -> dict[str, Any]:
+    match shape:
+        case Word(choices=()):
+            examples = {"examples": list(shape.examples)} if shape.examples else {}
+            return {"type": ["string", "number", "boolean"], **examples}
+        case Word():
+            listed = [int(choice) if choice.isdigit() else choice for choice in shape.choices]
+            any_case = "|".join(
+                "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in choice)
+                for choice in shape.choices
+            )
+            return {"anyOf": [{"enum": listed}, {"type": "string", "pattern": f"^({any_case})$"}]}
+        case Flag():
+            return {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no", "on", "off"]}]}
+        case ListOf():
+            items = {"type": "array", "items": _json(shape.item)}
+            return {"anyOf": [items, _json(shape.item)]} if isinstance(shape.item, Word) else items
+        case MapOf():
+            return {"type": "object", "additionalProperties": _json(shape.value)}
+        case OneOf():
+            return {"anyOf": [_json(shape.other), _json(shape.mapping)]}
+        case Record():
+            return {
+                "type": "object",
+                "properties": {name: _json_key(key) for name, key in shape.keys.items()},
+                "required": [name for name, key in shape.keys.items() if key.is_required],
+                "additionalProperties": False,
+            }
+
+
+def _json_key(key: Key) -> dict[str, Any]:
+    schema = _json(key.shape)
+    if not key.is_required:
+        schema = {"anyOf": [*schema.get("anyOf", [schema]), {"type": "null"}]}
+    return {"description": key.description, **schema}

@@ -1,0 +1,12 @@
+"""Bounds on what an ops.yaml may hold. They are far above real use."""
+
+MAX_FILE_BYTES = 8 * 1024 * 1024
+MAX_OPS = 10_000
+MAX_NESTING = 32
+MAX_NODES = 1_000_000  # after aliases are expanded
+MAX_EXPANDED_CHARACTERS = 2 * MAX_FILE_BYTES
+MAX_EXPRESSION_LENGTH = 4_000
+MAX_EXPRESSION_DEPTH = 50
+MAX_ARGUMENTS = 64  # torch's dispatcher takes no more
+MAX_NAME_LENGTH = 100
+MAX_LIST_SIZE = 1_000  # the N of int[N]

@@ -1,0 +1,1 @@
+"""The checked, immutable description of a project, in schema terms. Nothing here knows C++."""

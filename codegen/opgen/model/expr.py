@@ -1,0 +1,177 @@
+"""Checked expressions: every name is resolved and every node has a kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+from opgen.model.schema import Schema
+
+
+class Kind(Enum):
+    """What an expression gives. The value is how messages name it."""
+
+    INT = "an integer"
+    FLOAT = "a float"
+    SCALAR = "a Scalar"
+    BOOL = "a condition"
+    STR = "a string"
+    DTYPE = "a dtype"
+    DEVICE = "a device"
+    TENSOR = "a tensor"
+    INTS = "a list of integers"
+    LIST = "a list"
+    TUPLE = "a tuple"
+    NONE = "None"
+    OTHER = "a value of another type"
+
+
+NUMBERS = (Kind.INT, Kind.FLOAT, Kind.SCALAR)
+
+
+@dataclass(frozen=True)
+class Expr:
+    kind: Kind
+
+    def children(self) -> Iterator[Expr]:
+        for value in vars(self).values():
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, Expr):
+                    yield item
+
+    def walk(self) -> Iterator[Expr]:
+        yield self
+        for child in self.children():
+            yield from child.walk()
+
+
+@dataclass(frozen=True)
+class Constant(Expr):
+    """A literal. Of kind DTYPE, the value is the dtype's name."""
+
+    value: bool | int | float | str | None
+
+
+@dataclass(frozen=True)
+class ValueRef(Expr):
+    """An argument or a result. Only one that is passed on whole may be absent."""
+
+    name: str
+    may_be_none: bool = False
+
+
+@dataclass(frozen=True)
+class Grad(Expr):
+    name: str
+    may_be_none: bool = False
+
+
+@dataclass(frozen=True)
+class Tangent(Expr):
+    name: str
+    may_be_none: bool = False
+
+
+@dataclass(frozen=True)
+class Variable(Expr):
+    """What the rules bind: a dim (INT), a group of dims (INTS) or a dtype (DTYPE)."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class NeedsGrad(Expr):
+    name: str
+
+
+@dataclass(frozen=True)
+class IsPresent(Expr):
+    name: str
+
+
+@dataclass(frozen=True)
+class Property(Expr):
+    """`shape`, `strides`, `numel`, `is_contiguous`, `dtype` or `device` of a tensor."""
+
+    tensor: Expr
+    name: str
+
+
+@dataclass(frozen=True)
+class Unary(Expr):
+    operator: str  # "-", "~" or "not"
+    operand: Expr
+
+
+@dataclass(frozen=True)
+class Binary(Expr):
+    operator: str  # as in Python, or "min" or "max"
+    left: Expr
+    right: Expr
+
+
+@dataclass(frozen=True)
+class Choice(Expr):
+    test: Expr
+    then: Expr
+    otherwise: Expr
+
+
+@dataclass(frozen=True)
+class Length(Expr):
+    sequence: Expr
+
+
+@dataclass(frozen=True)
+class Item(Expr):
+    sequence: Expr
+    index: Expr
+
+
+@dataclass(frozen=True)
+class Slice(Expr):
+    sequence: Expr
+    start: int | None
+    stop: int | None
+
+
+@dataclass(frozen=True)
+class Sequence(Expr):
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class TorchCall(Expr):
+    """An ATen op. The last `len(keywords)` arguments go by keyword; a method's tensor is first."""
+
+    name: str
+    arguments: tuple[Expr, ...]
+    keywords: tuple[str, ...] = ()
+    is_method: bool = False
+
+
+@dataclass(frozen=True)
+class OpCall(Expr):
+    """An op of the same file, with its arguments laid out as in TorchCall."""
+
+    callee: Schema
+    arguments: tuple[Expr, ...]
+    keywords: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Opaque(Expr):
+    """A floating result that is non_differentiable: a higher derivative through it must raise."""
+
+    result: ValueRef
+
+
+def may_be_absent(expr: Expr) -> bool:
+    """Whether an expression can give None."""
+    match expr:
+        case ValueRef() | Grad() | Tangent():
+            return expr.may_be_none
+        case Choice():
+            return may_be_absent(expr.then) or may_be_absent(expr.otherwise)
+    return expr.kind is Kind.NONE

@@ -1,0 +1,167 @@
+"""Ops, and the project that holds them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from opgen.diagnostics import Position
+from opgen.model.expr import Expr, Kind
+from opgen.model.rules import Absent, Rule, forms, leaves
+from opgen.model.schema import Schema, Value
+
+IMPLICIT = "CompositeImplicitAutograd"
+EXPLICIT = "CompositeExplicitAutograd"
+DEVICE_KEYS = ("CPU", "CUDA")
+DISPATCH_KEYS = (*DEVICE_KEYS, "Meta", IMPLICIT, EXPLICIT)
+
+
+class Origin(Enum):
+    NAMED_BY_OPGEN = "named by opgen"
+    CPP = "C++"
+    PYTHON = "Python"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    key: str
+    origin: Origin
+    target: str = ""  # `ns::fn` or `package.module:fn`; empty where opgen names it
+    is_nondeterministic: bool = False
+
+
+@dataclass(frozen=True)
+class TensorRule:
+    rule: Rule
+    text: str
+
+
+@dataclass(frozen=True)
+class Condition:
+    expr: Expr
+    text: str
+
+
+@dataclass(frozen=True)
+class Rules:
+    inputs: Mapping[str, TensorRule] = field(default_factory=dict)  # in the order that they bind
+    results: Mapping[str, TensorRule] = field(default_factory=dict)
+    variables: Mapping[str, Kind] = field(default_factory=dict)
+    dtypes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # absent: any dtype
+    require: tuple[Condition, ...] = ()
+    strided: frozenset[str] = frozenset()
+
+    def get(self, name: str) -> TensorRule | None:
+        return self.inputs.get(name) or self.results.get(name)
+
+    @property
+    def is_dynamic(self) -> bool:
+        return any(f.is_dynamic for entry in self.results.values() for f in forms(entry.rule))
+
+    def may_be_none(self, value: Value) -> bool:
+        entry = self.results.get(value.name)
+        return value.is_optional or (entry is not None and Absent() in leaves(entry.rule))
+
+
+@dataclass(frozen=True)
+class Autocast:
+    policy: str
+    casts: Mapping[str, str]  # the policy of every tensor argument
+    output: str | None = None
+    restored: tuple[str, ...] = ()  # the results that take `output`'s dtype
+
+
+@dataclass(frozen=True)
+class Formula:
+    targets: tuple[str, ...]
+    expr: Expr | None  # None: not_implemented
+    text: str
+    position: Position
+
+
+@dataclass(frozen=True)
+class Autograd:
+    """What the YAML claims. Whatever it doesn't claim raises."""
+
+    derivatives: tuple[Formula, ...] = ()
+    tangents: tuple[Formula, ...] = ()
+    non_differentiable: frozenset[str] = frozenset()
+    inputs: tuple[str, ...] = ()  # that can be floating, and are not non_differentiable
+    results: tuple[str, ...] = ()  # likewise
+    covered_by_tangents: tuple[str, ...] = ()
+
+    @property
+    def covered_by_derivatives(self) -> tuple[str, ...]:
+        return tuple(name for f in self.derivatives if f.expr for name in f.targets)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A dim that vmap can merge its batch into: where it stands in each tensor that has it."""
+
+    dim: str
+    inputs: Mapping[str, int]
+    results: tuple[int, ...]
+    is_group: bool = False  # a group takes the batch as one more dim
+
+
+@dataclass(frozen=True)
+class Batching:
+    folds: tuple[Fold, ...] = ()
+    core_ranks: Mapping[str, int] = field(default_factory=dict)  # the dims after each `...`
+
+
+@dataclass(frozen=True)
+class Op:
+    schema: Schema
+    doc: str
+    kernels: tuple[Kernel, ...]
+    rules: Rules
+    is_structured: bool
+    autocast: Autocast | None
+    autograd: Autograd
+    batching: Batching
+    tags: tuple[str, ...]
+    reference: str | None
+    samples: str | None
+
+    def kernel(self, key: str) -> Kernel | None:
+        return next((kernel for kernel in self.kernels if kernel.key == key), None)
+
+    @property
+    def is_implicit(self) -> bool:
+        return self.kernel(IMPLICIT) is not None
+
+    @property
+    def has_derived_fake(self) -> bool:
+        """Whether the rules alone say what the op returns."""
+        says_all = all(result.name in self.rules.results for result in self.schema.fresh_returns)
+        return says_all and not self.is_implicit and self.kernel("Meta") is None
+
+    @property
+    def can_be_traced(self) -> bool:
+        return self.has_derived_fake or any(k.key not in DEVICE_KEYS for k in self.kernels)
+
+    def arrives_contiguous(self, argument: Value) -> bool:
+        is_viewed = argument.alias is not None and not argument.is_mutated
+        name = argument.name
+        return name in self.rules.inputs and name not in self.rules.strided and not is_viewed
+
+
+@dataclass(frozen=True)
+class Project:
+    file_name: str
+    digest: str
+    namespace: str
+    package: str
+    kernel_api: str
+    build: Mapping[str, tuple[str, ...]]
+    ops: tuple[Op, ...]
+
+    @property
+    def package_dir(self) -> str:
+        return "python/" + self.package.replace(".", "/")
+
+    def qualified_name(self, op: Op) -> str:
+        return f"{self.namespace}::{op.schema.full_name}"

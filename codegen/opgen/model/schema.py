@@ -1,0 +1,172 @@
+"""An operator's schema. `str()` of each part gives text that torch parses to the same thing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Alias:
+    text: str  # "(a!)", "(a -> *)" or "!"
+    names: frozenset[str]
+    is_write: bool
+
+
+@dataclass(frozen=True)
+class BaseType:
+    name: str
+    alias: Alias | None = None
+
+    def __str__(self) -> str:
+        return self.name + (self.alias.text if self.alias else "")
+
+
+@dataclass(frozen=True)
+class OptionalType:
+    element: Type
+
+    def __str__(self) -> str:
+        return f"{self.element}?"
+
+
+@dataclass(frozen=True)
+class ListType:
+    element: Type
+    size: int | None = None
+    alias: Alias | None = None
+
+    def __str__(self) -> str:
+        size = "" if self.size is None else self.size
+        return f"{self.element}[{size}]{self.alias.text if self.alias else ''}"
+
+
+Type = BaseType | OptionalType | ListType
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A default that is an attribute of `torch`, such as `float32` or `strided`."""
+
+    name: str
+
+
+Literal = bool | int | float | complex | str | Symbol | tuple["Literal", ...] | None
+
+
+@dataclass(frozen=True)
+class Default:
+    text: str
+    value: Literal
+
+
+@dataclass(frozen=True)
+class Value:
+    """An argument or a return."""
+
+    name: str  # unique in the schema
+    type: Type
+    label: str  # the name in the schema's text; a return may have none, or an argument's
+    default: Default | None = None
+    is_keyword_only: bool = False
+    offset: int = field(default=0, compare=False)  # in the schema's text
+
+    @cached_property
+    def layers(self) -> tuple[Type, ...]:
+        """The type, then each type inside it."""
+        layers = [self.type]
+        while not isinstance(layers[-1], BaseType):
+            layers.append(layers[-1].element)
+        return tuple(layers)
+
+    @cached_property
+    def base(self) -> str:
+        innermost = self.layers[-1]
+        assert isinstance(innermost, BaseType)
+        return innermost.name
+
+    @cached_property
+    def alias(self) -> Alias | None:
+        found = (layer.alias for layer in self.layers if not isinstance(layer, OptionalType))
+        return next(filter(None, found), None)
+
+    @property
+    def holds_tensors(self) -> bool:
+        return self.base == "Tensor"
+
+    @cached_property
+    def is_list(self) -> bool:
+        return any(isinstance(layer, ListType) for layer in self.layers)
+
+    @property
+    def is_tensor(self) -> bool:
+        """`Tensor` or `Tensor?`."""
+        return self.holds_tensors and not self.is_list
+
+    @property
+    def is_optional(self) -> bool:
+        return isinstance(self.type, OptionalType)
+
+    @property
+    def required_type(self) -> Type:
+        return self.type.element if isinstance(self.type, OptionalType) else self.type
+
+    @property
+    def is_mutated(self) -> bool:
+        return self.alias is not None and self.alias.is_write
+
+    def __str__(self) -> str:
+        name = f" {self.label}" if self.label else ""
+        return f"{self.type}{name}{'=' + self.default.text if self.default else ''}"
+
+
+@dataclass(frozen=True)
+class Schema:
+    name: str
+    overload: str
+    arguments: tuple[Value, ...]
+    returns: tuple[Value, ...]
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.name}.{self.overload}" if self.overload else self.name
+
+    @property
+    def flat_name(self) -> str:
+        """The name of the op's files and functions."""
+        return f"{self.name}_{self.overload}" if self.overload else self.name
+
+    @cached_property
+    def values(self) -> dict[str, Value]:
+        """Arguments, then returns."""
+        return {value.name: value for value in (*self.arguments, *self.returns)}
+
+    @cached_property
+    def tensor_arguments(self) -> tuple[Value, ...]:
+        return tuple(argument for argument in self.arguments if argument.holds_tensors)
+
+    @cached_property
+    def mutated(self) -> tuple[Value, ...]:
+        return tuple(argument for argument in self.arguments if argument.is_mutated)
+
+    @cached_property
+    def fresh_returns(self) -> tuple[Value, ...]:
+        """The returns that alias no argument."""
+        return tuple(result for result in self.returns if result.alias is None)
+
+    def source_of(self, result: Value) -> Value | None:
+        """The argument that a return aliases."""
+        if result.alias is None:
+            return None
+        names = result.alias.names
+        return next((a for a in self.arguments if a.alias and a.alias.names & names), None)
+
+    def __str__(self) -> str:
+        parts = [str(argument) for argument in self.arguments]
+        positional = sum(not argument.is_keyword_only for argument in self.arguments)
+        if positional < len(parts):
+            parts.insert(positional, "*")
+        returns = ", ".join(map(str, self.returns))
+        if len(self.returns) != 1:
+            returns = f"({returns})"
+        return f"{self.full_name}({', '.join(parts)}) -> {returns}"

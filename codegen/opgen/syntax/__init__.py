@@ -1,0 +1,1 @@
+"""Text to trees: the YAML document, schemas and expressions. No meaning is given here."""

@@ -1,0 +1,98 @@
+"""Parses rules, conditions and formulas with Python's parser. Nothing is ever evaluated."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import re
+import warnings
+from dataclasses import dataclass
+
+from opgen import limits
+from opgen.diagnostics import Mistake
+from opgen.syntax.document import Text
+
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\.\.\.|\d[\w.]*|\w+|\S""")
+_LITERALS = ("None", "True", "False")
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: Text
+    tree: ast.expr
+    encoded: bytes  # what the tree's offsets count in
+
+    def __str__(self) -> str:
+        return " ".join(self.text.value.split())
+
+    def source(self, node: ast.expr) -> str:
+        return self.encoded[node.col_offset : node.end_col_offset].decode()
+
+    def name(self, node: ast.Name | ast.Attribute | ast.keyword) -> str:
+        """An identifier as it was typed, which may be a Python keyword."""
+        if isinstance(node, ast.keyword):
+            return self.encoded[node.col_offset :][: len(node.arg or "")].decode(errors="replace")
+        return self.source(node).rpartition(".")[2].strip()
+
+    def mistake(self, node: ast.expr | ast.keyword, message: str, hint: str = "") -> Mistake:
+        offset = len(self.encoded[: node.col_offset].decode()) - 1
+        return Mistake(self.text.at(offset), message, hint)
+
+
+def parse_expression(text: Text) -> Expression:
+    if len(text.value) > limits.MAX_EXPRESSION_LENGTH:
+        message = f"an expression is past the limit of {limits.MAX_EXPRESSION_LENGTH:,} characters"
+        raise Mistake(text.position, message, "move it into a composite op")
+    # One line, in parentheses, so that an offset is all that a node needs.
+    line = "(" + re.sub(r"\s", " ", text.value) + ")"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(_disguise_keywords(line, text), mode="eval").body
+    except SyntaxError as error:
+        position = text.at(max((error.offset or 2) - 2, 0))
+        problem = error.msg.partition(". Perhaps")[0]
+        raise Mistake(position, problem, "this is Python's expression syntax") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise Mistake(text.position, "this is not an expression", "simplify it") from None
+    if _depth(tree) > limits.MAX_EXPRESSION_DEPTH:
+        message = f"an expression is nested past the limit of {limits.MAX_EXPRESSION_DEPTH} levels"
+        raise Mistake(text.position, message, "move it into a composite op")
+    return Expression(text, tree, line.encode())
+
+
+def _disguise_keywords(line: str, text: Text) -> str:
+    """Turn a keyword that stands where a name belongs (`in`, `lambda`) into a name of its size."""
+    characters = list(line)
+    wants_operand = True
+    open_brackets: list[int] = []
+    for match in list(_TOKEN.finditer(line))[1:-1]:
+        token, offset = match[0], match.start() - 1
+        if token in ("(", "["):
+            open_brackets.append(offset)
+        elif token in (")", "]"):
+            if not open_brackets:
+                raise Mistake(text.at(offset), f"'{token}' closes nothing", "remove it")
+            open_brackets.pop()
+        if token == "#":
+            raise Mistake(text.at(offset), "a comment inside an expression", "move it out")
+        if keyword.iskeyword(token) and token not in _LITERALS:
+            if wants_operand and token != "not" and not line[: match.start()].endswith("not "):
+                characters[match.start()] = "_"
+                wants_operand = False
+            else:
+                wants_operand = True
+        else:
+            wants_operand = not (token[-1].isalnum() or token[-1] in "_)]'\"" or token == "...")
+    if open_brackets:
+        bracket = line[open_brackets[-1] + 1]
+        raise Mistake(text.at(open_brackets[-1]), f"'{bracket}' is never closed", "close it")
+    return "".join(characters)
+
+
+def _depth(tree: ast.AST) -> int:
+    depth, level = 0, [tree]
+    while level:
+        depth += 1
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    return depth
