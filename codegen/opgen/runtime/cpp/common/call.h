@@ -1,0 +1,221 @@
+// One call of an op, as the generated rules and kernel adapters see it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "marshal.h"
+#include "numbers.h"
+
+#pragma GCC visibility push(hidden)
+namespace opgen {
+
+struct Definition;
+
+// The place of a value in the schema: arguments first, then returns.
+struct Place {
+  int index;
+};
+
+// `T` is what the value is in an expression.
+template <class T>
+struct Arg : Place {};
+
+// What the rules bind. Dims and dtypes share one numbering; groups have their own.
+struct Dim {
+  int index;
+  const char* name;
+};
+struct DType {
+  int index;
+  const char* name;
+};
+struct Group {
+  int index;
+  const char* name;
+};
+
+struct Axis {
+  enum Kind { kAny, kBatch, kDim, kGroup, kSize, kSizes, kDynamic, kBounded };
+
+  explicit Axis(Kind kind, Size size = 0) : kind(kind), size(std::move(size)) {}
+  Axis(Dim dim) : kind(kDim), index(dim.index), name(dim.name) {}
+  Axis(Group group) : kind(kGroup), index(group.index), name(group.name) {}
+  Axis(int64_t size) : kind(kSize), size(size) {}
+  Axis(Size size) : kind(kSize), size(std::move(size)) {}
+  Axis(const Sizes& sizes) : kind(kSizes), sizes(&sizes) {}
+
+  Kind kind;
+  int index = 0;
+  const char* name = nullptr;
+  Size size = 0;
+  const Sizes* sizes = nullptr;
+};
+
+inline Axis any() { return Axis(Axis::kAny); }
+inline Axis batch() { return Axis(Axis::kBatch); }
+inline Axis dynamic() { return Axis(Axis::kDynamic); }
+inline Axis dynamic(Size bound) { return Axis(Axis::kBounded, std::move(bound)); }
+
+// `T[N, 4]`. It points into the expression that made it, so it is only ever an argument.
+struct Form {
+  DType variable;
+  ScalarType dtype;
+  std::initializer_list<Axis> axes;
+};
+
+inline Form form(DType variable, std::initializer_list<Axis> axes) {
+  return {variable, ScalarType::Undefined, axes};
+}
+inline Form form(ScalarType dtype, std::initializer_list<Axis> axes) {
+  return {{-1, nullptr}, dtype, axes};
+}
+
+// Something whose value a failed condition shows.
+struct Mention {
+  enum Kind { kValue, kDim, kDType, kGroup };
+
+  Mention(Place place) : kind(kValue), index(place.index) {}
+  Mention(Dim dim) : kind(kDim), index(dim.index), name(dim.name) {}
+  Mention(DType dtype) : kind(kDType), index(dtype.index), name(dtype.name) {}
+  Mention(Group group) : kind(kGroup), index(group.index), name(group.name) {}
+
+  Kind kind;
+  int index;
+  const char* name = nullptr;
+};
+
+// All that is known of a tensor, short of its values.
+struct Metadata {
+  Sizes shape;
+  Sizes strides;
+  Size numel;
+  Truth is_contiguous;
+  ScalarType dtype;
+  Device device;
+};
+
+Metadata metadata(const Tensor& tensor);
+
+struct Bindings {
+  struct Single {
+    Integer value = 0;
+    int source = -1;  // the argument that bound it
+  };
+
+  Small<Single, 12> singles;
+  Small<std::optional<Sizes>, 1> groups;
+  Sizes batch;
+};
+
+class Call {
+ public:
+  Call(const Definition& op, Value* arguments);
+
+  // Values in expressions. Each raises if there is none.
+  bool has(Place place) const;
+  const Value& value(Place place) const;
+  const Tensor& operator[](Arg<Tensor> arg) const;
+  Size operator[](Arg<Size> arg) const;
+  Sizes operator[](Arg<Sizes> arg) const;
+  template <class T>
+  T operator[](Arg<T> arg) const {
+    return Reader<T>::read(present(arg));
+  }
+  Size operator[](Dim dim) const;
+  ScalarType operator[](DType dtype) const;
+  const Sizes& operator[](Group group) const;
+  Size length(Place list) const;
+  const Value& item(Place list, const Size& index) const;
+  Metadata metadata(Place tensor) const;
+
+  // The rules of inputs. They run again after `require` if any has a computed dim.
+  void match(Place place, const Form& form);
+  void match(Place place, std::initializer_list<Form> forms);
+  void match_none(Place place) const;
+  template <class Compute>
+  Axis later(const Compute& compute) const {
+    return conditions_hold_ ? Axis(compute()) : any();
+  }
+
+  void require(const Truth& condition, const char* text,
+               std::initializer_list<Mention> mentions) const;
+
+  // The rules of results.
+  enum Fill { kUninitialised, kZeros };
+  void plan(Place result, const Form& form, Fill fill = kUninitialised);
+  void plan_like(Place result, Place source, Fill fill = kUninitialised);
+  void plan_none(Place result);
+
+  // To and from a kernel.
+  template <class T>
+  T get(Place place) const {
+    return Reader<T>::read(value(place));
+  }
+  template <class T>
+  void set(Place result, T&& given) {
+    slot(result.index) = to_value(std::forward<T>(given));
+  }
+
+  // What every kernel is wrapped in.
+  void bind();
+  void check();
+  void prepare();
+  void finish();
+
+  const Definition& op() const { return op_; }
+  const Device& device() const { return device_; }
+  const Bindings& bindings() const { return bindings_; }
+  Small<Value, 2>& results() { return results_; }
+
+ protected:
+  Value& slot(int index);
+  const Value& present(Place place) const;
+
+  const Definition& op_;
+  Bindings bindings_;
+  const std::vector<std::optional<Metadata>>* stand_ins_ = nullptr;
+
+ private:
+  struct Broadcast {
+    int index;
+    size_t item;
+    size_t batch_rank;
+  };
+
+  struct Plan {
+    enum Kind { kUnknown, kNone, kFresh, kLike } kind = kUnknown;
+    Fill fill = kUninitialised;
+    int source = 0;
+    ScalarType dtype = ScalarType::Undefined;
+    Sizes shape;
+    uint64_t dynamic_dims = 0;  // for these bits, `shape` holds the bound
+  };
+
+  std::string fit(int index, size_t item, const Tensor& tensor, const Form& form, bool is_trial);
+  std::string fit_dtype(int index, ScalarType dtype, const Form& form);
+  std::string fit_dim(int index, size_t dim, const Integer& size, const Axis& axis, bool is_trial);
+  std::string fit_batch(int index, size_t item, Span<Integer> dims);
+  [[noreturn]] void refuse(int index, size_t item, const Value& given, const std::string& why) const;
+  void check_arguments();
+  void broadcast_inputs();
+  Value allocate_result(const Plan& plan) const;
+  Tensor conform(int index, Tensor tensor, const Plan& plan, const Tensor* source) const;
+  void conform_result(int index);
+  void separate_result(int index);
+  bool keeps_strides(int source) const;
+
+  Value* arguments_;
+  Small<Value, 2> results_;
+  Small<Plan, 2> plans_;
+  Small<Broadcast, 4> broadcasts_;
+  std::vector<std::pair<int, Value>> originals_;  // of mutated arguments that were copied
+  Device device_;
+  bool conditions_hold_ = false;
+  bool batches_differ_ = false;
+};
+
+}  // namespace opgen
+#pragma GCC visibility pop

@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+#include "numbers.h"
+
+namespace opgen {
+namespace {
+
+template <class Overflows, class Symbolic>
+Size checked(const Size& a, const Size& b, Overflows overflows, Symbolic symbolic) {
+  const auto x = a.value.maybe_as_int();
+  const auto y = b.value.maybe_as_int();
+  if (!x || !y) return Size(symbolic(a.value, b.value));
+  int64_t result = 0;
+  if (overflows(*x, *y, &result)) throw RuleError("an integer expression overflows 64 bits");
+  return result;
+}
+
+int64_t concrete(const Size& size) { return size.value.guard_int(__FILE__, __LINE__); }
+
+double concrete(const Real& real) { return real.value.guard_float(__FILE__, __LINE__); }
+
+void check_divisor(const Truth& is_not_zero) {
+  if (!is_not_zero.holds()) throw RuleError("an expression divides by zero");
+}
+
+size_t position(const Size& index, size_t count) {
+  const int64_t wanted = concrete(index);
+  const auto size = static_cast<int64_t>(count);
+  if (wanted < -size || wanted >= size) {
+    throw RuleError("an expression takes item " + std::to_string(wanted) + " of a list of " +
+                    std::to_string(size));
+  }
+  return wanted < 0 ? wanted + size : wanted;
+}
+
+}  // namespace
+
+Truth::operator bool() const { return value.guard_bool(__FILE__, __LINE__); }
+
+Truth Truth::operator!() const { return value.sym_not(); }
+
+bool Truth::holds() const { return value.expect_true(__FILE__, __LINE__); }
+
+Real::Real(const Size& size) : value(size.value) {}
+
+Real::Real(const Scalar& scalar) : value(scalar.toSymFloat()) {}
+
+#define OPGEN_DEFINE_CHECKED(symbol, builtin)                                    \
+  Size operator symbol(const Size& a, const Size& b) {                           \
+    return checked(                                                              \
+        a, b, [](int64_t x, int64_t y, int64_t* z) { return builtin(x, y, z); }, \
+        [](const Integer& x, const Integer& y) { return x symbol y; });          \
+  }                                                                              \
+  Real operator symbol(const Real& a, const Real& b) { return Real(a.value symbol b.value); }
+
+OPGEN_DEFINE_CHECKED(+, __builtin_add_overflow)
+OPGEN_DEFINE_CHECKED(-, __builtin_sub_overflow)
+OPGEN_DEFINE_CHECKED(*, __builtin_mul_overflow)
+#undef OPGEN_DEFINE_CHECKED
+
+#define OPGEN_DEFINE_COMPARISON(symbol, method)                                           \
+  Truth operator symbol(const Size& a, const Size& b) { return a.value.method(b.value); } \
+  Truth operator symbol(const Real& a, const Real& b) { return a.value.method(b.value); }
+
+OPGEN_DEFINE_COMPARISON(==, sym_eq)
+OPGEN_DEFINE_COMPARISON(!=, sym_ne)
+OPGEN_DEFINE_COMPARISON(<, sym_lt)
+OPGEN_DEFINE_COMPARISON(<=, sym_le)
+OPGEN_DEFINE_COMPARISON(>, sym_gt)
+OPGEN_DEFINE_COMPARISON(>=, sym_ge)
+#undef OPGEN_DEFINE_COMPARISON
+
+Size operator-(const Size& a) { return Size(0) - a; }
+
+Size floor_divide(const Size& a, const Size& b) {
+  check_divisor(b != 0);
+  const auto x = a.value.maybe_as_int();
+  const auto y = b.value.maybe_as_int();
+  if (!x || !y) return Size(a.value / b.value);  // symbolic division floors already
+  if (*y == -1) return -a;
+  return *x / *y - (*x % *y != 0 && (*x < 0) != (*y < 0));
+}
+
+Size modulo(const Size& a, const Size& b) {
+  check_divisor(b != 0);
+  const auto x = a.value.maybe_as_int();
+  const auto y = b.value.maybe_as_int();
+  if (!x || !y) return Size(a.value % b.value);
+  const int64_t rest = *y == -1 ? 0 : *x % *y;
+  return rest != 0 && (rest < 0) != (*y < 0) ? rest + *y : rest;
+}
+
+Size power(const Size& base, const Size& exponent) {
+  int64_t rest = concrete(exponent);
+  if (rest < 0) throw RuleError("an integer expression has a negative exponent");
+  Size result = 1;
+  for (Size square = base; rest > 0; rest /= 2) {
+    if (rest % 2 == 1) result = result * square;
+    if (rest > 1) square = square * square;
+  }
+  return result;
+}
+
+Size min(const Size& a, const Size& b) { return Size(a.value.min(b.value)); }
+
+Size max(const Size& a, const Size& b) { return Size(a.value.max(b.value)); }
+
+Real operator-(const Real& a) { return Real(-1.0) * a; }
+
+Real operator/(const Real& a, const Real& b) {
+  check_divisor(b != Real(0.0));
+  return Real(a.value / b.value);
+}
+
+Real modulo(const Real& a, const Real& b) {
+  check_divisor(b != Real(0.0));
+  const double divisor = concrete(b);
+  const double rest = std::fmod(concrete(a), divisor);
+  return Real(rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest);
+}
+
+Real floor_divide(const Real& a, const Real& b) {
+  return Real(std::round(concrete((a - modulo(a, b)) / b)));
+}
+
+Real power(const Real& base, const Real& exponent) {
+  return Real(std::pow(concrete(base), concrete(exponent)));
+}
+
+Real min(const Real& a, const Real& b) { return Real(a.value.min(b.value)); }
+
+Real max(const Real& a, const Real& b) { return Real(a.value.max(b.value)); }
+
+Sizes sizes(std::initializer_list<Size> items) {
+  Sizes result;
+  for (const Size& size : items) result.push_back(size.value);
+  return result;
+}
+
+Size length(const Sizes& sizes) { return static_cast<int64_t>(sizes.size()); }
+
+Size item(const Sizes& sizes, const Size& index) {
+  return Size(sizes[position(index, sizes.size())]);
+}
+
+Sizes slice(const Sizes& sizes, std::optional<int64_t> start, std::optional<int64_t> stop) {
+  const auto count = static_cast<int64_t>(sizes.size());
+  const auto clamp = [&](int64_t i) { return std::clamp<int64_t>(i < 0 ? i + count : i, 0, count); };
+  const int64_t first = clamp(start.value_or(0));
+  const int64_t last = std::max(first, clamp(stop.value_or(count)));
+  return Sizes(sizes.begin() + first, sizes.begin() + last);
+}
+
+Truth equal(const Sizes& a, const Sizes& b) {
+  if (a.size() != b.size()) return false;
+  Boolean all(true);
+  for (size_t i = 0; i < a.size(); ++i) all = all.sym_and(a[i].sym_eq(b[i]));
+  return all;
+}
+
+}  // namespace opgen

@@ -1,0 +1,204 @@
+// What happens round a kernel: inputs are laid out for it, and results allocated or verified.
+#include "definition.h"
+
+namespace opgen {
+
+void Call::plan(Place result, const Form& form, Fill fill) {
+  Plan& plan = plans_[result.index - op_.argument_count];
+  plan.kind = Plan::kFresh;
+  plan.fill = fill;
+  plan.dtype = form.variable.index < 0 ? form.dtype : (*this)[form.variable];
+  const auto extend = [&](const Sizes& sizes) {
+    plan.shape.insert(plan.shape.end(), sizes.begin(), sizes.end());
+  };
+  for (const Axis& axis : form.axes) {
+    switch (axis.kind) {
+      case Axis::kBatch:
+        extend(bindings_.batch);
+        break;
+      case Axis::kGroup:
+        extend((*this)[Group{axis.index, axis.name}]);
+        break;
+      case Axis::kSizes:
+        extend(*axis.sizes);
+        break;
+      case Axis::kDim:
+        plan.shape.push_back((*this)[Dim{axis.index, axis.name}].value);
+        break;
+      case Axis::kDynamic:
+      case Axis::kBounded:
+        if (plan.shape.size() >= 64) throw RuleError("a result has too many dims");
+        plan.dynamic_dims |= uint64_t{1} << plan.shape.size();
+        plan.shape.push_back(axis.kind == Axis::kBounded ? axis.size.value : Integer(INT64_MAX));
+        break;
+      default:
+        plan.shape.push_back(axis.size.value);
+    }
+  }
+  for (const Integer& size : plan.shape) {
+    if (!(Size(size) >= 0).holds()) {
+      const auto& entry = op_.values[result.index];
+      fail(op_.name + ": " + entry.name + " is " + entry.rule + ", which these arguments make " +
+           show(plan.dtype, plan.shape));
+    }
+  }
+}
+
+void Call::plan_like(Place result, Place source, Fill fill) {
+  Plan& plan = plans_[result.index - op_.argument_count];
+  present(source);
+  plan.kind = Plan::kLike;
+  plan.fill = fill;
+  plan.source = source.index;
+}
+
+void Call::plan_none(Place result) { plans_[result.index - op_.argument_count].kind = Plan::kNone; }
+
+void Call::broadcast_inputs() {
+  for (const Broadcast& entry : broadcasts_) {
+    Value& given = arguments_[entry.index];
+    const Tensor& tensor = tensor_at(given, entry.item);
+    const Span<Integer> shape = shape_of(tensor);
+    if (are_known_equal(Span<Integer>(shape.data(), entry.batch_rank), bindings_.batch)) continue;
+    Sizes full = bindings_.batch;
+    full.insert(full.end(), shape.begin() + entry.batch_rank, shape.end());
+    if (op_.values[entry.index].is(Op::kMutated)) {
+      if (equal(Sizes(shape.begin(), shape.end()), full).holds()) continue;
+      refuse(entry.index, entry.item, tensor,
+             "it is mutated, so it can't be broadcast to " + show(full));
+    }
+    replace_tensors(given, [&](const Tensor& old, size_t item) {
+      return item == entry.item ? expanded(old, full) : old;
+    });
+  }
+}
+
+bool Call::keeps_strides(int source) const { return !op_.values[source].arrives_contiguous; }
+
+Value Call::allocate_result(const Plan& plan) const {
+  const auto filled = [&](Tensor tensor) {
+    if (plan.fill == kZeros) fill_with_zeros(tensor);
+    return tensor;
+  };
+  if (plan.kind == Plan::kFresh) return filled(allocate(plan.shape, plan.dtype, device_));
+  const auto like = [&](const Tensor& source) {
+    if (keeps_strides(plan.source)) return filled(allocate_like(source));
+    const auto shape = shape_of(source);
+    return filled(allocate(Sizes(shape.begin(), shape.end()), source.scalar_type(), device_));
+  };
+  const Value& source = arguments_[plan.source];
+  if (source.isTensor()) return like(source.toTensor());
+  std::vector<Tensor> tensors;
+  for_each_tensor(source, [&](const Tensor& tensor, size_t) { tensors.push_back(like(tensor)); });
+  return tensor_list(tensors);
+}
+
+void Call::prepare() {
+  if (batches_differ_) broadcast_inputs();
+  for (int i = 0; i < op_.argument_count; ++i) {
+    if (!op_.values[i].arrives_contiguous) continue;
+    bool is_ready = true;
+    for_each_tensor(arguments_[i], [&](auto& t, size_t) { is_ready &= is_known_contiguous(t); });
+    if (is_ready) continue;
+    if (op_.values[i].is(Op::kMutated)) originals_.emplace_back(i, arguments_[i]);
+    replace_tensors(arguments_[i], [](const Tensor& tensor, size_t) { return contiguous(tensor); });
+  }
+  for (size_t i = 0; op_.is_structured && i < plans_.size(); ++i) {
+    if (plans_[i].kind == Plan::kFresh || plans_[i].kind == Plan::kLike) {
+      results_[i] = allocate_result(plans_[i]);
+    }
+  }
+}
+
+// Tracing trusts the rule, so a result that differs from it is an error, or gets its strides.
+Tensor Call::conform(int index, Tensor tensor, const Plan& plan, const Tensor* source) const {
+  const ScalarType dtype = source ? source->scalar_type() : plan.dtype;
+  const Span<Integer> wanted = source ? shape_of(*source) : Span<Integer>(plan.shape);
+  const Span<Integer> shape = shape_of(tensor);
+  bool fits = tensor.scalar_type() == dtype && shape.size() == wanted.size();
+  for (size_t i = 0; fits && i < shape.size(); ++i) {
+    const bool is_dynamic = i < 64 && (plan.dynamic_dims >> i & 1) != 0;
+    fits = is_dynamic ? (Size(shape[i]) <= Size(wanted[i])).holds()
+                      : agree(shape[i], wanted[i], false);
+  }
+  const auto& entry = op_.values[index];
+  if (!fits) {
+    fail(op_.name + ": the kernel returned " + show(tensor) + " for " + entry.name +
+         ", whose rule is " + entry.rule +
+         (plan.dynamic_dims != 0 ? "" : ", here " + show(dtype, wanted)));
+  }
+  if (tensor.device().type() != device_.type()) {
+    fail(op_.name + ": the kernel returned " + entry.name + " on " + name_of(tensor.device()) +
+         ", not on " + name_of(device_));
+  }
+  if (!source || !keeps_strides(plan.source)) {
+    return is_known_contiguous(tensor) ? tensor : contiguous(tensor);
+  }
+  if (op_.is_structured) return tensor;
+  Tensor like = allocate_like(*source);
+  if (are_known_equal(strides_of(like), strides_of(tensor))) return tensor;
+  copy_into(like, tensor);
+  return like;
+}
+
+void Call::conform_result(int index) {
+  const Plan& plan = plans_[index - op_.argument_count];
+  const auto& entry = op_.values[index];
+  Value& result = slot(index);
+  if (plan.kind == Plan::kNone) {
+    result = entry.is(Op::kOptional) ? Value() : Value(Tensor());
+    return;
+  }
+  if (is_absent(result) && entry.is(Op::kOptional) && plan.kind == Plan::kUnknown) {
+    result = Value();
+  }
+  if (plan.kind == Plan::kUnknown) return;
+  if (is_absent(result)) {
+    fail(op_.name + ": the kernel returned None for " + entry.name + ", whose rule is " +
+         entry.rule);
+  }
+  const Value* source = plan.kind == Plan::kLike ? &arguments_[plan.source] : nullptr;
+  if (result.isList() && result.toListRef().size() != source->toListRef().size()) {
+    fail(op_.name + ": the kernel returned " + show(result) + " for " + entry.name +
+         ", whose rule is " + entry.rule);
+  }
+  replace_tensors(result, [&](const Tensor& tensor, size_t item) {
+    return conform(index, tensor, plan, source ? &tensor_at(*source, item) : nullptr);
+  });
+}
+
+// The schema promises a new tensor, and autograd would write its history on a shared one.
+void Call::separate_result(int index) {
+  Value& result = slot(index);
+  replace_tensors(result, [&](const Tensor& tensor, size_t item) {
+    bool is_shared = false;
+    for (int i = 0; i <= index; ++i) {
+      if (!op_.values[i].is(Op::kTensors)) continue;
+      for_each_tensor(slot(i), [&](const Tensor& other, size_t other_item) {
+        is_shared |= (i < index || other_item < item) && share_memory(tensor, other);
+      });
+    }
+    return is_shared ? copy_of(tensor) : tensor;
+  });
+}
+
+void Call::finish() {
+  for (int i = op_.argument_count; i < op_.value_count() && !op_.is_implicit; ++i) {
+    if (op_.values[i].is(Op::kTensors) && op_.values[i].source < 0) {
+      conform_result(i);
+      separate_result(i);
+    }
+  }
+  for (auto& [index, original] : originals_) {
+    const Value& copy = arguments_[index];
+    for_each_tensor(original, [&](const Tensor& tensor, size_t item) {
+      if (!share_memory(tensor, tensor_at(copy, item))) copy_into(tensor, tensor_at(copy, item));
+    });
+    arguments_[index] = std::move(original);
+  }
+  for (int i = op_.argument_count; i < op_.value_count(); ++i) {
+    if (op_.values[i].is(Op::kMutated)) slot(i) = arguments_[op_.values[i].source];
+  }
+}
+
+}  // namespace opgen

@@ -1,0 +1,19 @@
+// The types in the signatures of kernels that take at::Tensor.
+#pragma once
+
+#include <ATen/core/Generator.h>
+#include <ATen/core/Tensor.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+namespace opgen {
+
+// Raises NotImplementedError in Python.
+[[noreturn]] __attribute__((visibility("hidden"))) void not_implemented(const char* message);
+
+}  // namespace opgen

@@ -1,0 +1,80 @@
+// The dispatcher's kernels below autograd.
+#include <ATen/Context.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include "definition.h"
+
+namespace opgen {
+namespace {
+
+using c10::DispatchKey;
+using c10::DispatchKeySet;
+using c10::OperatorHandle;
+using torch::jit::Stack;
+
+Value* arguments_on(Stack& stack, const Definition& op) {
+  return stack.data() + (stack.size() - op.argument_count);
+}
+
+Value* results_on(Stack& stack, const Definition& op) {
+  return stack.data() + (stack.size() - op.result_count());
+}
+
+template <class Body>
+void naming_the_op(const Definition& op, const Body& body) {
+  try {
+    body();
+  } catch (const RuleError& error) {
+    fail(op.name + ": " + error.what());
+  }
+}
+
+void run_kernel(const Definition& op, const Definition::Kernel& kernel, Stack& stack) {
+  Call call(op, arguments_on(stack, op));
+  naming_the_op(op, [&] { call.check(); });
+  if (kernel.is_nondeterministic) at::globalContext().alertNotDeterministic(op.name);
+
+  c10::OptionalDeviceGuard device_guard;
+  if (!call.device().is_cpu() && !op.is_implicit) device_guard.reset_device(call.device());
+  // The ops inside an implicit composite are its meaning, so they see autocast as the caller's do.
+  const c10::impl::ExcludeDispatchKeyGuard autocast_guard(
+      op.is_implicit ? DispatchKeySet() : c10::autocast_dispatch_keyset);
+  call.prepare();
+  kernel.step(call);
+  call.finish();
+
+  torch::jit::drop(stack, op.argument_count);
+  for (Value& result : call.results()) stack.push_back(std::move(result));
+}
+
+// Without a tensor to dispatch on, the device argument picks the kernel.
+void select_backend(const Definition& op, const OperatorHandle& handle, DispatchKeySet keys,
+                    Stack& stack) {
+  keys = keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
+  if (keys.highestPriorityTypeId() == DispatchKey::Undefined) {
+    const Value* arguments = arguments_on(stack, op);
+    std::optional<Device> device;
+    for (int i = 0; i < op.argument_count && !device; ++i) {
+      if (op.values[i].is(Op::kDevice)) device = arguments[i].toOptional<Device>();
+    }
+    keys = DispatchKeySet(c10::computeDispatchKey(std::nullopt, std::nullopt, device));
+  }
+  handle.redispatchBoxed(keys, &stack);
+}
+
+void bump_versions(const Definition& op, const OperatorHandle& handle, DispatchKeySet keys,
+                   Stack& stack) {
+  // Before the kernel, so that one which fails half way still counts as a write.
+  const Value* arguments = arguments_on(stack, op);
+  for (int i = 0; i < op.argument_count; ++i) {
+    if (!op.values[i].is(Op::kMutated)) continue;
+    for_each_tensor(arguments[i],
+                    [](const Tensor& tensor, size_t) { tensor.unsafeGetTensorImpl()->bump_version(); });
+  }
+  const at::AutoDispatchBelowADInplaceOrView guard;
+  handle.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, &stack);
+}
+
+}  // namespace
+}  // namespace opgen
