@@ -7,6 +7,7 @@ from opgen.analysis.dtypes import dtype_sources, possible_dtypes
 from opgen.analysis.fields import Fields, read_fields
 from opgen.analysis.signature import find_value, split_names
 from opgen.diagnostics import Diagnostics, Mistake
+from opgen.model.expr import Constant
 from opgen.model.project import Autocast, Rules
 from opgen.model.schema import Schema
 
@@ -53,19 +54,18 @@ def read_autocast(
 
 
 def _fit(policy: str, name: str, rules: Rules) -> str:
-    """A rule that rules out reduced precision, as for coordinates, overrides the op's policy."""
+    """A rule that fixes the precision, as for coordinates, overrides the op's policy."""
     allowed = possible_dtypes(name, rules)
     if policy == "none" or allowed is None:
         return policy
     if not allowed & {"float32", *_LOWER}:
         return "none"
-    is_fixed = not rules.dtypes.keys() & {getattr(s, "name", "") for s in dtype_sources(name, rules)}
-    shares_main = any(
-        (possible_dtypes(other, rules) or _LOWER) & _LOWER for other in rules.inputs if other != name
-    )
-    if not allowed & _LOWER and (is_fixed or shares_main):
-        return "fp32"
-    return "none" if is_fixed and "float32" not in allowed else policy
+    is_fixed = all(isinstance(source, Constant) for source in dtype_sources(name, rules))
+    if is_fixed and "float32" not in allowed:
+        return "none"
+    others = [possible_dtypes(other, rules) for other in rules.inputs if other != name]
+    is_beside_lower = any(other is None or other & _LOWER for other in others)
+    return "fp32" if not allowed & _LOWER and (is_fixed or is_beside_lower) else policy
 
 
 def _restored(output: str, schema: Schema, rules: Rules) -> tuple[str, ...]:

@@ -22,6 +22,11 @@ NON_DIFFERENTIABLE = "non_differentiable"
 NOT_IMPLEMENTED = "not_implemented"
 
 
+def declared_non_differentiable(fields: Fields) -> frozenset[str]:
+    keys = (key for key, text in fields.pairs("derivatives") if text.value == NON_DIFFERENTIABLE)
+    return frozenset(name.value for key in keys for name in split_names(key))
+
+
 class AutogradReader:
     def __init__(
         self, fields: Fields, scope: Scope, rules: Rules, callees: Callees, diagnostics: Diagnostics
@@ -145,7 +150,7 @@ class AutogradReader:
 
     def check_is_seeded(self, expr: Expr, seeds: list[str], text: Text) -> None:
         is_zero = isinstance(expr, e.TorchCall) and "zeros" in expr.name
-        if not is_zero and not any(isinstance(n, e.Grad | e.Tangent) for n in expr.walk()):
+        if not is_zero and not e.seeds(expr):
             if not self.scope.is_complete:
                 raise AlreadyReported
             message = f"the formula uses none of {', '.join(seeds) or 'the incoming derivatives'}"
@@ -164,13 +169,17 @@ class AutogradReader:
                 return expr
             case e.TorchCall(name="detach", arguments=[e.ValueRef()]):
                 return expr
-
-        def visit(value: object) -> object:
-            if isinstance(value, tuple):
-                return tuple(map(visit, value))
-            return self.guard_opaque_results(value) if isinstance(value, Expr) else value
-
-        return type(expr)(**{name: visit(value) for name, value in vars(expr).items()})  # type: ignore[arg-type]
+            case e.OpCall():
+                # No derivative passes through these, whatever they are given.
+                ignored = self.callees.non_differentiable.get(expr.callee.full_name, ())
+                positional = len(expr.arguments) - len(expr.keywords)
+                names = [a.name for a in expr.callee.arguments[:positional]] + list(expr.keywords)
+                guarded = tuple(
+                    argument if name in ignored else self.guard_opaque_results(argument)
+                    for name, argument in zip(names, expr.arguments, strict=True)
+                )
+                return replace(expr, arguments=guarded)
+        return expr.map_children(self.guard_opaque_results)
 
     def check_inputs_listed(
         self, inputs: tuple[str, ...], entries: list[tuple[tuple[str, ...], Text]]
@@ -193,8 +202,7 @@ class AutogradReader:
 
 
 def _seeds_used(formulas: Iterable[Formula]) -> set[str]:
-    nodes = (node for formula in formulas if formula.expr for node in formula.expr.walk())
-    return {node.name for node in nodes if isinstance(node, e.Grad | e.Tangent)}
+    return {name for formula in formulas if formula.expr for name in e.seeds(formula.expr)}
 
 
 def _check_yield(expr: Expr, targets: tuple[str, ...], text: Text) -> None:

@@ -14,8 +14,8 @@ from opgen.analysis.signature import find_name
 from opgen.diagnostics import AlreadyReported, Mistake, suggest
 from opgen.model import expr as e
 from opgen.model.dtypes import DTYPES, find_dtype
-from opgen.model.expr import NUMBERS, Expr, Kind
-from opgen.model.schema import BaseType, ListType, Schema, Value
+from opgen.model.expr import NUMBERS, Expr, Kind, kind_of
+from opgen.model.schema import ListType, Schema
 from opgen.syntax.expression import Expression
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -25,22 +25,8 @@ OPERATORS: dict[type[ast.AST], str] = {
 }  # fmt: skip
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
-_KINDS = {
-    "Tensor": Kind.TENSOR, "int": Kind.INT, "SymInt": Kind.INT, "float": Kind.FLOAT,
-    "Scalar": Kind.SCALAR, "bool": Kind.BOOL, "SymBool": Kind.BOOL, "str": Kind.STR,
-    "ScalarType": Kind.DTYPE, "Device": Kind.DEVICE,
-}  # fmt: skip
 _ATTRIBUTES = {"shape": Kind.INTS, "dtype": Kind.DTYPE, "device": Kind.DEVICE}
 _METHODS = ("size", "stride", "dim", "numel", "is_contiguous")
-
-
-def kind_of(value: Value) -> Kind:
-    match value.required_type:
-        case BaseType(name=name):
-            return _KINDS.get(name, Kind.OTHER)
-        case ListType(element=BaseType(name="int" | "SymInt")):
-            return Kind.INTS
-    return Kind.LIST
 
 
 @dataclass(frozen=True)
@@ -244,7 +230,7 @@ class Checker:
         if sequence.kind is Kind.INTS:
             kind = Kind.INT
         elif isinstance(sequence, e.ValueRef) and len(self.values[sequence.name].layers) <= 3:
-            kind = _KINDS.get(self.values[sequence.name].base, Kind.OTHER)
+            kind = e.KINDS.get(self.values[sequence.name].base, Kind.OTHER)
         else:
             raise self.mistake(node, "this can't be indexed", "index a list argument")
         if isinstance(sequence, e.ValueRef) and isinstance(index, e.Constant):

@@ -7,12 +7,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from opgen.analysis.expressions import Checker, Scope, kind_of
+from opgen.analysis.expressions import Checker, Scope
 from opgen.analysis.signature import find_name
 from opgen.diagnostics import AlreadyReported, suggest
 from opgen.model import expr as e
 from opgen.model.dtypes import find_dtype
-from opgen.model.expr import NUMBERS, Expr, Kind
+from opgen.model.expr import NUMBERS, Expr, Kind, kind_of
 from opgen.model.project import Rules
 from opgen.model.schema import ListType, Schema, Value
 from opgen.syntax.expression import Expression
@@ -34,6 +34,7 @@ class Callees:
 
     namespace: str
     schemas: Mapping[str, Schema]
+    non_differentiable: Mapping[str, frozenset[str]]
     is_complete: bool
 
 
@@ -174,7 +175,8 @@ class FormulaChecker(Checker):
             raise self.mistake(node, "`.item()` would cut the graph", "keep the value a tensor")
         arguments, keywords = self.arguments(node)
         first = (tensor,) if tensor else ()
-        return e.TorchCall(Kind.TENSOR, name, first + arguments, keywords, tensor is not None)
+        call = e.TorchCall(Kind.TENSOR, name, first + arguments, keywords, tensor is not None)
+        return call if keywords else _without_values(call)
 
     def arguments(self, node: ast.Call) -> tuple[tuple[Expr, ...], tuple[str, ...]]:
         if spread := next((keyword for keyword in node.keywords if keyword.arg is None), None):
@@ -220,3 +222,22 @@ class FormulaChecker(Checker):
             message = f"'{parameter.name}' takes {wanted.value}, but this is {argument.kind.value}"
             raise self.mistake(node, message, f"the argument is `{parameter}`")
         return argument
+
+
+def _without_values(call: e.TorchCall) -> Expr:
+    """Where an op only looks at a tensor's shape or dtype, say so, and the tensor is not saved."""
+    model = call.arguments[-1] if call.arguments else None
+    if not isinstance(model, e.ValueRef) or model.kind is not Kind.TENSOR or model.may_be_none:
+        return call
+    shape = e.Property(Kind.INTS, model, "shape")
+    dtype = e.Property(Kind.DTYPE, model, "dtype")
+    match call.name, call.arguments:
+        case "zeros_like" | "ones_like", [_]:
+            arguments = (shape, dtype, e.Property(Kind.DEVICE, model, "device"))
+            name = call.name.removesuffix("_like")
+            return e.TorchCall(Kind.TENSOR, name, arguments, ("dtype", "device"))
+        case "expand_as" | "view_as" | "reshape_as", [tensor, _]:
+            return e.TorchCall(Kind.TENSOR, call.name.removesuffix("_as"), (tensor, shape), (), True)
+        case "type_as", [tensor, _]:
+            return e.TorchCall(Kind.TENSOR, "to", (tensor, dtype), (), True)
+    return call

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from opgen import keys, limits
 from opgen.analysis.autocast import read_autocast
-from opgen.analysis.autograd import AutogradReader
+from opgen.analysis.autograd import AutogradReader, declared_non_differentiable
 from opgen.analysis.batching import read_batching
 from opgen.analysis.dispatch import read_kernels, read_python_function, read_tags
 from opgen.analysis.fields import Fields, read_fields
 from opgen.analysis.formula import Callees
-from opgen.analysis.signature import check_schema
+from opgen.analysis.signature import check_schema, check_stable_types
 from opgen.analysis.tensors import read_rules
 from opgen.diagnostics import Diagnostics, InvalidProject, Mistake, Position
-from opgen.model.project import IMPLICIT, Op, Project
+from opgen.model.project import IMPLICIT, Op, Origin, Project
 from opgen.model.schema import Schema
 from opgen.runtime.python.spec_file import decode, digest
 from opgen.syntax.document import Items, Text, parse_document
@@ -89,16 +89,18 @@ def _read_file(fields: Fields, file_name: str, checksum: str, diagnostics: Diagn
                 entries.append(_Entry(op_fields, func, parse_schema(func, namespace)))
     _check_op_names(entries, diagnostics)
     schemas = {name: e.schema for e in entries for name in (e.schema.flat_name, e.schema.full_name)}
-    callees = Callees(namespace, schemas, is_complete=len(entries) == len(nodes))
+    ignored = {e.schema.full_name: declared_non_differentiable(e.fields) for e in entries}
+    callees = Callees(namespace, schemas, ignored, is_complete=len(entries) == len(nodes))
+    kernel_api = fields.word("kernel_api", "aten")
 
     return Project(
         file_name=file_name,
         digest=checksum,
         namespace=namespace,
         package=package,
-        kernel_api=fields.word("kernel_api", "aten"),
+        kernel_api=kernel_api,
         build=_read_build(fields, diagnostics),
-        ops=tuple(_read_op(entry, callees, diagnostics) for entry in entries),
+        ops=tuple(_read_op(entry, callees, kernel_api, diagnostics) for entry in entries),
     )
 
 
@@ -161,11 +163,13 @@ def _check_op_names(entries: list[_Entry], diagnostics: Diagnostics) -> None:
         diagnostics.error(entry.func.position, message, hint)
 
 
-def _read_op(entry: _Entry, callees: Callees, diagnostics: Diagnostics) -> Op:
+def _read_op(entry: _Entry, callees: Callees, kernel_api: str, diagnostics: Diagnostics) -> Op:
     fields, schema = entry.fields, entry.schema
     kernels = read_kernels(fields, diagnostics)
     is_implicit = any(kernel.key == IMPLICIT for kernel in kernels)
     check_schema(schema, entry.func, is_implicit, diagnostics)
+    if kernel_api == "stable" and any(kernel.origin is not Origin.PYTHON for kernel in kernels):
+        check_stable_types(schema, entry.func, diagnostics)
     if is_implicit and fields.flag("structured"):
         message = f"a {IMPLICIT} kernel returns its outputs"
         diagnostics.error(fields.at("structured"), message, "remove `structured`")

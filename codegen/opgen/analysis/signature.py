@@ -11,6 +11,8 @@ from opgen.model.schema import ListType, Schema, Value
 from opgen.syntax.document import Text
 from opgen.syntax.schema import registered_name
 
+_NOT_STABLE = {"Scalar": "`float` or `int`", "complex": "two floats", "Generator": "an `int` seed"}
+
 
 def check_schema(schema: Schema, text: Text, is_implicit: bool, diagnostics: Diagnostics) -> None:
     def error(value: Value, message: str, hint: str) -> None:
@@ -18,7 +20,8 @@ def check_schema(schema: Schema, text: Text, is_implicit: bool, diagnostics: Dia
 
     seen: dict[str, Value] = {}
     for value in (*schema.arguments, *schema.returns):
-        if seen.setdefault(value.name, value) is not value:
+        # A keyword gains a `_` in Python.
+        if seen.setdefault(value.name + "_" * keyword.iskeyword(value.name), value) is not value:
             error(value, f"the name '{value.name}' is used twice", "rename one")
         if value.alias and not value.holds_tensors:
             error(value, "only tensors can have an alias annotation", "remove it")
@@ -41,6 +44,14 @@ def check_schema(schema: Schema, text: Text, is_implicit: bool, diagnostics: Dia
         elif not result.is_mutated and not is_implicit:
             hint = "make the op a CompositeImplicitAutograd, or return a copy"
             error(result, "only a composite op can return a view", hint)
+
+
+def check_stable_types(schema: Schema, text: Text, diagnostics: Diagnostics) -> None:
+    for value in schema.values.values():
+        if instead := _NOT_STABLE.get(value.base):
+            message = f"torch's stable API has no {value.base}"
+            hint = f"use {instead}, or `kernel_api: aten` with `abi: native`"
+            diagnostics.error(text.at(value.offset), message, hint)
 
 
 def find_name(spelling: str, names: Iterable[str]) -> str | None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from enum import Enum
+from typing import Any
 
-from opgen.model.schema import Schema
+from opgen.model.schema import BaseType, ListType, Schema, Value
 
 
 class Kind(Enum):
@@ -28,6 +29,20 @@ class Kind(Enum):
 
 
 NUMBERS = (Kind.INT, Kind.FLOAT, Kind.SCALAR)
+KINDS = {
+    "Tensor": Kind.TENSOR, "int": Kind.INT, "SymInt": Kind.INT, "float": Kind.FLOAT,
+    "Scalar": Kind.SCALAR, "bool": Kind.BOOL, "SymBool": Kind.BOOL, "str": Kind.STR,
+    "ScalarType": Kind.DTYPE, "Device": Kind.DEVICE,
+}  # fmt: skip
+
+
+def kind_of(value: Value) -> Kind:
+    match value.required_type:
+        case BaseType(name=name):
+            return KINDS.get(name, Kind.OTHER)
+        case ListType(element=BaseType(name="int" | "SymInt")):
+            return Kind.INTS
+    return Kind.LIST
 
 
 @dataclass(frozen=True)
@@ -39,6 +54,14 @@ class Expr:
             for item in value if isinstance(value, tuple) else (value,):
                 if isinstance(item, Expr):
                     yield item
+
+    def map_children(self, change: Callable[[Expr], Expr]) -> Expr:
+        def visit(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(visit, value))
+            return change(value) if isinstance(value, Expr) else value
+
+        return replace(self, **{name: visit(value) for name, value in vars(self).items()})
 
     def walk(self) -> Iterator[Expr]:
         yield self
@@ -175,3 +198,49 @@ def may_be_absent(expr: Expr) -> bool:
         case Choice():
             return may_be_absent(expr.then) or may_be_absent(expr.otherwise)
     return expr.kind is Kind.NONE
+
+
+def seeds(expr: Expr) -> tuple[str, ...]:
+    """The names whose gradient or tangent an expression uses."""
+    return tuple(dict.fromkeys(n.name for n in expr.walk() if isinstance(n, Grad | Tangent)))
+
+
+def terms(expr: Expr) -> tuple[Expr, ...]:
+    """The parts of a sum, so that one whose seeds are all absent can be left out."""
+    if isinstance(expr, Binary) and expr.operator in ("+", "-"):
+        sides = (expr.left, expr.right)
+        if all(side.kind is Kind.TENSOR and seeds(side) for side in sides):
+            right = terms(expr.right)
+            if expr.operator == "-":
+                right = tuple(Unary(Kind.TENSOR, "-", term) for term in right)
+            return terms(expr.left) + right
+    return (expr,)
+
+
+def conjuncts(expr: Expr) -> tuple[Expr, ...]:
+    if isinstance(expr, Binary) and expr.operator == "and":
+        return conjuncts(expr.left) + conjuncts(expr.right)
+    return (expr,)
+
+
+def is_plain_arithmetic(expr: Expr) -> bool:
+    """Whether all of an expression can be computed, whichever way its parts turn out."""
+    match expr:
+        case Binary(operator="//" | "%" | "/" | "**", right=right):
+            return isinstance(right, Constant) and is_plain_arithmetic(expr.left)
+        case Binary() | Unary():
+            return all(map(is_plain_arithmetic, expr.children()))
+        case Property(name="numel", tensor=ValueRef()):
+            return True
+    return isinstance(expr, Constant | Variable | ValueRef) and expr.kind in NUMBERS
+
+
+def mentions(expr: Expr) -> tuple[ValueRef | Variable, ...]:
+    """What a failed condition shows."""
+    found: dict[str, ValueRef | Variable] = {}
+    for node in expr.walk():
+        if isinstance(node, ValueRef | Variable):
+            found.setdefault(node.name, node)
+        elif isinstance(node, IsPresent):
+            found.setdefault(node.name, ValueRef(Kind.OTHER, node.name))
+    return tuple(found.values())

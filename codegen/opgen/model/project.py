@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from opgen.diagnostics import Position
-from opgen.model.expr import Expr, Kind
+from opgen.model.expr import Expr, Kind, Opaque
 from opgen.model.rules import Absent, Rule, forms, leaves
 from opgen.model.schema import Schema, Value
 
@@ -90,6 +90,14 @@ class Autograd:
     inputs: tuple[str, ...] = ()  # that can be floating, and are not non_differentiable
     results: tuple[str, ...] = ()  # likewise
     covered_by_tangents: tuple[str, ...] = ()
+
+    @property
+    def formulas(self) -> tuple[Formula, ...]:
+        return tuple(formula for formula in (*self.derivatives, *self.tangents) if formula.expr)
+
+    @property
+    def has_opaque_results(self) -> bool:
+        return any(isinstance(n, Opaque) for f in self.formulas if f.expr for n in f.expr.walk())
 
     @property
     def covered_by_derivatives(self) -> tuple[str, ...]:

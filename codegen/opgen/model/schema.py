@@ -112,6 +112,18 @@ class Value:
         return self.type.element if isinstance(self.type, OptionalType) else self.type
 
     @property
+    def list_size(self) -> int:
+        """The N of `int[N]`, or 0."""
+        return (isinstance(self.required_type, ListType) and self.required_type.size) or 0
+
+    @property
+    def required_length(self) -> int:
+        """By torch's custom `int[1]` means any length, and so does a default of another length."""
+        default = self.default.value if self.default else None
+        differs = isinstance(default, tuple) and len(default) != self.list_size
+        return 0 if self.list_size < 2 or differs else self.list_size
+
+    @property
     def is_mutated(self) -> bool:
         return self.alias is not None and self.alias.is_write
 

@@ -21,7 +21,9 @@ struct Place {
 
 // `T` is what the value is in an expression.
 template <class T>
-struct Arg : Place {};
+struct Arg : Place {
+  constexpr explicit Arg(int index) : Place{index} {}
+};
 
 // What the rules bind. Dims and dtypes share one numbering; groups have their own.
 struct Dim {

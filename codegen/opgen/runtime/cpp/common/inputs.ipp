@@ -234,22 +234,17 @@ void Call::check_arguments() {
 }
 
 void Call::bind() {
-  if (!op_.bind) return;
-  op_.bind(*this);
-  if (op_.require) op_.require(*this);
-  conditions_hold_ = true;
-  if (op_.has_computed_dims) {
-    broadcasts_.clear();
-    op_.bind(*this);
-  }
+  if (op_.bind) op_.bind(*this);
 }
 
 void Call::check() {
   check_arguments();
-  if (op_.bind) {
+  bind();
+  if (op_.require) op_.require(*this);
+  conditions_hold_ = true;
+  if (op_.has_computed_dims) {
+    broadcasts_.clear();
     bind();
-  } else if (op_.require) {
-    op_.require(*this);
   }
   plans_.resize(op_.result_count());
   if (op_.plan) op_.plan(*this);

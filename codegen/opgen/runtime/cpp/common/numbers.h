@@ -31,6 +31,10 @@ struct Truth {
   Boolean value;
 };
 
+// Unlike && and ||, these don't branch on their left side.
+Truth operator&(const Truth& a, const Truth& b);
+Truth operator|(const Truth& a, const Truth& b);
+
 struct Size {
   Size(int64_t known) : value(known) {}
   explicit Size(Integer symbolic) : value(std::move(symbolic)) {}
@@ -70,6 +74,7 @@ Real operator/(const Real&, const Real&);
 #undef OPGEN_DECLARE_ARITHMETIC
 
 Sizes sizes(std::initializer_list<Size> items);
+Sizes sizes_in(const Value& list);
 Size length(const Sizes& sizes);
 Size item(const Sizes& sizes, const Size& index);
 Sizes slice(const Sizes& sizes, std::optional<int64_t> start, std::optional<int64_t> stop);

@@ -41,6 +41,10 @@ Truth::operator bool() const { return value.guard_bool(__FILE__, __LINE__); }
 
 Truth Truth::operator!() const { return value.sym_not(); }
 
+Truth operator&(const Truth& a, const Truth& b) { return a.value.sym_and(b.value); }
+
+Truth operator|(const Truth& a, const Truth& b) { return a.value.sym_or(b.value); }
+
 bool Truth::holds() const { return value.expect_true(__FILE__, __LINE__); }
 
 Real::Real(const Size& size) : value(size.value) {}
@@ -136,6 +140,12 @@ Real max(const Real& a, const Real& b) { return Real(a.value.max(b.value)); }
 Sizes sizes(std::initializer_list<Size> items) {
   Sizes result;
   for (const Size& size : items) result.push_back(size.value);
+  return result;
+}
+
+Sizes sizes_in(const Value& list) {
+  Sizes result;
+  for (const Value& size : list.toListRef()) result.push_back(size.toSymInt());
   return result;
 }
 

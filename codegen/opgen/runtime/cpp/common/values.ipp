@@ -121,11 +121,7 @@ const Tensor& Call::operator[](Arg<Tensor> arg) const { return present(arg).toTe
 
 Size Call::operator[](Arg<Size> arg) const { return Size(present(arg).toSymInt()); }
 
-Sizes Call::operator[](Arg<Sizes> arg) const {
-  Sizes sizes;
-  for (const Value& item : present(arg).toListRef()) sizes.push_back(item.toSymInt());
-  return sizes;
-}
+Sizes Call::operator[](Arg<Sizes> arg) const { return sizes_in(present(arg)); }
 
 Size Call::operator[](Dim dim) const {
   const auto& single = bindings_.singles[dim.index];

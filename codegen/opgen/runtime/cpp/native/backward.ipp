@@ -1,4 +1,5 @@
 // The autograd node of every op: what it saves, and how it runs the formulas.
+#include <ATen/ExpandUtils.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/saved_variable.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
@@ -81,7 +82,16 @@ variable_list differentiate(const Definition& op, const Record& record, const va
       if (any_of(rule.targets, call.is_wanted)) rule.formula(call);
     }
     for (size_t i = 0; i < op.inputs.size(); ++i) {
-      if (is_needed[i]) gradients[i] = call.total(op.inputs[i]);
+      if (!is_needed[i]) continue;
+      gradients[i] = call.total(op.inputs[i]);
+      // A term that was left out may have been the one with the full shape.
+      if (record.stand_ins.empty() || !record.stand_ins[op.inputs[i]]) continue;
+      const Sizes& shape = record.stand_ins[op.inputs[i]]->shape;
+      if (!are_known_equal(shape, shape_of(gradients[i])) &&
+          !at::is_expandable_to(shape, shape_of(gradients[i])) &&
+          at::is_expandable_to(shape_of(gradients[i]), shape) && grads.size() > 1) {
+        gradients[i] = expanded(gradients[i], shape);
+      }
     }
   });
   return gradients;
@@ -115,7 +125,7 @@ class Backward final : public torch::autograd::Node {
       for (const int index : rule.shapes) {
         if (is_absent(values[index])) continue;
         record_.stand_ins.resize(values.size());
-        record_.stand_ins[index] = metadata(values[index].toTensor());
+        record_.stand_ins[index] = opgen::metadata(values[index].toTensor());
       }
     }
   }

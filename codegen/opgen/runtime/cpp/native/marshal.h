@@ -11,6 +11,8 @@
 #if __has_include("stable_kernel.h")
 #include "stable_kernel.h"
 #define OPGEN_HAS_STABLE_KERNELS
+#else
+#include "aten_kernel.h"
 #endif
 
 #pragma GCC visibility push(hidden)

@@ -82,7 +82,8 @@ std::optional<Value> convert(const Operand& operand, const c10::TypePtr& type, s
     case TypeKind::StringType:
       return when(value.isString());
     case TypeKind::DeviceObjType:
-      return value.isString() ? Value(Device(value.toStringRef())) : when(value.isDevice());
+      if (value.isString()) return Value(Device(value.toStringRef()));
+      return when(value.isDevice());
     case TypeKind::GeneratorType:
       return when(value.isGenerator());
     default:

@@ -56,7 +56,7 @@ void register_op(torch::Library& library, const Definition& op) {
     if (const auto tag = find_tag(name)) tags.push_back(*tag);
   }
   const c10::FunctionSchema schema = torch::schema(op.schema.c_str());
-  library.def(c10::FunctionSchema(schema), tags);
+  library.def(c10::FunctionSchema(schema), std::as_const(tags));
   register_kernels(library, op);
 
   if (op.has_autocast) {

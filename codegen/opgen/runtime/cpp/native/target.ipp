@@ -9,7 +9,7 @@ namespace opgen {
 
 void fail(const std::string& message) { C10_THROW_ERROR(Error, message); }
 
-void fail_unimplemented(const std::string& message) {
+[[noreturn]] void fail_unimplemented(const std::string& message) {
   C10_THROW_ERROR(NotImplementedError, message);
 }
 

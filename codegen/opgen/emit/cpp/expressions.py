@@ -1,0 +1,122 @@
+"""Rule and condition expressions in C++. The types that they use are in numbers.h."""
+
+from __future__ import annotations
+
+from opgen.emit.cpp import text
+from opgen.emit.names import spell_all
+from opgen.model import expr as e
+from opgen.model.expr import NUMBERS, Expr, Kind
+from opgen.model.project import Op
+
+TYPES = {
+    Kind.TENSOR: "Tensor", Kind.INT: "Size", Kind.INTS: "Sizes", Kind.FLOAT: "double",
+    Kind.SCALAR: "Scalar", Kind.BOOL: "bool", Kind.STR: "std::string", Kind.DTYPE: "ScalarType",
+    Kind.DEVICE: "Device",
+}  # fmt: skip
+_FUNCTIONS = {"//": "floor_divide", "%": "modulo", "**": "power", "min": "min", "max": "max"}
+
+
+class Expressions:
+    def __init__(self, op: Op) -> None:
+        self.op = op
+        names = (*op.schema.values, *op.rules.variables)
+        types = (*TYPES.values(), "Arg", "Place", "Dim", "DType", "Group")
+        self.names = spell_all(names, lambda name: text.is_reserved(name) or name in types)
+
+    def place(self, name: str) -> str:
+        return f"{'var' if name in self.op.rules.variables else 'arg'}::{self.names[name]}"
+
+    def places(self, names: tuple[str, ...] | list[str]) -> str:
+        return "{" + ", ".join(map(self.place, names)) + "}"
+
+    def code(self, expr: Expr) -> str:
+        match expr:
+            case e.Constant():
+                return self.constant(expr)
+            case e.ValueRef() | e.Variable():
+                return f"call[{self.place(expr.name)}]"
+            case e.IsPresent():
+                return f"call.has({self.place(expr.name)})"
+            case e.Property(tensor=e.ValueRef(name=name)):
+                return f"call.metadata({self.place(name)}).{expr.name}"
+            case e.Property():
+                return f"metadata({self.code(expr.tensor)}).{expr.name}"
+            case e.Unary(operator="not"):
+                return f"!{self.grouped(expr.operand)}"
+            case e.Unary():
+                return f"-{self.typed(expr.operand, expr.kind)}"
+            case e.Binary():
+                return self.binary(expr)
+            case e.Choice():
+                branches = [self.typed(side, expr.kind) for side in (expr.then, expr.otherwise)]
+                return f"{self.grouped(expr.test)} ? {branches[0]} : {branches[1]}"
+            case e.Length(sequence=e.ValueRef(name=name)):
+                return f"call.length({self.place(name)})"
+            case e.Length():
+                return f"length({self.code(expr.sequence)})"
+            case e.Item(sequence=e.ValueRef(kind=Kind.LIST, name=name)):
+                item = f"call.item({self.place(name)}, {self.code(expr.index)})"
+                return self.unboxed(item, expr.kind)
+            case e.Item():
+                return f"item({self.code(expr.sequence)}, {self.code(expr.index)})"
+            case e.Slice():
+                ends = ("std::nullopt" if end is None else end for end in (expr.start, expr.stop))
+                return "slice({}, {}, {})".format(self.code(expr.sequence), *ends)
+            case e.Sequence():
+                return f"sizes({{{', '.join(map(self.code, expr.items))}}})"
+        raise NotImplementedError(type(expr).__name__)
+
+    def constant(self, expr: e.Constant) -> str:
+        if isinstance(expr.value, bool):
+            return str(expr.value).lower()
+        if isinstance(expr.value, float):
+            return text.real(expr.value)
+        if isinstance(expr.value, str):
+            return (text.dtype if expr.kind is Kind.DTYPE else text.string)(expr.value)
+        return "std::nullopt" if expr.value is None else str(expr.value)
+
+    def unboxed(self, value: str, kind: Kind) -> str:
+        if kind is Kind.INT:
+            return f"Size({value}.toSymInt())"
+        if kind is Kind.INTS:
+            return f"sizes_in({value})"
+        return f"Reader<{TYPES[kind]}>::read({value})"
+
+    def grouped(self, expr: Expr) -> str:
+        """Code that can stand beside any operator."""
+        code = self.code(expr)
+        is_infix = isinstance(expr, e.Binary) and expr.operator not in _FUNCTIONS
+        needs_brackets = is_infix or isinstance(expr, e.Choice) or code.startswith("-")
+        return f"({code})" if needs_brackets else code
+
+    def typed(self, expr: Expr, kind: Kind) -> str:
+        """Code of exactly the C++ type that stands for `kind`."""
+        is_constant = isinstance(expr, e.Constant)
+        if kind is Kind.FLOAT:
+            is_real = expr.kind is kind and isinstance(expr, e.Binary | e.Unary | e.Choice)
+            return self.grouped(expr) if is_real else f"Real({self.code(expr)})"
+        if kind is Kind.BOOL:
+            return f"Truth({self.code(expr)})"
+        if is_constant and kind in (Kind.INT, Kind.STR):
+            return f"{TYPES[kind]}({self.code(expr)})"
+        return self.grouped(expr)
+
+    def binary(self, expr: e.Binary) -> str:
+        operator, sides = expr.operator, (expr.left, expr.right)
+        kind = expr.left.kind
+        if operator in ("and", "or"):
+            symbol = ("&" if operator == "and" else "|") * (2 - e.is_plain_arithmetic(expr))
+            return f"{self.grouped(expr.left)} {symbol} {self.grouped(expr.right)}"
+        if kind is Kind.INTS:
+            return f"{'!' * (operator == '!=')}equal({', '.join(map(self.code, sides))})"
+        if kind is Kind.BOOL:
+            left, right = (f"bool({self.code(side)})" for side in sides)
+        elif kind in NUMBERS and {kind, expr.right.kind, expr.kind} & {Kind.FLOAT, Kind.SCALAR}:
+            left, right = (self.typed(side, Kind.FLOAT) for side in sides)
+        elif isinstance(expr.right, e.Constant):
+            left, right = self.typed(expr.left, kind), self.grouped(expr.right)
+        else:
+            left, right = map(self.grouped, sides)
+        if operator in _FUNCTIONS:
+            return f"{_FUNCTIONS[operator]}({left}, {right})"
+        return f"{left} {operator} {right}"

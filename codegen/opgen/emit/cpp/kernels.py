@@ -1,0 +1,68 @@
+"""The header that declares an op's kernels, and the stubs that start them."""
+
+from __future__ import annotations
+
+from opgen.emit.cpp import text
+from opgen.emit.cpp.signatures import Signatures
+from opgen.emit.templating import render
+from opgen.model.project import Kernel, Op, Origin, Project
+
+
+def cpp_kernels(op: Op) -> list[Kernel]:
+    return [kernel for kernel in op.kernels if kernel.origin is not Origin.PYTHON]
+
+
+def declared_kernels(project: Project, op: Op) -> list[Kernel]:
+    has_headers = bool(project.build["headers"])
+    return [k for k in cpp_kernels(op) if k.origin is Origin.NAMED_BY_OPGEN or not has_headers]
+
+
+def header_path(op: Op) -> str:
+    return f"csrc/generated/kernels/{op.schema.flat_name}.h"
+
+
+def stub_path(op: Op, kernel: Kernel) -> str:
+    suffix = "cu" if kernel.key == "CUDA" else "cpp"
+    return f"csrc/{kernel.key.lower()}/{op.schema.flat_name}.{suffix}"
+
+
+def header(project: Project, op: Op) -> str:
+    signatures = Signatures(project, op)
+    functions = dict.fromkeys(map(signatures.function, declared_kernels(project, op)))
+    declarations = [
+        {"namespace": namespace, "text": signatures.declaration(name, ");")}
+        for namespace, _, name in (function.rpartition("::") for function in functions)
+    ]
+    return render(
+        "kernel.h",
+        schema=text.comment(f"{project.namespace}::{op.schema}"),
+        api=project.kernel_api,
+        guarantees=[text.comment(line) for line in _guarantees(op)],
+        declarations=declarations,
+    )
+
+
+def stub(project: Project, op: Op, kernel: Kernel) -> str:
+    signatures = Signatures(project, op)
+    namespace, _, name = signatures.function(kernel).rpartition("::")
+    message = f"{project.qualified_name(op)} has no {kernel.key} kernel yet"
+    return render(
+        "stub.cpp",
+        name=op.schema.flat_name,
+        namespace=namespace,
+        signature=signatures.declaration(name, ") {"),
+        task="Fill in the outputs" if op.is_structured else "Write the kernel",
+        is_cuda=kernel.key == "CUDA",
+        message=text.string(f"{message}: fill in {stub_path(op, kernel)}"),
+    )
+
+
+def _guarantees(op: Op) -> list[str]:
+    lines = []
+    for value in op.schema.values.values():
+        if entry := op.rules.get(value.name):
+            layout = ", contiguous" if op.arrives_contiguous(value) else ""
+            lines.append(f"  {value.name}: {entry.text}{layout}")
+    lines += [f"  {name} is one of {', '.join(found)}" for name, found in op.rules.dtypes.items()]
+    lines += [f"  {condition.text}" for condition in op.rules.require]
+    return ["A kernel's tensors are on one device" + (", and:" if lines else "."), *lines]

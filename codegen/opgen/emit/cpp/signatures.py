@@ -1,0 +1,134 @@
+"""The C++ signature of a kernel, in each kernel API."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from opgen.emit.cpp import text
+from opgen.emit.names import spell_all
+from opgen.emit.templating import wrap
+from opgen.model.project import Kernel, Op, Origin, Project
+from opgen.model.schema import BaseType, ListType, OptionalType, Type, Value
+
+_PLAIN = {
+    "int": "int64_t", "SymInt": "int64_t", "float": "double", "bool": "bool", "SymBool": "bool",
+    "str": "std::string",
+}  # fmt: skip
+_OWNERS = {
+    "aten": {
+        **_PLAIN,
+        "Tensor": "at::Tensor",
+        "complex": "c10::complex<double>",
+        "Scalar": "at::Scalar",
+        "ScalarType": "at::ScalarType",
+        "Device": "at::Device",
+        "Layout": "at::Layout",
+        "MemoryFormat": "at::MemoryFormat",
+        "Generator": "at::Generator",
+    },
+    "stable": {
+        **_PLAIN,
+        "Tensor": "torch::stable::Tensor",
+        "ScalarType": "torch::headeronly::ScalarType",
+        "Device": "torch::stable::Device",
+        "Layout": "torch::headeronly::Layout",
+        "MemoryFormat": "torch::headeronly::MemoryFormat",
+    },
+}
+_VIEWS = {
+    "at::ArrayRef<int64_t>": "at::IntArrayRef",
+    "at::ArrayRef<at::Tensor>": "at::TensorList",
+    "std::optional<at::IntArrayRef>": "at::OptionalIntArrayRef",
+    "torch::headeronly::HeaderOnlyArrayRef<int64_t>": "torch::headeronly::IntHeaderOnlyArrayRef",
+}
+
+
+@dataclass(frozen=True)
+class Signatures:
+    project: Project
+    op: Op
+
+    @property
+    def names(self) -> dict[str, str]:
+        taken = ("call", "returned", "OptionalList")  # by the adapter that calls the kernel
+        return spell_all(self.op.schema.values, lambda n: text.is_reserved(n) or n in taken)
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        """The results that the kernel takes as arguments."""
+        return self.op.schema.fresh_returns if self.op.is_structured else ()
+
+    def function(self, kernel: Kernel) -> str:
+        if kernel.origin is Origin.CPP:
+            return kernel.target
+        parts = (self.project.namespace, kernel.key.lower(), self.op.schema.flat_name)
+        return "::".join(map(text.identifier, parts))
+
+    def declaration(self, name: str, closing: str = ")", attribute: str = "") -> str:
+        names = self.names
+        parameters = [f"{self.parameter(a)} {names[a.name]}" for a in self.op.schema.arguments]
+        tensor = self.owner(BaseType("Tensor"))
+        parameters += [
+            f"{self.owner(result.type) if result.is_list else tensor}& {names[result.name]}"
+            for result in self.outputs
+        ]
+        return wrap(f"{self.returned()} {name}(", [attribute + p for p in parameters], closing)
+
+    def returned(self) -> str:
+        results = () if self.op.is_structured else self.op.schema.returns
+        types = [
+            self.owner(result.type) + "&" * (result.is_mutated and isinstance(result.type, BaseType))
+            for result in results
+        ]
+        if len(types) > 1:
+            return f"std::tuple<{', '.join(types)}>"
+        return types[0] if types else "void"
+
+    def owner(self, type_: Type) -> str:
+        """The type that holds a value."""
+        match type_:
+            case BaseType():
+                return _OWNERS[self.project.kernel_api][type_.name]
+            case OptionalType():
+                return f"std::optional<{self.owner(type_.element)}>"
+        return f"std::vector<{self.owner(type_.element)}>"
+
+    def local(self, value: Value) -> str:
+        """The type that holds an argument while the kernel runs."""
+        if value in self.outputs and not value.is_list:
+            return self.owner(BaseType("Tensor"))
+        if not isinstance(value.required_type, ListType):
+            return self.owner(value.type)
+        container, is_viewed = self.container(value.required_type)
+        if not value.is_optional:
+            return container
+        element = self.owner(value.required_type.element)
+        return f"OptionalList<{element}>" if is_viewed else f"std::optional<{container}>"
+
+    def container(self, type_: ListType) -> tuple[str, bool]:
+        """What holds a list, and whether the kernel gets a view of it."""
+        element = self.owner(type_.element)
+        if element == "bool" and type_.size:
+            return f"std::array<bool, {type_.size}>", False
+        if element == "std::optional<at::Tensor>":
+            return f"c10::List<{element}>", False
+        return f"std::vector<{element}>", element != "bool" and "stable::Tensor" not in element
+
+    def parameter(self, value: Value) -> str:
+        type_ = value.required_type
+        by_reference = value.base in ("Tensor", "Scalar")
+        if isinstance(type_, ListType):
+            spelling, is_viewed = self.container(type_)
+            by_reference = not is_viewed and not spelling.startswith("std::array")
+            if is_viewed:
+                is_aten = self.project.kernel_api == "aten"
+                view = "at::ArrayRef" if is_aten else "torch::headeronly::HeaderOnlyArrayRef"
+                spelling = f"{view}<{self.owner(type_.element)}>"
+                spelling = _VIEWS.get(spelling, spelling)
+        elif value.is_mutated and not value.is_optional:
+            return f"{self.owner(type_)}&"
+        else:
+            spelling = "std::string_view" if value.base == "str" else self.owner(type_)
+        if value.is_optional:
+            spelling = f"std::optional<{spelling}>"
+        return f"const {spelling}&" if by_reference else _VIEWS.get(spelling, spelling)

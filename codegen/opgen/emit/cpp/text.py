@@ -1,0 +1,53 @@
+"""Names, literals and comments in C++."""
+
+from __future__ import annotations
+
+import math
+
+from opgen.model.dtypes import DTYPES
+
+_RESERVED = frozenset("""
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
+    char32_t class co_await co_return co_yield compl concept const const_cast consteval constexpr
+    constinit continue decltype default delete do double dynamic_cast else enum explicit export
+    extern false float for friend goto if inline int long mutable namespace new noexcept not
+    not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires
+    return short signed sizeof static static_assert static_cast struct switch template this
+    thread_local throw true try typedef typeid typename typeof union unsigned using virtual void
+    volatile wchar_t while xor xor_eq
+    alloca assert errno linux offsetof setjmp stderr stdin stdout unix va_arg va_end va_start
+    int64_t
+""".split())  # fmt: skip  # noqa: SIM905
+
+
+def is_reserved(name: str) -> bool:
+    """A keyword, or what may be a macro."""
+    return name in _RESERVED or (name.isupper() and len(name) > 2) or name.startswith("__")
+
+
+def identifier(name: str) -> str:
+    return f"{name}_" if is_reserved(name) else name
+
+
+def string(text: str) -> str:
+    def escape(byte: int) -> str:
+        if chr(byte) in '"\\':
+            return "\\" + chr(byte)
+        return chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}"
+
+    # `??` could start a trigraph.
+    return '"' + "".join(map(escape, text.encode())).replace("??", "?\\?") + '"'
+
+
+def comment(text: str) -> str:
+    """One line that no character of `text` can end or continue."""
+    line = "".join(char if char.isprintable() else " " for char in text).replace("??", "? ?")
+    return f"// {line.rstrip()}" + "." * line.rstrip().endswith("\\")
+
+
+def real(number: float) -> str:
+    return repr(float(number)) if math.isfinite(number) else "-" * (number < 0) + "infinity"
+
+
+def dtype(name: str) -> str:
+    return f"ScalarType::{DTYPES[name][0]}"

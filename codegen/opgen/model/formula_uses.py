@@ -1,0 +1,46 @@
+"""What a backward formula needs to have kept from the forward call."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from opgen.model import expr as e
+from opgen.model.expr import Expr
+from opgen.model.project import Formula, Op
+
+
+@dataclass(frozen=True)
+class Uses:
+    tensors: tuple[str, ...]
+    shapes: tuple[str, ...]
+    dims: bool
+
+
+def uses(op: Op, formula: Formula) -> Uses:
+    tensors: set[str] = set()
+    shapes: set[str] = set()
+
+    def visit(expr: Expr) -> None:
+        match expr:
+            case e.Property(tensor=e.ValueRef(name=name)):
+                shapes.add(name)
+                return
+            case e.Length(sequence=e.ValueRef()):
+                return
+            case e.ValueRef() if op.schema.values[expr.name].holds_tensors:
+                tensors.add(expr.name)
+            case e.Opaque():
+                tensors.update(op.autograd.inputs)  # for the edges that refuse a derivative
+        for child in expr.children():
+            visit(child)
+
+    assert formula.expr is not None
+    visit(formula.expr)
+    if len(op.autograd.results) > 1:
+        # An absent gradient may have to become zeros, and so may a sum without terms.
+        shapes.update(e.seeds(formula.expr), formula.targets)
+    return Uses(
+        tuple(name for name in op.schema.values if name in tensors),
+        tuple(name for name in op.schema.values if name in shapes),
+        any(isinstance(node, e.Variable) for node in formula.expr.walk()),
+    )

@@ -1,0 +1,1 @@
+"""Jinja templates. They lay text out and decide nothing."""
