@@ -8,7 +8,7 @@ from enum import Enum
 
 from opgen.diagnostics import Position
 from opgen.model.expr import Expr, Kind, Opaque
-from opgen.model.rules import Absent, Rule, forms, leaves
+from opgen.model.rules import Absent, Rule, forms, has_computed_dims, leaves
 from opgen.model.schema import Schema, Value
 
 IMPLICIT = "CompositeImplicitAutograd"
@@ -58,6 +58,10 @@ class Rules:
     @property
     def is_dynamic(self) -> bool:
         return any(f.is_dynamic for entry in self.results.values() for f in forms(entry.rule))
+
+    @property
+    def has_computed_dims(self) -> bool:
+        return any(has_computed_dims(entry.rule) for entry in self.inputs.values())
 
     def may_be_none(self, value: Value) -> bool:
         entry = self.results.get(value.name)
@@ -150,6 +154,20 @@ class Op:
     @property
     def can_be_traced(self) -> bool:
         return self.has_derived_fake or any(k.key not in DEVICE_KEYS for k in self.kernels)
+
+    @property
+    def has_data_dependent_shape(self) -> bool:
+        return "dynamic_output_shape" in self.tags
+
+    @property
+    def is_random(self) -> bool:
+        takes_generator = any(argument.base == "Generator" for argument in self.schema.arguments)
+        return takes_generator or "nondeterministic_seeded" in self.tags
+
+    def skips_rule_if_none(self, name: str) -> bool:
+        """An optional input may be None, unless its rule says when it is."""
+        says_when = Absent() in leaves(self.rules.inputs[name].rule)
+        return self.schema.values[name].is_optional and not says_when
 
     def arrives_contiguous(self, argument: Value) -> bool:
         is_viewed = argument.alias is not None and not argument.is_mutated

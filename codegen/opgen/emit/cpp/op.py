@@ -11,7 +11,6 @@ from opgen.emit.cpp.kernels import cpp_kernels, declared_kernels
 from opgen.emit.cpp.rules import Rules
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.templating import render, wrap
-from opgen.model import rules as r
 from opgen.model.expr import Kind, kind_of
 from opgen.model.formula_uses import uses
 from opgen.model.project import Formula, Kernel, Op, Origin, Project
@@ -124,9 +123,8 @@ class _OpFile:
             if entry := rules.get(value.name):
                 layout = ", Layout::contiguous" * self.op.arrives_contiguous(value)
                 lines.append(f"op.rule({self.place(value.name)}, {text.string(entry.text)}{layout});")
-        is_computed = any(r.has_computed_dims(entry.rule) for entry in rules.inputs.values())
         for name, body, more in (
-            ("bind", self.rules.bind(), ", /*has_computed_dims=*/true" * is_computed),
+            ("bind", self.rules.bind(), ", /*has_computed_dims=*/true" * rules.has_computed_dims),
             ("require", self.rules.require(), ""),
             ("plan", self.rules.plan(), ""),
         ):

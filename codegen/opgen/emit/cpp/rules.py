@@ -20,7 +20,7 @@ class Rules(Expressions):
         lines = []
         for name, entry in self.op.rules.inputs.items():
             matches = self.branches(name, entry.rule, self.match)
-            if self.op.schema.values[name].is_optional and r.Absent() not in r.leaves(entry.rule):
+            if self.op.skips_rule_if_none(name):
                 matches = block(f"if (call.has({self.place(name)}))", matches)
             lines += matches
         return lines

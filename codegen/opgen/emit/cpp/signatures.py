@@ -64,7 +64,7 @@ class Signatures:
         parts = (self.project.namespace, kernel.key.lower(), self.op.schema.flat_name)
         return "::".join(map(text.identifier, parts))
 
-    def declaration(self, name: str, closing: str = ")", attribute: str = "") -> str:
+    def declaration(self, name: str, closing: str = ")") -> str:
         names = self.names
         parameters = [f"{self.parameter(a)} {names[a.name]}" for a in self.op.schema.arguments]
         tensor = self.owner(BaseType("Tensor"))
@@ -72,7 +72,7 @@ class Signatures:
             f"{self.owner(result.type) if result.is_list else tensor}& {names[result.name]}"
             for result in self.outputs
         ]
-        return wrap(f"{self.returned()} {name}(", [attribute + p for p in parameters], closing)
+        return wrap(f"{self.returned()} {name}(", parameters, closing)
 
     def returned(self) -> str:
         results = () if self.op.is_structured else self.op.schema.returns

@@ -1,1 +1,1 @@
-"""Support code for the generated package."""
+"""What every generated package needs at run time. It imports only torch."""

@@ -1,0 +1,64 @@
+"""Rule and condition expressions in Python, written so that sizes may be symbolic."""
+
+from __future__ import annotations
+
+from opgen.emit.python import text
+from opgen.model import expr as e
+from opgen.model.expr import Expr, Kind
+
+_PROPERTIES = {"strides": "stride()", "numel": "numel()", "is_contiguous": "is_contiguous()"}
+_FUNCTIONS = {"min": "torch.sym_min", "max": "torch.sym_max"}
+
+
+class Expressions:
+    def code(self, expr: Expr) -> str:
+        match expr:
+            case e.Constant(kind=Kind.DTYPE):
+                return f"torch.{expr.value}"
+            case e.Constant():
+                return text.literal(expr.value)
+            case e.ValueRef() | e.Variable():
+                return f'call["{expr.name}"]'
+            case e.IsPresent():
+                return f'call.has("{expr.name}")'
+            case e.Property():
+                return f"{self.grouped(expr.tensor)}.{_PROPERTIES.get(expr.name, expr.name)}"
+            case e.Unary(operator="not") if e.is_plain_arithmetic(expr):
+                return f"torch.sym_not({self.code(expr.operand)})"
+            case e.Unary():
+                return f"{expr.operator.replace('not', 'not ')}{self.grouped(expr.operand)}"
+            case e.Binary():
+                return self.binary(expr)
+            case e.Choice():
+                parts = map(self.grouped, (expr.then, expr.test, expr.otherwise))
+                return "{} if {} else {}".format(*parts)
+            case e.Length():
+                return f"len({self.code(expr.sequence)})"
+            case e.Item():
+                return f"call.item({self.code(expr.sequence)}, {self.code(expr.index)})"
+            case e.Slice():
+                start, stop = ("" if end is None else end for end in (expr.start, expr.stop))
+                return f"{self.grouped(expr.sequence)}[{start}:{stop}]"
+            case e.Sequence():
+                return f"[{', '.join(map(self.code, expr.items))}]"
+        raise NotImplementedError(type(expr).__name__)
+
+    def grouped(self, expr: Expr) -> str:
+        """Code that can stand beside any operator."""
+        code = self.code(expr)
+        is_infix = isinstance(expr, e.Binary) and expr.operator not in _FUNCTIONS
+        needs_brackets = is_infix or isinstance(expr, e.Choice) or code.startswith(("-", "~", "not "))
+        return f"({code})" if needs_brackets else code
+
+    def binary(self, expr: e.Binary) -> str:
+        operator = expr.operator
+        both = f"{self.code(expr.left)}, {self.code(expr.right)}"
+        if operator in _FUNCTIONS:
+            return f"{_FUNCTIONS[operator]}({both})"
+        if expr.left.kind is Kind.INTS:
+            return f"equal({both})" if operator == "==" else f"torch.sym_not(equal({both}))"
+        if operator == "**" and expr.kind is Kind.INT:
+            return f"call.power({both})"
+        if operator in ("and", "or") and e.is_plain_arithmetic(expr):
+            operator = "&" if operator == "and" else "|"  # these don't branch on a size
+        return f"{self.grouped(expr.left)} {operator} {self.grouped(expr.right)}"

@@ -1,0 +1,172 @@
+"""The vmap rule of every op: fold the batch into a dim where the rules allow it, or else loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .description import Fold, Op
+from .private import VmapLevel
+from .values import map_tensors, may_hold, tensors_in
+
+
+@dataclass(frozen=True)
+class _Batched:
+    tensor: torch.Tensor  # with the batch first
+
+
+def vmap_kernel(op: Op) -> Callable[..., Any]:
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        vmap = VmapLevel()
+        given = op.gather(args, kwargs)
+        with vmap.below():
+            values = {name: _unwrap(vmap, value) for name, value in given.items()}
+            batched = {name for name, value in values.items() if _is_batched(value)}
+            if not batched and not op.is_random:
+                return op.call(given)
+            _check_can_batch(op, vmap, values)
+            results, dims = _run(op, vmap.size, values, batched)
+        return op.pack(
+            [
+                given[result.source] if result.is_mutated else _wrap(vmap, value, dim)
+                for result, value, dim in zip(op.returns, results, dims, strict=True)
+            ]
+        )
+
+    return kernel
+
+
+def constant_vmap_kernel(overload: Callable[..., Any]) -> Callable[..., Any]:
+    """For an op whose result is the same for every sample."""
+
+    def kernel(*args: Any) -> Any:
+        vmap = VmapLevel()
+        with vmap.below():
+            return overload(*map_tensors(lambda tensor: vmap.unwrap(tensor)[0], args))
+
+    return kernel
+
+
+def _unwrap(vmap: VmapLevel, value: Any) -> Any:
+    def unwrap(tensor: torch.Tensor) -> torch.Tensor | _Batched:
+        plain, dim = vmap.unwrap(tensor)
+        return plain if dim is None else _Batched(plain.movedim(dim, 0) if dim else plain)
+
+    return map_tensors(unwrap, value)
+
+
+def _wrap(vmap: VmapLevel, value: Any, dim: int) -> Any:
+    return map_tensors(lambda tensor: vmap.wrap(tensor, dim), value)
+
+
+def _is_batched(value: Any) -> bool:
+    return any(map(_is_batched, value)) if isinstance(value, list) else isinstance(value, _Batched)
+
+
+def _check_can_batch(op: Op, vmap: VmapLevel, values: dict[str, Any]) -> None:
+    if op.is_dynamic:
+        raise RuntimeError(f"{op.name}: vmap can't stack results of a data-dependent length")
+    if op.is_random and vmap.randomness != "different":
+        raise RuntimeError(f"{op.name} is random: vmap needs randomness='different'")
+    for parameter in op.arguments:
+        if parameter.is_mutated and tensors_in(values[parameter.name]):
+            raise RuntimeError(
+                f"{op.name}: {parameter.name} is mutated, so vmap must batch it too"
+            )
+
+
+def _run(op: Op, size: int, values: dict[str, Any], batched: set[str]) -> tuple[list[Any], list[int]]:
+    if batched and batched <= op.core_ranks.keys() and (found := _broadcast(op, values)):
+        return found
+    for fold in op.folds:
+        if batched and batched <= fold.inputs.keys() and (found := _fold(op, size, values, fold)):
+            return found
+    return _loop(op, size, values), [0] * len(op.returns)
+
+
+def _sample_shape(value: torch.Tensor | _Batched) -> torch.Size:
+    return value.tensor.shape[1:] if isinstance(value, _Batched) else value.shape
+
+
+# Where shapes are wrong, these two decline, and the loop raises in terms of one sample.
+def _broadcast(op: Op, values: dict[str, Any]) -> tuple[list[Any], list[int]] | None:
+    present = [name for name in op.core_ranks if values[name] is not None]
+    ranks = {name: len(_sample_shape(values[name])) - op.core_ranks[name] for name in present}
+    if min(ranks.values()) < 0:
+        return None
+    aligned = dict(values)
+    for name, rank in ranks.items():
+        if isinstance(values[name], _Batched):
+            aligned[name] = values[name].tensor
+            for _ in range(max(ranks.values()) - rank):
+                aligned[name] = aligned[name].unsqueeze(1)
+    return op.unpack(op.call(aligned)), [0] * len(op.returns)
+
+
+def _fold(
+    op: Op, size: int, values: dict[str, Any], fold: Fold
+) -> tuple[list[Any], list[int]] | None:
+    folded = dict(values)
+    length = None
+    for name, position in fold.inputs.items():
+        if (value := values[name]) is None:
+            continue
+        shape = _sample_shape(value)
+        if not -len(shape) <= position < len(shape) + fold.is_group:
+            return None
+        dim = position if position >= 0 else position + len(shape)
+        tensor = value.tensor if isinstance(value, _Batched) else value.expand(size, *shape)
+        folded[name] = tensor.movedim(0, dim)
+        if not fold.is_group:
+            length = shape[dim] if length is None else length
+            if not may_hold(length == shape[dim]):
+                return None
+            folded[name] = folded[name].flatten(dim, dim + 1)
+    results = op.unpack(op.call(folded))
+    dims = list(fold.results)
+    for index, result in enumerate(results):
+        if result is not None and not fold.is_group:
+            dims[index] %= result.dim()
+            results[index] = result.unflatten(dims[index], (size, length))
+    return results, dims
+
+
+def _loop(op: Op, size: int, values: dict[str, Any]) -> list[Any]:
+    # A batch of 0 still needs shapes, dtypes and a graph, so one sample of zeros runs.
+    count = max(int(size), 1)
+    columns = [_samples(values[p.name], count, p.is_mutated) for p in op.arguments]
+    rows = [{n: column[i] for n, column in zip(values, columns, strict=True)} for i in range(count)]
+    results = zip(*(op.unpack(op.call(row)) for row in rows), strict=True)
+    return [
+        None if result.is_mutated else _stack(op, samples, int(size))
+        for result, samples in zip(op.returns, results, strict=True)
+    ]
+
+
+def _samples(value: Any, count: int, is_mutated: bool) -> Sequence[Any]:
+    if isinstance(value, list) and _is_batched(value):
+        columns = (_samples(item, count, is_mutated) for item in value)
+        return [list(items) for items in zip(*columns, strict=True)]
+    if not isinstance(value, _Batched):
+        return [value] * count
+    tensor = value.tensor
+    if tensor.shape[0] == 0:
+        return [torch.cat([tensor, tensor.new_zeros(1, *tensor.shape[1:])])[0]]
+    # Autograd refuses writes to the views of `unbind`, whose backward is the cheaper.
+    return [tensor[i] for i in range(count)] if is_mutated else tensor.unbind()
+
+
+def _stack(op: Op, samples: Sequence[Any], size: int) -> Any:
+    first = samples[0]
+    if isinstance(first, torch.Tensor):
+        if all(sample is not None and sample.shape == first.shape for sample in samples):
+            return torch.stack(list(samples)) if size else first.unsqueeze(0)[:0]
+    elif isinstance(first, list):
+        if all(len(sample) == len(first) for sample in samples):
+            return [_stack(op, items, size) for items in zip(*samples, strict=True)]
+    elif all(sample == first for sample in samples):
+        return first
+    raise RuntimeError(f"{op.name}: vmap can't stack results that differ in shape, or plain values")

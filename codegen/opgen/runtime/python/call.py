@@ -1,0 +1,194 @@
+"""One call of an op, as its rules see it. The checks and messages are those of inputs.ipp."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import torch
+
+from .description import ANY, Dynamic, Form, Group, Op
+from .values import equal, holds, is_known, labelled, may_hold, show, show_tensor
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A result, before it exists."""
+
+    dtype: torch.dtype | None = None
+    shape: Sequence[Any] = ()
+    like: str = ""
+    zeros: bool = False
+
+
+class Call:
+    def __init__(self, op: Op, values: dict[str, Any]) -> None:
+        self.op = op
+        self.values = values
+        self.bound: dict[str, tuple[Any, str]] = {}  # with the argument that bound each
+        self.batch: list[Any] = []
+        self.batch_ranks: dict[str, int] = {}  # of each tensor that has `...`
+        self.plans: dict[str, Plan | None] = {}
+        self.device = torch.device("cpu")
+        self.conditions_hold = False
+
+    def fail(self, message: str) -> NoReturn:
+        raise RuntimeError(f"{self.op.name}: {message}") from None
+
+    def has(self, name: str) -> bool:
+        return self.values[name] is not None
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.bound:
+            return self.bound[name][0]
+        if name not in self.values:
+            self.fail(f"{name} has no value, since no tensor that binds it was given")
+        if not self.has(name):
+            self.fail(f"an expression needs {name}, which is None")
+        return self.values[name]
+
+    def item(self, items: Sequence[Any], index: int) -> Any:
+        if not -len(items) <= index < len(items):
+            self.fail(f"an expression takes item {index} of a list of {len(items)}")
+        if items[index] is None:
+            self.fail("an expression needs an item that is None")
+        return items[index]
+
+    def power(self, base: int, exponent: int) -> Any:
+        if exponent < 0:
+            self.fail("an integer expression has a negative exponent")
+        return base ** int(exponent)
+
+    def check(self) -> None:
+        self._check_arguments()
+        op = self.op
+        try:
+            for step in filter(None, (op.bind, op.require)):
+                step(self)
+            self.conditions_hold = True
+            for step in filter(None, (op.bind if op.has_computed_dims else None, op.plan)):
+                step(self)
+        except ZeroDivisionError:
+            self.fail("an expression divides by zero")
+
+    def _check_arguments(self) -> None:
+        first = ""
+        for parameter in self.op.arguments:
+            name, value = parameter.name, self.values[parameter.name]
+            if parameter.length and value is not None and len(value) != parameter.length:
+                self.fail(f"{name} must have {parameter.length} items, but got {show(value)}")
+            if parameter.holds_tensors and value is None and not parameter.is_optional:
+                self.fail(f"{name} must be a tensor, but got None")
+            for label, tensor in labelled(name, value):
+                if not first:
+                    first, self.device = name, tensor.device
+                elif tensor.device != self.device:
+                    self.fail(
+                        f"{label} must be on the same device as {first}, {self.device},"
+                        f" but is on {tensor.device}"
+                    )
+        if not first:
+            devices = (self.values[p.name] for p in self.op.arguments if p.is_device)
+            self.device = torch.device(next(filter(None, devices), self.device))
+
+    def refuse(self, name: str, label: str, given: Any, why: str = "") -> NoReturn:
+        rule = self.op.parameters[name].rule
+        self.fail(f"{label} must be {rule}, but got {show(given)}{': ' * bool(why)}{why}")
+
+    def match(self, name: str, *forms: Form) -> None:
+        """With no form, the argument must be None."""
+        if self.has(name) != bool(forms):
+            self.refuse(name, name, self.values[name], "" if forms else "it must be None")
+        for label, tensor in labelled(name, self.values[name]):
+            reasons = []
+            for form in forms:
+                before = dict(self.bound), self.batch, dict(self.batch_ranks)
+                why = len(forms) > 1 and self._fit(name, label, tensor, form, is_trial=True)
+                if not (why := why or self._fit(name, label, tensor, form, is_trial=False)):
+                    break
+                reasons.append(why)
+                self.bound, self.batch, self.batch_ranks = before
+            else:
+                self.refuse(name, label, tensor, ", or ".join(dict.fromkeys(reasons)))
+
+    def _fit(self, name: str, label: str, tensor: torch.Tensor, form: Form, is_trial: bool) -> str:
+        """What is wrong, or nothing. A trial commits no data-dependent size to the form."""
+        agrees = may_hold if is_trial else holds
+        shape = list(tensor.shape)
+        fixed = sum(axis is not ... and not isinstance(axis, Group) for axis in form.axes)
+        is_open = fixed < len(form.axes)
+        if len(shape) < fixed or (len(shape) > fixed and not is_open):
+            return f"it must have {'at least ' * is_open}{fixed} dim{'s' * (fixed != 1)}"
+        if why := self._fit_dtype(name, tensor.dtype, form.dtype):
+            return why
+        rest, dim = len(shape) - fixed, 0
+        for axis in form.axes:
+            if callable(axis):
+                axis = axis() if self.conditions_hold else ANY
+            if isinstance(axis, Group):
+                dims, _ = self.bound.setdefault(axis.name, (shape[dim : dim + rest], name))
+                if not agrees(equal(dims, shape[dim : dim + rest])):
+                    return f"{axis.name} is {show(dims)}"
+            elif isinstance(axis, str):
+                size, source = self.bound.setdefault(axis, (shape[dim], name))
+                if not agrees(size == shape[dim]):
+                    return f"{axis} is {size} in {source}"
+            elif axis is not ANY and axis is not ... and not agrees(shape[dim] == axis):
+                return f"dim {dim} must be {axis}"
+            dim += rest if axis is ... or isinstance(axis, Group) else 1
+        if form.axes and form.axes[0] is ...:
+            self.batch_ranks[label] = rest
+            return self._fit_batch(shape[:rest])
+        return ""
+
+    def _fit_dtype(self, name: str, dtype: torch.dtype, wanted: str | torch.dtype) -> str:
+        if not isinstance(wanted, str):
+            return "" if dtype == wanted else f"the dtype must be {show(wanted)}"
+        allowed = self.op.dtypes.get(wanted, (dtype,))
+        if wanted not in self.bound and dtype not in allowed:
+            return f"{wanted} must be one of {show(allowed)[1:-1]}"
+        bound, source = self.bound.setdefault(wanted, (dtype, name))
+        return "" if dtype == bound else f"{wanted} is {show(bound)} in {source}"
+
+    def _fit_batch(self, dims: list[Any]) -> str:
+        joined = [1] * (len(dims) - len(self.batch)) + self.batch
+        for index, size in enumerate(dims, len(joined) - len(dims)):
+            if is_known(joined[index] == 1):
+                joined[index] = size
+            elif not is_known(size == 1) and not holds(size == joined[index]):
+                return f"its batch dims don't broadcast with {show(self.batch)}"
+        self.batch = joined
+        return ""
+
+    def require(self, condition: Any, text: str, *mentions: str) -> None:
+        if holds(condition):
+            return
+        shown = []
+        for name in mentions:
+            if name in self.values or name in self.bound:
+                value = self.values[name] if name in self.values else self[name]
+                shown.append(f"{name} = {show(value)}")
+                if isinstance(value, torch.Tensor) and not value.is_contiguous():
+                    shown[-1] += f" with strides {show(value.stride())}"
+        self.fail(f"requires {text}{', but ' * bool(shown)}{', '.join(shown)}")
+
+    def plan(self, name: str, form: Form | None, zeros: bool = False) -> None:
+        if form is None:
+            self.plans[name] = None
+            return
+        dtype = self[form.dtype] if isinstance(form.dtype, str) else form.dtype
+        shape: list[Any] = []
+        for axis in form.axes:
+            if axis is ... or isinstance(axis, Group):
+                shape += self.batch if axis is ... else self[axis.name]
+            else:
+                shape.append(self[axis] if isinstance(axis, str) else axis)
+        if not all(isinstance(size, Dynamic) or holds(size >= 0) for size in shape):
+            rule = self.op.parameters[name].rule
+            self.fail(f"{name} is {rule}, which these arguments make {show_tensor(dtype, shape)}")
+        self.plans[name] = Plan(dtype, shape, zeros=zeros)
+
+    def plan_like(self, name: str, source: str, zeros: bool = False) -> None:
+        self[source]  # raises if it is None
+        self.plans[name] = Plan(like=source, zeros=zeros)

@@ -1,0 +1,69 @@
+"""Tensors inside arguments, sizes that may be symbolic, and how both show in messages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from . import private
+
+
+def labelled(name: str, value: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    """A tensor, or each one in a list, with the name that a message gives it."""
+    if isinstance(value, torch.Tensor):
+        yield name, value
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            if isinstance(item, torch.Tensor):
+                yield f"{name}[{index}]", item
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    return [tensor for _, tensor in labelled("", value)]
+
+
+def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [map_tensors(change, item) for item in value]
+    return change(value) if isinstance(value, torch.Tensor) else value
+
+
+def repeated(value: Any, count: int) -> Any:
+    """One number may stand for all of an `int[2]`."""
+    return value if value is None or isinstance(value, list | tuple) else [value] * count
+
+
+def holds(condition: Any) -> bool:
+    """Unlike a branch, this also takes a data-dependent size: it becomes a check at run time."""
+    return condition if isinstance(condition, bool) else private.decide("expect_true", condition)
+
+
+def may_hold(condition: Any) -> bool:
+    return condition if isinstance(condition, bool) else private.decide("guard_or_true", condition)
+
+
+def is_known(condition: Any) -> bool:
+    return condition if isinstance(condition, bool) else private.decide("guard_or_false", condition)
+
+
+def equal(a: Sequence[Any], b: Sequence[Any]) -> Any:
+    same = len(a) == len(b)
+    for x, y in zip(a, b, strict=False):
+        same = (x == y) & same
+    return same
+
+
+def show(value: Any) -> str:
+    if isinstance(value, torch.Tensor):
+        return show_tensor(value.dtype, value.shape)
+    if isinstance(value, torch.dtype):
+        return str(value).removeprefix("torch.")
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(show, value))}]"
+    return f"'{value}'" if isinstance(value, str) else str(value)
+
+
+def show_tensor(dtype: torch.dtype, shape: Sequence[Any]) -> str:
+    return show(dtype) + (show(shape) if len(shape) else "[()]")
