@@ -1,0 +1,75 @@
+"""Finds the user's source files."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from .manifest import GENERATED, BuildError, Manifest
+
+_COMPILED = (".cpp", ".cu")
+_HEADERS = (".h", ".hpp", ".cuh", ".inc", ".ipp")
+
+
+def files_under(root: Path, folder: str) -> list[str]:
+    """Paths relative to `root`. Editors' hidden files and Python's caches are left out."""
+    found = glob.glob(f"{glob.escape(folder)}/**", root_dir=root, recursive=True)
+    return sorted(p for p in found if "__pycache__" not in p and (root / p).is_file())
+
+
+def user_sources(manifest: Manifest) -> list[str]:
+    found = [
+        path
+        for path in files_under(manifest.root, "csrc")
+        if path.endswith(_COMPILED) and not path.startswith(f"{GENERATED}/")
+    ]
+    for pattern in manifest.options["sources"]:
+        matches = glob.glob(pattern, root_dir=manifest.root, recursive=True)
+        if not matches:
+            raise BuildError(f"{manifest.spec_file}: no file matches '{pattern}' in build.sources.")
+        found += sorted(map(os.path.normpath, matches))
+    return [path for path in dict.fromkeys(found) if path not in manifest.sources]
+
+
+def needs_cuda(path: str) -> bool:
+    return path.endswith(".cu") or path.startswith("csrc/cuda/")
+
+
+def distributed_files(manifest: Manifest) -> list[str]:
+    """All that a source distribution needs for the binary."""
+    sources = user_sources(manifest)
+    named = [path for path in manifest.options["headers"] if (manifest.root / path).is_file()]
+    folders = {*manifest.options["include_dirs"], *map(os.path.dirname, sources + named)}
+    found = [manifest.spec_file, *files_under(manifest.root, "csrc"), *sources, *named]
+    for folder in sorted({os.path.normpath(folder) for folder in folders}):
+        if folder == ".":
+            near = os.listdir(manifest.root)
+        else:
+            near = files_under(manifest.root, folder) if _is_inside(folder) else []
+        found += [path for path in near if path.endswith(_HEADERS)]
+    return sorted(set(filter(_is_inside, map(os.path.normpath, found))))
+
+
+def _is_inside(path: str) -> bool:
+    return not os.path.isabs(path) and path.split("/")[0] != ".."
+
+
+def missing_declarations(manifest: Manifest, sources: list[str]) -> dict[str, list[str]]:
+    """For each source, the generated headers of kernels that it may define but doesn't include.
+
+    The linker doesn't see return types, so only the compiler can tell that one is wrong.
+    """
+    headers = defaultdict(set)
+    for kernel in manifest.kernels:
+        if kernel.header:
+            headers[kernel.function.rpartition("::")[2]].add(kernel.header)
+    missing = {}
+    for source in sources:
+        text = (manifest.root / source).read_text("utf-8", errors="replace")
+        names = set(re.findall(r"(?<![.\w])(\w+)\s*\(", text)) if "Tensor" in text else set()
+        found = {header for name in names & headers.keys() for header in headers[name]}
+        missing[source] = sorted(h for h in found if h.removeprefix("csrc/") not in text)
+    return missing

@@ -1,0 +1,95 @@
+"""The `opgen` command."""
+
+from __future__ import annotations
+
+import gc
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opgen import __version__, commands, keys
+from opgen.analysis.project import load_project
+from opgen.build.manifest import BuildError
+from opgen.diagnostics import InvalidProject
+from opgen.summary import summarize
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InvalidProject as error:
+            click.echo(str(error), err=True)
+        except BrokenPipeError:
+            raise
+        except (BuildError, OSError) as error:
+            click.echo(f"opgen: error: {error}", err=True)
+        sys.exit(1)
+
+
+_spec = click.argument(
+    "spec",
+    metavar="[ops.yaml]",
+    default="ops.yaml",
+    type=click.Path(path_type=Path),
+    callback=lambda _context, _name, path: path / "ops.yaml" if path.is_dir() else path,
+)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="opgen")
+def main() -> None:
+    """Generate complete PyTorch operators from one YAML entry and a kernel."""
+    # The model is large and lives to the end, so looking for garbage in it is wasted time.
+    gc.set_threshold(100_000)
+
+
+@main.command()
+@_spec
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if generated files are stale.")
+def generate(spec: Path, check: bool) -> None:
+    """Write the generated files, and a stub for each missing kernel."""
+    changes = commands.stale_files(spec) if check else commands.generate(spec)
+    if not changes:
+        click.echo("up to date")
+    elif check:
+        states = {"stale": changes.written, "missing": changes.created, "orphan": changes.removed}
+        for state, paths in states.items():
+            for path in paths:
+                click.echo(f"{state}: {path}")
+        raise BuildError(f"the generated files are stale. Run `opgen generate {spec}`.")
+    else:
+        for path in changes.created:
+            click.echo(f"created {path}")
+        click.echo(f"generated files: {len(changes.written)} written, {len(changes.removed)} removed")
+
+
+@main.command()
+@_spec
+def check(spec: Path) -> None:
+    """Validate the file, and show what each op has and lacks."""
+    click.echo(summarize(load_project(spec), commands.root_of(spec)))
+
+
+@main.command()
+@_spec
+def build(spec: Path) -> None:
+    """Generate, then compile in place, so that python/ is importable."""
+    binary = commands.build(spec)
+    click.echo(f"opgen: {binary.relative_to(commands.root_of(spec))} is up to date")
+
+
+@main.command()
+def schema() -> None:
+    """Print the JSON Schema of ops.yaml, for editors."""
+    click.echo(json.dumps(keys.json_schema(), indent=2))
+
+
+@main.command(hidden=True)
+@_spec
+def positions(spec: Path) -> None:
+    """Print where each formula stands, for the build backend's error messages."""
+    click.echo(json.dumps(commands.formula_positions(spec, load_project(spec))))

@@ -1,0 +1,89 @@
+"""Brings a project's folder in line with the emitted text. Nothing else writes generated files."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from opgen.build.files import PARTIAL, has_content, write_atomically
+from opgen.build.manifest import BINARY, BuildError, read_manifest
+from opgen.emit.project import Output
+from opgen.emit.templating import MARK
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Paths relative to the project."""
+
+    written: list[str]
+    created: list[str]  # stubs
+    removed: list[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.written or self.created or self.removed)
+
+
+def find_changes(root: Path, output: Output) -> Changes:
+    _check_stays_inside(root, [*output.generated, *output.stubs])
+    folders = [root / folder for folder in output.folders]
+    for folder in folders:
+        _check_is_ours(folder)
+    orphans = []
+    previous = read_manifest(root)
+    if previous and previous.package_dir / "_generated" not in folders:  # the package was renamed
+        if previous.package_dir.resolve().is_relative_to(root.resolve()):
+            folders.append(previous.package_dir / "_generated")
+            orphans += previous.package_dir.glob(f"{BINARY}.*.so")
+    expected = {root / path for path in output.generated}
+    for folder in folders:
+        orphans += [path for path in _files(folder) if path not in expected and _is_marked(path)]
+    return Changes(
+        [p for p, text in output.generated.items() if not has_content(root / p, text.encode())],
+        [path for path in output.stubs if not os.path.lexists(root / path)],
+        sorted(str(path.relative_to(root)) for path in orphans),
+    )
+
+
+def apply(root: Path, output: Output, changes: Changes) -> None:
+    for path in changes.removed:
+        (root / path).unlink()
+        _remove_if_empty((root / path).parent)
+    for path in changes.created:
+        write_atomically(root / path, output.stubs[path].encode())
+    for path in changes.written:
+        write_atomically(root / path, output.generated[path].encode())
+
+
+def _files(folder: Path) -> list[Path]:
+    found = []
+    for parent, children, names in os.walk(folder):
+        children[:] = [child for child in children if child != "__pycache__"]
+        found += [Path(parent, name) for name in names if name != PARTIAL]
+    return found
+
+
+def _is_marked(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return MARK.encode() in file.read(100)
+
+
+def _check_is_ours(folder: Path) -> None:
+    files = [path for path in _files(folder) if not path.name.startswith(".")]
+    if files and not any(map(_is_marked, files)):
+        raise BuildError(f"{folder} holds files that opgen did not write. Move them elsewhere.")
+
+
+def _check_stays_inside(root: Path, paths: list[str]) -> None:
+    for folder in sorted({os.path.dirname(path) for path in paths}):
+        if not (root / folder).resolve().is_relative_to(root.resolve()):
+            raise BuildError(f"{root / folder} is a link that leads out of the project.")
+
+
+def _remove_if_empty(folder: Path) -> None:
+    while {entry.name for entry in folder.iterdir()} <= {"__pycache__"}:
+        shutil.rmtree(folder)
+        folder = folder.parent
