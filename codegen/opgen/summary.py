@@ -19,7 +19,7 @@ def summarize(project: Project, root: Path) -> str:
             [
                 op.schema.full_name,
                 ", ".join(_kernel(op, kernel, root) for kernel in op.kernels),
-                op.autocast.policy if op.autocast else "none",
+                op.autocast.policy.replace("none", "by argument") if op.autocast else "none",
                 _coverage(op, autograd.covered_by_derivatives),
                 _coverage(op, autograd.covered_by_tangents),
                 _compile(op),

@@ -69,7 +69,7 @@ class Toolchain:
         system += [self.cuda.root / "include"] if self.cuda else []
         return [
             "-std=c++20",
-            *(f"-I{self.manifest.root / folder}" for folder in ("csrc", ".")),
+            f"-I{self.manifest.root / 'csrc'}",
             *(f"-I{self.manifest.root / f}" for f in self.manifest.options["include_dirs"]),
             *(word for folder in system for word in ("-isystem", str(folder))),
         ]
@@ -82,6 +82,7 @@ class Toolchain:
             *self.launcher,
             *self.compiler,
             *self._preprocessor_flags(),
+            *("-iquote", str(self.manifest.root)),
             *("-fPIC", "-fvisibility=hidden", "-fvisibility-inlines-hidden", "-Wall"),
             *flags,
             *(self._options("cxx_flags") if with_options else []),

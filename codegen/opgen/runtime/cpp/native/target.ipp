@@ -13,7 +13,7 @@ void fail(const std::string& message) { C10_THROW_ERROR(Error, message); }
   C10_THROW_ERROR(NotImplementedError, message);
 }
 
-void not_implemented(const char* message) { fail_unimplemented(message); }
+[[noreturn]] void not_implemented(const char* message) { fail_unimplemented(message); }
 
 namespace {
 
