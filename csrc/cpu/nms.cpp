@@ -1,0 +1,152 @@
+// Boxes that lie near each other share a block, so a kept box meets only the few blocks that it
+// touches, and each of those in a few vector steps.
+#include "../generated/kernels/nms.h"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "../common/suppression.h"
+#include "../generated/kernels/batched_nms.h"
+#include "isa.h"
+
+namespace opgen_vision::cpu {
+namespace {
+
+constexpr int kBlockSize = 32;
+constexpr int64_t kBlocksPerRun = 8;
+
+// An empty slot is all zeros, and whether it is suppressed is never asked.
+template <class A>
+struct alignas(64) Block {
+  A x1[kBlockSize], y1[kBlockSize], x2[kBlockSize], y2[kBlockSize], area[kBlockSize];
+  IntegerLike<A> is_suppressed[kBlockSize];
+};
+
+template <class A>
+using Blocks = std::vector<Block<A>>;
+
+}  // namespace
+}  // namespace opgen_vision::cpu
+
+#define ISA_BODY "nms.inc"
+#include "for_each_isa.h"
+
+namespace opgen_vision::cpu {
+namespace {
+
+template <class A>
+struct Bounds {
+  void include(A left, A top, A right, A bottom) {
+    x1 = smaller(x1, left), y1 = smaller(y1, top);
+    x2 = larger(x2, right), y2 = larger(y2, bottom);
+  }
+
+  bool touches(const A* box) const {
+    return (box[0] < x2) & (box[1] < y2) & (box[2] > x1) & (box[3] > y1);
+  }
+
+  A x1 = INFINITY, y1 = INFINITY, x2 = -INFINITY, y2 = -INFINITY;
+};
+
+// A slot for each box, by a counting sort on the cell of a grid that holds its first corner.
+template <class A>
+std::vector<int64_t> slots_by_place(const std::vector<const A*>& boxes) {
+  Bounds<A> extent;
+  for (const A* box : boxes) {
+    if (std::isfinite(box[0] + box[1])) extent.include(box[0], box[1], box[0], box[1]);
+  }
+  const int64_t strips = 1 + int64_t(std::sqrt(boxes.size() / double{kBlockSize}));
+  const int64_t cells_per_strip = 4 * strips;
+  const auto cell = [](A value, A low, A high, int64_t count) {
+    const A position = (value - low) / (high - low) * A(count);
+    return position > 0 ? int64_t(smaller(position, A(count - 1))) : 0;
+  };
+  std::vector<int64_t> slots, starts(strips * cells_per_strip + 1);
+  slots.reserve(boxes.size());
+  for (const A* box : boxes) {
+    slots.push_back(cell(box[1], extent.y1, extent.y2, strips) * cells_per_strip +
+                    cell(box[0], extent.x1, extent.x2, cells_per_strip));
+    ++starts[slots.back() + 1];
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  for (int64_t& slot : slots) slot = starts[slot]++;
+  return slots;
+}
+
+// `rivals` are indices of boxes, best first.
+template <class A>
+void mark_kept(const A* corners, std::span<const int64_t> rivals, A threshold, Isa chosen,
+               std::vector<bool>& is_kept) {
+  std::vector<const A*> boxes;
+  for (const int64_t index : rivals) boxes.push_back(corners + 4 * index);
+  const std::vector<int64_t> slots = slots_by_place(boxes);
+  const int64_t block_count = divide_up(boxes.size(), kBlockSize);
+  Blocks<A> blocks(block_count);
+  std::vector<Bounds<A>> of_block(block_count), of_run(divide_up(block_count, kBlocksPerRun));
+  for (size_t rank = 0; rank < boxes.size(); ++rank) {
+    const A* box = boxes[rank];
+    const int64_t index = slots[rank] / kBlockSize, lane = slots[rank] % kBlockSize;
+    Block<A>& block = blocks[index];
+    block.x1[lane] = box[0], block.y1[lane] = box[1];
+    block.x2[lane] = box[2], block.y2[lane] = box[3];
+    block.area[lane] = (box[2] - box[0]) * (box[3] - box[1]);
+    of_block[index].include(box[0], box[1], box[2], box[3]);
+    of_run[index / kBlocksPerRun].include(box[0], box[1], box[2], box[3]);
+  }
+
+  const bool reaches_all = threshold < 0;  // then even an overlap of 0 suppresses
+  std::vector<int64_t> near(block_count + 1);
+  for (size_t rank = 0; rank < boxes.size(); ++rank) {
+    if (blocks[slots[rank] / kBlockSize].is_suppressed[slots[rank] % kBlockSize]) continue;
+    is_kept[rivals[rank]] = true;
+    size_t count = 0;
+    for (int64_t first = 0; first < block_count; first += kBlocksPerRun) {
+      if (!reaches_all && !of_run[first / kBlocksPerRun].touches(boxes[rank])) continue;
+      for (int64_t index = first; index < smaller(first + kBlocksPerRun, block_count); ++index) {
+        near[count] = index;
+        count += reaches_all | of_block[index].touches(boxes[rank]);
+      }
+    }
+    CALL_WITH_ISA(chosen, suppress(blocks, slots[rank], {near.data(), count}, threshold));
+  }
+}
+
+Tensor keep_best(const Tensor& boxes, const Tensor& scores, const int64_t* groups,
+                 double threshold) {
+  const Tensor order = ranking(scores);
+  const std::span<const int64_t> ranked(values<int64_t>(order), order.numel());
+  const auto by_group = [&](int64_t a, int64_t b) { return groups && groups[a] < groups[b]; };
+  std::vector<int64_t> grouped(ranked.begin(), ranked.end());
+  if (groups) std::stable_sort(grouped.begin(), grouped.end(), by_group);
+
+  const Tensor corners = converted(boxes, wide_dtype(boxes));
+  const Isa chosen = isa();
+  std::vector<bool> is_kept(ranked.size());
+  with_wide_type(corners, [&]<class A>(A) {
+    for (auto first = grouped.begin(); first != grouped.end();) {
+      const auto last = std::upper_bound(first, grouped.end(), *first, by_group);
+      mark_kept(values<A>(corners), {first, last}, rounded_down<A>(threshold), chosen, is_kept);
+      first = last;
+    }
+  });
+  const Tensor keep = stable::new_empty(order, {std::count(is_kept.begin(), is_kept.end(), true)});
+  std::copy_if(ranked.begin(), ranked.end(), mutable_values<int64_t>(keep),
+               [&](int64_t index) { return is_kept[index]; });
+  return keep;
+}
+
+}  // namespace
+
+Tensor nms(const Tensor& boxes, const Tensor& scores, double iou_threshold) {
+  return keep_best(boxes, scores, nullptr, iou_threshold);
+}
+
+Tensor batched_nms(const Tensor& boxes, const Tensor& scores, const Tensor& idxs,
+                   double iou_threshold) {
+  const Tensor groups = converted(idxs, ScalarType::Long);
+  return keep_best(boxes, scores, values<int64_t>(groups), iou_threshold);
+}
+
+}  // namespace opgen_vision::cpu
