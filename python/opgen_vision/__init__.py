@@ -1,0 +1,20 @@
+"""Detection ops that take what those of `torchvision.ops` take."""
+
+from ._generated import batched_nms, deform_conv2d, nms
+from ._modules import DeformConv2d, PSRoIAlign, PSRoIPool, RoIAlign, RoIPool
+from ._pooling import ps_roi_align, ps_roi_pool, roi_align, roi_pool
+
+__all__ = [
+    "DeformConv2d",
+    "PSRoIAlign",
+    "PSRoIPool",
+    "RoIAlign",
+    "RoIPool",
+    "batched_nms",
+    "deform_conv2d",
+    "nms",
+    "ps_roi_align",
+    "ps_roi_pool",
+    "roi_align",
+    "roi_pool",
+]

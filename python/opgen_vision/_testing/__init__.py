@@ -1,0 +1,1 @@
+"""What ops.yaml gives `opgen test`: valid inputs, and plain-torch versions of the ops."""
