@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from opgen import __version__, commands, keys
 from opgen.analysis.project import load_project
 from opgen.build.manifest import BuildError
 from opgen.diagnostics import InvalidProject
+from opgen.model.dtypes import DTYPES
+from opgen.scaffold import create_project
 from opgen.summary import summarize
 
 
@@ -25,6 +28,8 @@ class _Commands(click.Group):
             click.echo(str(error), err=True)
         except BrokenPipeError:
             raise
+        except ModuleNotFoundError as error:
+            click.echo(f"opgen: error: this command needs {error.name}. Install it.", err=True)
         except (BuildError, OSError) as error:
             click.echo(f"opgen: error: {error}", err=True)
         sys.exit(1)
@@ -80,6 +85,43 @@ def build(spec: Path) -> None:
     """Generate, then compile in place, so that python/ is importable."""
     binary = commands.build(spec)
     click.echo(f"opgen: {binary.relative_to(commands.root_of(spec))} is up to date")
+
+
+@main.command()
+@_spec
+@click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op.")
+@click.option("--check", "checks", multiple=True, metavar="NAME", help="Only this check.")
+@click.option("--device", "devices", multiple=True, type=click.Choice(["cpu", "cuda"]))
+@click.option("--dtype", "dtypes", multiple=True, type=click.Choice(list(DTYPES)), metavar="NAME")
+@click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draw other inputs.")
+@click.option("--jobs", type=click.IntRange(min=1), help="How many ops to check at once.")
+@click.option("--timeout", type=click.FloatRange(0, 1e6), default=600, help="Seconds for a check.")
+def test(spec: Path, jobs: int | None, timeout: float, **selection: Any) -> None:
+    """Run the conformance checks on the built ops."""
+    load_project(spec)  # its mistakes print before the wait for torch
+    from opgen.conformance.outcome import Selection
+    from opgen.conformance.report import run_and_report
+
+    sys.exit(0 if run_and_report(spec, Selection(**selection), jobs, timeout) else 1)
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
+def init(folder: Path) -> None:
+    """Start a project with one working op, named after DIR."""
+    name = create_project(folder)
+    click.echo(f"created the package {name}. Next:\n")
+    click.echo(f"  cd {shlex.quote(str(folder))}\n  pip install -e .\n  opgen test")
+
+
+@main.command("import")
+@click.argument("module")
+@click.option("--namespace", required=True, help="The NS of torch.ops.NS.")
+def import_(module: str, namespace: str) -> None:
+    """Print an ops.yaml drafted from the ops that MODULE registers."""
+    from opgen.importer import draft
+
+    click.echo(draft(module, namespace), nl=False)
 
 
 @main.command()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from opgen.emit.cpp.kernels import stub_path
+from opgen.emit.cpp.kernels import unfilled_stub
 from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Origin, Project
 from opgen.table import format_table
 
@@ -31,11 +31,9 @@ def summarize(project: Project, root: Path) -> str:
 
 def _kernel(op: Op, kernel: Kernel, root: Path) -> str:
     name = _SHORT_KEYS.get(kernel.key, kernel.key)
-    if kernel.origin is not Origin.NAMED_BY_OPGEN:
-        return name + " (Python)" * (kernel.origin is Origin.PYTHON)
-    path = root / stub_path(op, kernel)
-    is_written = path.is_file() and b"kernel yet: fill in" not in path.read_bytes()
-    return name if is_written else f"{name} (stub)"
+    if unfilled_stub(op, kernel, root):
+        return f"{name} (stub)"
+    return name + " (Python)" * (kernel.origin is Origin.PYTHON)
 
 
 def _coverage(op: Op, covered: tuple[str, ...]) -> str:

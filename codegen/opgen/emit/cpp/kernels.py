@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from opgen.emit.cpp import text
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.templating import render
 from opgen.model.project import Kernel, Op, Origin, Project
+
+_UNFILLED = "kernel yet: fill in"
 
 
 def cpp_kernels(op: Op) -> list[Kernel]:
@@ -24,6 +28,15 @@ def header_path(op: Op) -> str:
 def stub_path(op: Op, kernel: Kernel) -> str:
     suffix = "cu" if kernel.key == "CUDA" else "cpp"
     return f"csrc/{kernel.key.lower()}/{op.schema.flat_name}.{suffix}"
+
+
+def unfilled_stub(op: Op, kernel: Kernel, root: Path) -> str:
+    """The kernel's file, if it is absent or still as opgen wrote it."""
+    path = root / stub_path(op, kernel)
+    if kernel.origin is not Origin.NAMED_BY_OPGEN:
+        return ""
+    is_written = path.is_file() and _UNFILLED.encode() not in path.read_bytes()
+    return "" if is_written else stub_path(op, kernel)
 
 
 def header(project: Project, op: Op) -> str:
@@ -45,7 +58,7 @@ def header(project: Project, op: Op) -> str:
 def stub(project: Project, op: Op, kernel: Kernel) -> str:
     signatures = Signatures(project, op)
     namespace, _, name = signatures.function(kernel).rpartition("::")
-    message = f"{project.qualified_name(op)} has no {kernel.key} kernel yet"
+    message = f"{project.qualified_name(op)} has no {kernel.key} {_UNFILLED}"
     return render(
         "stub.cpp",
         name=op.schema.flat_name,
@@ -53,7 +66,7 @@ def stub(project: Project, op: Op, kernel: Kernel) -> str:
         signature=signatures.declaration(name, ") {"),
         task="Fill in the outputs" if op.is_structured else "Write the kernel",
         is_cuda=kernel.key == "CUDA",
-        message=text.string(f"{message}: fill in {stub_path(op, kernel)}"),
+        message=text.string(f"{message} {stub_path(op, kernel)}"),
     )
 
 

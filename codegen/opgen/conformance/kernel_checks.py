@@ -1,0 +1,146 @@
+"""Checks of what a kernel reads, writes and computes."""
+
+from __future__ import annotations
+
+import ctypes
+import pkgutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from opgen.conformance.compare import assert_same
+from opgen.conformance.gradient_checks import with_gradients
+from opgen.conformance.outcome import NotApplicable, Skip
+from opgen.conformance.samples import Samples
+from opgen.conformance.subject import Subject, Values, all_tensors, changed
+from opgen.emit.cpp.kernels import unfilled_stub
+from opgen.model.project import EXPLICIT, IMPLICIT
+from opgen.runtime.python.values import labelled, show
+
+_M_PERTURB = -6
+
+
+def runs(subject: Subject, samples: Samples) -> None:
+    kernel = subject.op.kernel(samples.device.type.upper())
+    if kernel and (path := unfilled_stub(subject.op, kernel, subject.root)):
+        raise AssertionError(f"the {kernel.key} kernel is still a stub: fill in {path}")
+    for values in samples.filled():
+        subject.run(values)
+
+
+def strided(subject: Subject, samples: Samples) -> None:
+    if not subject.op.schema.tensor_arguments:
+        raise NotApplicable
+    for values in samples.filled():
+        expected = subject.run(values)
+        for variant in layouts(subject, values):
+            assert_same(subject.run(variant), expected, "with inputs that are not contiguous")
+
+
+def layouts(subject: Subject, values: Values) -> Iterator[Values]:
+    """The same values in other layouts, wherever the conditions allow it."""
+    for lay_out in (_reversed, _with_gaps):
+        variant = values
+        for argument in subject.op.schema.tensor_arguments:
+            if subject.accepts(attempt := changed(variant, lay_out, argument.name)):
+                variant = attempt
+        yield variant
+
+
+def _reversed(tensor: torch.Tensor) -> torch.Tensor:
+    order = list(range(tensor.dim()))[::-1]
+    return tensor.permute(order).contiguous().permute(order)
+
+
+def _with_gaps(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.stack([torch.zeros_like(tensor), tensor], dim=-1)[..., 1]
+
+
+def empty(subject: Subject, samples: Samples) -> None:
+    for values in samples.empty():
+        _check_written(subject, values)
+        with_gradients(subject, values)
+
+
+def written(subject: Subject, samples: Samples) -> None:
+    if not any(result.holds_tensors for result in subject.op.schema.fresh_returns):
+        raise NotApplicable
+    for values in samples.filled():
+        _check_written(subject, values)
+
+
+def _check_written(subject: Subject, values: Values) -> None:
+    with _fresh_memory_zeroed():
+        expected = subject.run(values)
+    with _fresh_memory_poisoned():
+        actual = subject.run(values)
+    shapes = ", ".join(map(show, all_tensors(values)))
+    assert_same(actual, expected, f"an output for {shapes} is left unwritten: in poisoned memory")
+
+
+@contextmanager
+def _fresh_memory_zeroed() -> Iterator[None]:
+    """Otherwise it may hold an earlier run's poison. glibc fills it with the byte's complement."""
+    set_option = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+    set_option(_M_PERTURB, 0xFF)
+    try:
+        yield
+    finally:
+        set_option(_M_PERTURB, 0)
+
+
+@contextmanager
+def _fresh_memory_poisoned() -> Iterator[None]:
+    """In deterministic mode, torch fills new tensors with NaN or the largest integer."""
+    before = torch.are_deterministic_algorithms_enabled()
+    warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(before, warn_only=warned)
+
+
+def mutation(subject: Subject, samples: Samples) -> None:
+    read_only = [a.name for a in subject.op.schema.tensor_arguments if not a.is_mutated]
+    if not read_only:
+        raise NotApplicable
+    for values in samples.filled():
+        copies = changed(values, torch.clone)
+        subject.run(copies)
+        for name in read_only:
+            pairs = zip(labelled(name, values[name]), labelled(name, copies[name]), strict=True)
+            for (label, before), (_, after) in pairs:
+                if not torch.equal(_bytes(before), _bytes(after)):
+                    raise AssertionError(f"the kernel changed {label}, which is not a `Tensor!`")
+
+
+def _bytes(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8)
+
+
+def cuda(subject: Subject, samples: Samples) -> None:
+    keys = {kernel.key for kernel in subject.op.kernels}
+    if subject.op.is_random or not (keys >= {"CPU", "CUDA"} or keys & {IMPLICIT, EXPLICIT}):
+        raise NotApplicable
+    if not torch.cuda.is_available():
+        raise Skip("no GPU")
+    for values in samples.filled():
+        results = []
+        for device in map(torch.device, ("cuda", "cpu")):
+            moved = changed(values, lambda tensor: tensor.to(device))  # noqa: B023
+            moved |= {name: device for name, v in values.items() if isinstance(v, torch.device)}
+            results.append(with_gradients(subject, moved))
+        assert_same(results[0], results[1], "on CUDA against CPU")
+
+
+def reference(subject: Subject, samples: Samples) -> None:
+    if not subject.op.reference:
+        raise NotApplicable
+    function = pkgutil.resolve_name(subject.op.reference)
+    for values in samples.filled():
+        expected = subject.run(changed(values, torch.clone), function)
+        assert_same(subject.run(values), expected, f"against {subject.op.reference}")

@@ -1,0 +1,50 @@
+"""`opgen init`."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from opgen import writer
+from opgen.analysis.project import read_project
+from opgen.build.files import locked
+from opgen.build.manifest import BuildError
+from opgen.build.torch_install import REQUIREMENT
+from opgen.diagnostics import InvalidProject
+from opgen.emit.cpp.text import identifier
+from opgen.emit.project import Output, emit
+from opgen.emit.templating import render
+
+_TEMPLATES = {
+    "ops.yaml": "ops.yaml",
+    "pyproject.toml": "pyproject.toml",
+    "README.md": "README.md",
+    ".gitignore": "gitignore",
+    "csrc/cpu/scaled_add.cpp": "kernel.cpp",
+    "tests/test_ops.py": "test_ops.py",
+}
+
+
+def create_project(folder: Path) -> str:
+    """Return the package's name."""
+    root = folder.resolve()
+    name = re.sub(r"[^a-z0-9]+", "_", root.name.lower()).strip("_")
+    name = f"ops_{name}" if name[:1].isdigit() else name
+    files = {
+        path: render(f"init/{template}", name=name, cpp_namespace=identifier(name), torch=REQUIREMENT)
+        for path, template in _TEMPLATES.items()
+    }
+    try:
+        output = emit(read_project(files["ops.yaml"].encode()))
+    except InvalidProject:
+        raise BuildError(f"'{name}' can't name a package. Choose another folder.") from None
+    output = Output(output.folders, output.generated, output.stubs | files)
+    output.stubs[f"python/{name}/py.typed"] = ""
+
+    if taken := [path for path in (*output.stubs, *output.folders) if os.path.lexists(root / path)]:
+        raise BuildError(f"{folder} already has {', '.join(taken)}. Nothing was written.")
+    root.mkdir(parents=True, exist_ok=True)
+    with locked(root):
+        writer.apply(root, output, writer.find_changes(root, output))
+    return name
