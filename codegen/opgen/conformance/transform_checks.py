@@ -162,7 +162,7 @@ def compiled(subject: Subject, samples: Samples) -> None:
     backend = "aot_eager" if subject.op.is_implicit else "inductor"
     function = torch.compile(subject.wrapper, fullgraph=True, dynamic=True, backend=backend)
     values = samples.filled()[0]
-    # The caches don't see the formulas in a binary, and would replay those of an earlier build.
+    # The caches don't see inside a Python composite, and would replay an earlier version of it.
     with torch.compiler.config.patch(force_disable_caches=True):
         actual = with_gradients(subject, values, function)
     assert_same(actual, with_gradients(subject, values), "compiled, against eager")

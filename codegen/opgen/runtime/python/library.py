@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch.compiler.config
 
 from . import private
 from .batching import constant_vmap_kernel, vmap_kernel
@@ -23,6 +24,8 @@ class Library:
         self._registrations: Any = torch.library.Library(origin.namespace, "FRAGMENT")
         for op in ops:
             self._register(op)
+        # torch.compile's disk caches don't see formulas, and would replay an earlier build's.
+        torch.compiler.config.cache_key_tag += f" {origin.namespace}-{origin.cpp_checksum}"
         if private.is_registered(f"{origin.namespace}::_opgen_opaque"):
             opaque = getattr(torch.ops, origin.namespace)._opgen_opaque.default
             self._registrations.impl(opaque, constant_vmap_kernel(opaque), "FuncTorchBatched")

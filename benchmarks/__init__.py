@@ -1,0 +1,1 @@
+"""`python -m benchmarks` measures every figure in docs/performance.md."""

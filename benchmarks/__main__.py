@@ -1,0 +1,32 @@
+import click
+import torch
+
+from benchmarks import kernels, layer
+
+SECTIONS = {
+    "calls": layer.calls,
+    "rebuilds": layer.rebuilds,
+    "generation": layer.generation,
+    "kernels": kernels.standard,
+    "variants": kernels.variants,
+    "memory": kernels.memory,
+    "openvino": kernels.openvino,
+}
+
+
+@click.command()
+@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
+def main(sections: tuple[str, ...], device: str) -> None:
+    """Measure each row beside its peer, and print Markdown tables."""
+    if device == "cuda" and not torch.cuda.is_available():
+        raise click.ClickException("there is no GPU")
+    torch.set_num_threads(2)
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {device}")
+    for name in sections or SECTIONS:
+        if device == "cpu" or sections or SECTIONS[name].__module__ == kernels.__name__:
+            SECTIONS[name](device)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""opgen_vision's kernels beside torchvision's."""
+
+from __future__ import annotations
+
+import importlib.util
+import multiprocessing
+import re
+from pathlib import Path
+
+import torch
+import torchvision
+
+import opgen_vision
+from benchmarks.timing import duration, print_header, print_row, seconds
+from benchmarks.workloads import TARGETS, Work, work
+
+LIBRARIES = (opgen_vision, torchvision.ops)
+
+
+def standard(device: str) -> None:
+    columns = ("forward", "torchvision", "times faster")
+    print_header("Kernels", "op", *columns, "backward", *columns[1:], "target")
+    for op, target in TARGETS.items():
+        cells = []
+        for ours, theirs in _times(work(op, device)):
+            cells += [duration(ours), duration(theirs), f"{theirs / ours:.1f}"]
+        print_row(op, *cells, *[""] * (6 - len(cells)), target if device == "cpu" else 1)
+
+
+def variants(device: str) -> None:
+    titles = ("another shape", "channels last", "bfloat16", "one small box", "10 x the boxes")
+    print_header("Other inputs: times faster than torchvision, forward / backward", "op", *titles)
+    for op in TARGETS:
+        plain = work(op, device)
+        count = len(plain.tensors.get("boxes", ()))
+        last = plain.changed(lambda t: t.to(memory_format=torch.channels_last) if t.dim() == 4 else t)
+        print_row(
+            op,
+            _ratios(work(op, device, is_nearby=True)),
+            _ratios(last) if op != "nms" else "",
+            # torchvision has no bfloat16 kernels, so it keeps float32.
+            _ratios(plain.changed(torch.Tensor.bfloat16), plain),
+            _ratios(work(op, device, boxes=1)) if count else "",
+            _ratios(work(op, device, boxes=10 * count)) if count else "",
+        )
+
+
+def _times(ours: Work, theirs: Work | None = None) -> list[list[float]]:
+    pairs = list(zip((ours, theirs or ours), LIBRARIES, strict=True))
+    times = [seconds([one.forward(library) for one, library in pairs])]
+    if ours.op != "nms":
+        times.append(seconds([one.backward(library) for one, library in pairs]))
+    return times
+
+
+def _ratios(ours: Work, theirs: Work | None = None) -> str:
+    return " / ".join(f"{b / a:.1f}" for a, b in _times(ours, theirs))
+
+
+def memory(device: str) -> None:
+    print_header("Peak memory of forward and backward", "op", "ours", "torchvision", "ratio")
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for op in TARGETS:
+            ours, theirs = (pool.apply(_peak_bytes, (op, device, index)) for index in (0, 1))
+            print_row(op, f"{ours / 1e6:.1f} MB", f"{theirs / 1e6:.1f} MB", f"{ours / theirs:.2f}")
+
+
+def _peak_bytes(op: str, device: str, index: int) -> int:
+    """Beyond the inputs, in a fresh process, after a small call has paged the code in."""
+
+    def run(one: Work) -> None:
+        (one.forward if op == "nms" else one.backward)(LIBRARIES[index])()
+
+    def status(field: str) -> int:
+        found = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
+        assert found is not None
+        return int(found[1]) * 1024
+
+    full = work(op, device)
+    small = work(op, device, boxes=20)
+    run(small.changed(lambda t: t[..., :8, :8].contiguous() if t.dim() == 4 else t))
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        run(full)
+        return torch.cuda.max_memory_allocated() - before
+    Path("/proc/self/clear_refs").write_text("5")
+    before = status("VmRSS")
+    run(full)
+    return max(status("VmHWM") - before, 4096)
+
+
+def openvino(device: str) -> None:
+    if device != "cpu" or importlib.util.find_spec("openvino") is None:
+        print("\nOpenVINO is left out: it runs on the CPU, after `pip install openvino`.")
+        return
+    from benchmarks.openvino_peer import compiled
+
+    print_header("Forward, beside OpenVINO", "op", "ours", "OpenVINO", "times faster")
+    for op in ("roi_align", "roi_pool", "deform_conv2d", "nms"):
+        one = work(op, device)
+        ours, theirs = seconds([one.forward(opgen_vision), compiled(one)])
+        print_row(op, duration(ours), duration(theirs), f"{theirs / ours:.1f}")

@@ -1,0 +1,141 @@
+"""What generated code costs: to call, to rebuild and to generate."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+import shlex
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.cpp_extension import include_paths
+
+from benchmarks.timing import duration, print_header, print_row, seconds
+
+_ENTRY = """
+  - func: {name}(Tensor x, Tensor y) -> Tensor out
+    dispatch: [CPU]
+    structured: true
+    dtypes: [float32]
+    tensors:
+      x: T[...]
+      y: T[...]
+      out: T[...]
+    autocast: fp32
+    derivatives:
+      x: grad * y
+      y: grad * x
+    tangents:
+      out: x_t * y + x * y_t
+"""
+_BODY = """
+  const float* xs = x.const_data_ptr<float>();
+  const float* ys = y.const_data_ptr<float>();
+  float* products = out.mutable_data_ptr<float>();
+  for (int64_t i = 0, n = out.numel(); i < n; ++i) products[i] = xs[i] * ys[i];
+"""
+
+
+def _write_spec(folder: Path, count: int, header: str = "namespace: bench") -> None:
+    entries = "".join(_ENTRY.format(name=f"mul{index}") for index in range(count))
+    (folder / "ops.yaml").write_text(f"{header}\nops:{entries}")
+
+
+def _run(folder: Path, *command: str) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
+def _opgen(folder: Path, command: str) -> float:
+    return _run(folder, sys.executable, "-m", "opgen", command)
+
+
+def _built_multiply(folder: Path, package: str, options: str) -> Any:
+    folder.mkdir()
+    _write_spec(folder, 1, f"namespace: {package}\n{options}")
+    _opgen(folder, "generate")
+    kernel = folder / "csrc/cpu/mul0.cpp"
+    kernel.write_text(re.sub(r"\n  opgen::not_implemented.*\n", _BODY, kernel.read_text()))
+    _opgen(folder, "build")
+    sys.path.append(str(folder / "python"))
+    return importlib.import_module(package).mul0
+
+
+def calls(_device: str) -> None:
+    @torch.library.custom_op("bench_peer::mul", mutates_args=())
+    def custom_op(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return x * y
+
+    custom_op.register_autograd(
+        lambda ctx, grad: (grad * ctx.saved_tensors[1], grad * ctx.saved_tensors[0]),
+        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+    )
+    rivals: dict[str, Any] = {"torch.mul": torch.mul, "torch.library.custom_op": custom_op}
+    with tempfile.TemporaryDirectory() as scratch:
+        for index, options in enumerate(("kernel_api: aten", "kernel_api: stable")):
+            function = _built_multiply(Path(scratch, str(index)), f"bench{index}", options)
+            rivals[f"opgen, `{options}`"] = function
+    columns = []
+    for requires_grad in (False, True):
+        x, y = (torch.randn(4, requires_grad=requires_grad) for _ in range(2))
+        times = seconds([partial(function, x, y) for function in rivals.values()])
+        columns += [map(duration, times), [f"{one / times[0]:.2f}" for one in times]]
+    print_header("One call on 4 elements", "", "time", "x torch.mul", "with grad", "x torch.mul")
+    for row in zip(rivals, *columns, strict=True):
+        print_row(*row)
+
+
+def rebuilds(_device: str) -> None:
+    os.environ["CCACHE_DISABLE"] = "1"
+    columns = ("ops", "torch/extension.h", "edit a kernel", "ratio", "add an op", "ratio")
+    print_header("`opgen build` after a change", *columns)
+    includes = [f"-I{path}" for path in (*include_paths(), sysconfig.get_path("include"))]
+    peer = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20", "-O2", "-c", "peer.cpp"]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "peer.cpp").write_text("#include <torch/extension.h>\n")
+        for count in (10, 100):
+            _write_spec(folder, count)
+            _opgen(folder, "build")
+            turns = []
+            for turn in range(1, 4):
+                whole = _run(folder, *peer, *includes)
+                with (folder / "csrc/cpu/mul0.cpp").open("a") as kernel:
+                    kernel.write(f"int edit_{count}_{turn};\n")
+                edit = _opgen(folder, "build")
+                _write_spec(folder, count + turn)
+                turns.append((whole, edit, _opgen(folder, "build")))
+            whole, *ours = map(statistics.median, zip(*turns, strict=True))
+            cells = (cell for one in ours for cell in (duration(one), f"{one / whole:.2f}"))
+            print_row(count, duration(whole), *cells)
+
+
+def generation(_device: str) -> None:
+    print_header("`opgen generate`", "ops", "time", "peak memory", "x `import torch`")
+    for count in (50, 500, 2500, 5000):
+        turns = []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as scratch:
+                _write_spec(Path(scratch), count)
+                peer = _run(Path(scratch), sys.executable, "-c", "import torch")
+                # A child's peak starts at its parent's, so a small process stands between.
+                script = (
+                    "import resource, subprocess, sys;"
+                    "subprocess.run([sys.executable, '-m', 'opgen', 'generate'], check=True);"
+                    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+                )
+                start = time.perf_counter()
+                output = subprocess.check_output([sys.executable, "-S", "-c", script], cwd=scratch)
+                turns.append((time.perf_counter() - start, int(output.split()[-1]) / 1024, peer))
+        ours, megabytes, peer = map(statistics.median, zip(*turns, strict=True))
+        print_row(count, duration(ours), f"{megabytes:.0f} MB", f"{ours / peer:.2f}")
