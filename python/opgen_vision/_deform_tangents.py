@@ -21,20 +21,23 @@ class _Taps:
         self, input: Tensor, offset: Tensor, weight: Tensor, stride: Pair, pad: Pair, dilation: Pair
     ) -> None:
         self.dtype = torch.promote_types(input.dtype, torch.float32)
-        self.input_shape, self.offset_shape = input.shape, offset.shape
-        self.images, self.channels, height, width = input.shape
-        self.filters, self.group_channels, *kernel = weight.shape
+        # Tracing takes minutes to simplify these reshapes unless all sizes but the batch are fixed.
+        self.images = input.shape[0]
+        self.channels, height, width = map(int, input.shape[1:])
+        self.filters, self.group_channels, *kernel = map(int, weight.shape)
+        offset_channels, *self.output_size = map(int, offset.shape[1:])
+        self.input_shape = (self.images, self.channels, height, width)
         self.kernel_size = kernel[0] * kernel[1]
-        self.plane = offset.shape[2] * offset.shape[3]
+        self.plane = self.output_size[0] * self.output_size[1]
         self.groups = self.channels // self.group_channels
-        self.offset_groups = offset.shape[1] // (2 * self.kernel_size)
+        self.offset_groups = offset_channels // (2 * self.kernel_size)
 
         def grid(axis: int) -> Tensor:
             taps = torch.arange(kernel[axis], device=input.device) * dilation[axis] - pad[axis]
-            pixels = torch.arange(offset.shape[2 + axis], device=input.device) * stride[axis]
+            pixels = torch.arange(self.output_size[axis], device=input.device) * stride[axis]
             positions = taps[:, None] + pixels
             spread = positions[None, :, None, :] if axis else positions[:, None, :, None]
-            return spread.expand(*kernel, *offset.shape[2:]).flatten()
+            return spread.expand(*kernel, *self.output_size).flatten()
 
         y, x = (grid(axis) + move for axis, move in enumerate(self.split(offset)))
         is_near = (y >= -1) & (y < height) & (x >= -1) & (x < width)
@@ -66,7 +69,7 @@ class _Taps:
 
     def like_mask(self, per_tap: Tensor) -> Tensor:
         taps = self.offset_groups * self.kernel_size
-        return per_tap.reshape(self.images, taps, *self.offset_shape[2:])
+        return per_tap.reshape(self.images, taps, *self.output_size)
 
     def corners(self, image: Tensor) -> Tensor:
         planes = image.to(self.dtype).flatten(2).unflatten(1, (self.offset_groups, -1))
@@ -133,7 +136,7 @@ def forward_jvp(
     columns = _Columns(taps, (input, offset, mask), (input_t, offset_t, mask_t))
     filters, filters_t = (taps.matrices(taps.wide(w, weight)) for w in (weight, weight_t))
     tangent = filters @ columns.tangent + filters_t @ columns.value
-    tangent = tangent.reshape(taps.images, taps.filters, *offset.shape[2:])
+    tangent = tangent.reshape(taps.images, taps.filters, *taps.output_size)
     return (tangent if bias_t is None else tangent + bias_t[:, None, None]).to(input.dtype)
 
 
