@@ -58,14 +58,15 @@ def run_check(subject: Subject, name: str, selection: Selection) -> Outcome:
     devices = [device for device in wanted if device == "cpu" or torch.cuda.is_available()]
     if wanted and not devices:
         return Outcome(Status.SKIPPED, "no GPU")
+    allowed = listed_dtypes(op) if op.rules.dtypes else selection.dtypes
+    dtypes = [d for d in selection.dtypes if d in allowed] if selection.dtypes else check.dtypes(op)
     outcomes = [Outcome(Status.NOT_APPLICABLE)]
     for device in devices[:1] if check.spans_devices else devices:
-        for dtype in check.dtypes(op):
-            if not selection.dtypes or dtype in selection.dtypes:
-                status, message = _attempt(check, Samples(subject, device, dtype, selection.seed))
-                outcomes.append(Outcome(status, message, device, dtype))
-                if status is Status.FAILED:
-                    return outcomes[-1]
+        for dtype in dtypes:
+            status, message = _attempt(check, Samples(subject, device, dtype, selection.seed))
+            outcomes.append(Outcome(status, message, device, dtype))
+            if status is Status.FAILED:
+                return outcomes[-1]
     return max(outcomes, key=lambda outcome: list(Status).index(outcome.status))
 
 

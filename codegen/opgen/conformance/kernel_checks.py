@@ -7,6 +7,7 @@ import pkgutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import methodcaller
 
 import torch
 
@@ -122,16 +123,21 @@ def _bytes(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8)
 
 
+def rival_devices() -> tuple[str, str]:
+    if not torch.cuda.is_available():
+        raise Skip("no GPU")
+    return "cuda", "cpu"
+
+
 def cuda(subject: Subject, samples: Samples) -> None:
     keys = {kernel.key for kernel in subject.op.kernels}
     if subject.op.is_random or not (keys >= {"CPU", "CUDA"} or keys & {IMPLICIT, EXPLICIT}):
         raise NotApplicable
-    if not torch.cuda.is_available():
-        raise Skip("no GPU")
+    devices = list(map(torch.device, rival_devices()))
     for values in samples.filled():
         results = []
-        for device in map(torch.device, ("cuda", "cpu")):
-            moved = changed(values, lambda tensor: tensor.to(device))  # noqa: B023
+        for device in devices:
+            moved = changed(values, methodcaller("to", device))
             moved |= {name: device for name, v in values.items() if isinstance(v, torch.device)}
             results.append(with_gradients(subject, moved))
         assert_same(results[0], results[1], "on CUDA against CPU")

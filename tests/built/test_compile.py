@@ -1,0 +1,53 @@
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.testing import assert_close
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+def test_five_sizes_make_one_graph_forward_and_backward(zoo):
+    def function(x, size):
+        first, second = zoo.two(zoo.mul(x, x))
+        return first.sum(1) * second, zoo.shaped(x.detach(), None, size, 2)[0]
+
+    counter = CompileCounterWithBackend("inductor")
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend=counter)
+    for size in range(2, 7):
+        x = torch.randn(size + 1, 4 * size + 9, requires_grad=True)
+        results = [f(x, 4 * size + 1) for f in (compiled, function)]
+        assert_close(*results)
+        assert_close(*(torch.autograd.grad(result[0].sum(), x) for result in results))
+    assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("transform", [torch.func.jacrev, torch.func.jacfwd, torch.vmap])
+def test_compiled_transforms(zoo, transform):
+    function, x = transform(lambda x: zoo.mul(zoo.exp(x), x)), torch.randn(2, 2)
+    assert_close(torch.compile(function, fullgraph=True, backend="aot_eager")(x), function(x))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export_where_a_data_dependent_length_feeds_the_next_op(zoo, strict):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            kept = zoo.positives(x)
+            rows = zoo.mul(kept, kept)[:, None].expand(-1, 4)
+            return zoo.two(rows)[1], zoo.shaped(rows, None, 2)[0]
+
+    shapes = ({0: torch.export.Dim("n")},)
+    program = torch.export.export(Model(), (torch.randn(8),), dynamic_shapes=shapes, strict=strict)
+    for x in (torch.randn(13), -torch.ones(5), torch.tensor([1.0, -1.0, -1.0])):
+        assert_close(program.run_decompositions().module()(x), Model()(x))
+
+
+def test_the_checks_hold_while_tracing(zoo):
+    with pytest.raises(Exception, match="zoo::mul: y must be T"):
+        torch.compile(zoo.mul, fullgraph=True)(torch.ones(2), torch.ones(3))
+
+
+def test_the_compile_caches_know_the_build(zoo):
+    assert zoo._generated._ops.library.origin.cpp_checksum in torch.compiler.config.cache_key_tag

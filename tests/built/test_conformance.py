@@ -1,0 +1,111 @@
+"""`opgen test` passes what is right, and finds each planted fault."""
+
+import re
+import shlex
+from unittest import SkipTest
+
+import pytest
+import torch
+from support.projects import build_and_import, copy_project, opgen, write
+
+from opgen.conformance import kernel_checks
+from opgen.conformance.checks import CHECKS
+from opgen.testing import cases
+
+SYMPTOMS = {
+    "runs": "the kernel returned float32",
+    "opcheck": "test_faketensor",
+    "fake": "has strides",
+    "strided": "not contiguous, result differs",
+    "empty": "IndexError",
+    "written": "left unwritten",
+    "mutation": "the kernel changed x",
+    "autocast": "dtype",
+    "grad": "Jacobian mismatch",
+    "tangent": "forward mode",
+    "gradgrad": "Jacobian mismatch",
+    "vmap": "against a loop",
+    "compile": "[Dd]ata.dependent",
+    "cuda": "on CUDA against CPU",
+    "reference": "against torch:tanh",
+}
+
+
+@pytest.fixture(scope="module")
+def faults(tmp_path_factory, quick_build):
+    folder = copy_project("faults", tmp_path_factory)
+    build_and_import(folder, "faults", quick_build)
+    return folder
+
+
+def outcomes(folder, op):
+    found = {}
+    for case in cases(folder / "ops.yaml", ops=[op]):
+        try:
+            found[case.check] = case.run() or "ok"
+        except SkipTest as reason:
+            found[case.check] = str(reason)
+    return found
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_each_check_finds_its_fault(faults, check, monkeypatch):
+    if check == "cuda" and not torch.cuda.is_available():
+        monkeypatch.setattr(kernel_checks, "rival_devices", lambda: ("cpu", "cpu"))
+    (case,) = cases(faults / "ops.yaml", ops=[check], checks=[check])
+    with pytest.raises(AssertionError, match=SYMPTOMS[check]):
+        case.run()
+
+
+def test_a_float32_op_has_its_derivative_checked_too(faults):
+    (case,) = cases(faults / "ops.yaml", ops=["grad.single"], checks=["grad"])
+    with pytest.raises(AssertionError, match="Jacobian mismatch"):
+        case.run()
+
+
+def test_a_healthy_op_passes_all_that_it_claims(faults):
+    found = outcomes(faults, "healthy")
+    assert found.pop("cuda").startswith("n/a")
+    assert set(found.values()) == {"ok"}
+
+
+def test_inputs_are_found_for_narrow_conditions(faults):
+    for seed in range(5):
+        (case,) = cases(faults / "ops.yaml", ops=["picky"], checks=["runs"], seed=seed)
+        assert case.run() is None
+
+
+@pytest.mark.parametrize(
+    "op",
+    ["mul", "two", "fused_add_rms_norm", "add_", "add.out", "attention", "gemm", "positives",
+     "shaped", "lambda", "list", "sevens"],
+)  # fmt: skip
+def test_many_kinds_of_op_pass(zoo, zoo_folder, op):
+    found = outcomes(zoo_folder, op)
+    assert found["runs"] == found["fake"] == "ok"
+
+
+def test_the_table_keeps_failed_skipped_and_unclaimed_apart(faults):
+    ops = [word for op in ("crash", "stub", "unruled", "healthy", "reference") for word in ("--op", op)]
+    output = opgen("test", *ops, "--check", "runs", "--check", "reference", cwd=faults, code=1)
+    rows = {line.split()[0]: line.split()[1:] for line in output.splitlines() if line}
+    assert rows["crash"] == rows["stub"] == ["FAIL", "skip"]
+    assert rows["unruled"] == ["skip", "n/a"]
+    assert rows["healthy"] == ["ok", "ok"]
+    assert "FAIL crash runs: the process crashed with SIGSEGV" in output
+    assert "fill in csrc/cpu/stub.cpp" in output
+    assert "skipped (no shape rule for x" in output
+
+    repeat = re.search(r"FAIL reference reference: .*\[repeat: opgen (.*)\]", output)
+    assert repeat[0] in opgen(*shlex.split(repeat[1]), cwd=faults, code=1)
+
+
+def test_a_kernel_that_hangs_fails_its_row(faults):
+    output = opgen("test", "--op", "hang", "--timeout", "3", cwd=faults, code=1)
+    assert "FAIL hang runs: no answer in 3 s" in output
+
+
+def test_an_unbuilt_project_or_an_unknown_name_is_one_error(tmp_path):
+    write(tmp_path, {"ops.yaml": "namespace: unbuilt\nops:\n- func: f(Tensor x) -> Tensor"})
+    assert "Run `opgen build`" in opgen("test", cwd=tmp_path, code=1)
+    assert "did you mean 'vmap'" in opgen("test", "--check", "vmpa", cwd=tmp_path, code=1)

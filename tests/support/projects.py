@@ -1,0 +1,65 @@
+"""Making projects, and running the real command on them."""
+
+import importlib
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, cwd=None, env=None, code=0):
+    """stdout and stderr together. A variable set to None is removed."""
+    environment = {k: v for k, v in (os.environ | (env or {})).items() if v is not None}
+    done = subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == code, done.stdout
+    return done.stdout
+
+
+def opgen(*arguments, **options):
+    output = run(sys.executable, "-m", "opgen", *arguments, **options)
+    assert "Traceback" not in output, output
+    return output
+
+
+def python_in(project, script, code=0):
+    path = {"PYTHONPATH": str(project / "python")}
+    return run(sys.executable, "-c", textwrap.dedent(script), cwd=project, env=path, code=code)
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text).lstrip("\n"))
+    return folder
+
+
+def replace_in(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def snapshot(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(p.relative_to(folder)): p.read_bytes() for p in files if p.suffix != ".pyc"}
+
+
+def build_and_import(folder, package, env):
+    opgen("build", cwd=folder, env=env)
+    sys.path.append(str(folder / "python"))
+    return importlib.import_module(package)
+
+
+def copy_project(name, tmp_path_factory):
+    target = tmp_path_factory.mktemp(name) / name
+    return shutil.copytree(ROOT / "tests/projects" / name, target)
