@@ -1,0 +1,172 @@
+"""`opgen build`, and importing what it made."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+from support.projects import opgen, python_in, replace_in, write
+
+FILES = {
+    "ops.yaml": """
+        namespace: small
+        ops:
+          - func: f(Tensor x) -> Tensor
+            dispatch: {CPU: old::f}
+            derivatives:
+              x: grad * 2
+        """,
+    "csrc/factor.h": "constexpr int kFactor = 2;",
+    "csrc/old.cpp": """
+        #include <ATen/core/Tensor.h>
+        #include "factor.h"
+        namespace old {
+        at::Tensor f(const at::Tensor& x) { return x.mul(kFactor); }
+        }
+        """,
+}
+PRINT_F = "import small, torch; print(small.f(torch.ones(())).item())"
+
+
+@pytest.fixture(scope="module")
+def pristine(tmp_path_factory, quick_build):
+    folder = write(tmp_path_factory.mktemp("build") / "a project $1", FILES)
+    opgen("build", cwd=folder, env=quick_build)
+    return folder, shutil.copytree(folder, folder.parent / "backup")
+
+
+@pytest.fixture
+def project(pristine):
+    folder, backup = pristine
+    shutil.rmtree(folder)
+    return shutil.copytree(backup, folder)
+
+
+@pytest.fixture
+def build(project, quick_build):
+    return lambda code=0, **env: opgen("build", cwd=project, env=quick_build | env, code=code)
+
+
+def compiled(output):
+    return {os.path.basename(path) for path in re.findall(r"\] Compiling (.*)", output)}
+
+
+def test_from_one_line_to_the_right_numbers(project, build):
+    with (project / "ops.yaml").open("a") as spec:
+        spec.write("  - func: axpy(Tensor x, Tensor y, float a=1.0) -> Tensor\n")
+    assert "created csrc/cpu/axpy.cpp" in opgen("generate", cwd=project)
+    assert compiled(build()) == {"axpy.cpp", "stamp.cpp"}
+    script = "import small, torch; print(small.axpy(torch.ones(()), torch.ones(()), 3).item())"
+    error = python_in(project, script, code=1)
+    assert "NotImplementedError: small::axpy has no CPU kernel yet: fill in csrc/cpu/axpy.cpp" in error
+
+    kernel = project / "csrc/cpu/axpy.cpp"
+    filled = re.sub(r"opgen::not_implemented.*", "return y.add(x, a);", kernel.read_text())
+    kernel.write_text(filled)
+    opgen("generate", cwd=project)
+    assert compiled(build()) == {"axpy.cpp"}
+    assert python_in(project, script).endswith("4.0\n")
+    assert kernel.read_text() == filled
+
+
+def test_a_header_or_a_flag_rebuilds_what_depends_on_it(project, build):
+    assert compiled(build()) == set()
+    replace_in(project / "csrc/factor.h", "2", "5")
+    assert compiled(build()) == {"old.cpp"}
+    assert python_in(project, PRINT_F).endswith("5.0\n")
+    replace_in(project / "ops.yaml", "ops:", "build: {cxx_flags: [-DNEW]}\nops:")
+    assert compiled(build()) == {"old.cpp", "f.cpp"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("f(const", "g(const"),
+        ("const at::Tensor& x", "const at::Tensor& x, int"),
+        ("at::Tensor f(const at::Tensor& x) { return", "void f(const at::Tensor& x) {"),
+    ],
+    ids=["missing", "arguments", "return"],
+)
+def test_a_wrong_kernel_fails_the_build_and_shows_the_signature(project, build, old, new):
+    replace_in(project / "csrc/old.cpp", old, new)
+    for _ in range(2):
+        assert "    at::Tensor old::f(const at::Tensor& x)" in build(code=1)
+
+
+@pytest.mark.parametrize("formula", ["grad.sinn()", "torch.summ(grad, 0)"])
+def test_a_cpp_error_in_a_formula_points_at_the_yaml(project, build, formula):
+    replace_in(project / "ops.yaml", "grad * 2", formula)
+    assert re.search(r"^ops.yaml:6:10: (fatal )?error", build(code=1), re.MULTILINE)
+
+
+def test_bad_settings_are_named(build):
+    assert "MAX_JOBS is 'many'" in build(code=1, MAX_JOBS="many")
+    assert "no C++ compiler 'nope++'" in build(code=1, CXX="nope++")
+    assert "OPGEN_CUDA is 'maybe'" in build(code=1, OPGEN_CUDA="maybe")
+
+
+def test_ccache_is_used_where_it_exists(project, build, tmp_path):
+    write(tmp_path, {"ccache": f'#!/bin/sh\necho "$@" >> {tmp_path}/log\nexec "$@"'})
+    (tmp_path / "ccache").chmod(0o755)
+    build(PATH=f"{tmp_path}:{os.environ['PATH']}")
+    assert "old.cpp" in (tmp_path / "log").read_text()
+
+
+def start_build(project, quick_build):
+    return subprocess.Popen(
+        [sys.executable, "-m", "opgen", "build"],
+        cwd=project,
+        env=os.environ | quick_build | {"MAX_JOBS": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_the_build_after_an_interrupted_one_succeeds(project, build, quick_build, how):
+    replace_in(project / "csrc/factor.h", "2", "7")
+    replace_in(project / "ops.yaml", "grad * 2", "grad * 7")
+    with start_build(project, quick_build) as process:
+        next(line for line in process.stdout if "Compiling" in line)
+        os.killpg(process.pid, how)
+    assert process.returncode != 0
+    build()
+    assert python_in(project, PRINT_F).endswith("7.0\n")
+
+
+def test_two_builds_at_once_take_turns(project, quick_build):
+    replace_in(project / "csrc/factor.h", "2", "9")
+    processes = [start_build(project, quick_build) for _ in range(2)]
+    outputs = [process.communicate()[0] for process in processes]
+    assert [process.returncode for process in processes] == [0, 0]
+    assert sorted(map(len, map(compiled, outputs))) == [0, 1]
+    assert python_in(project, PRINT_F).endswith("9.0\n")
+
+
+def test_a_stale_binary_is_refused_with_the_cure(project):
+    def complaint(script="import small"):
+        last = python_in(project, script, code=1).splitlines()[-1]
+        assert last.startswith("ImportError: small ")
+        assert f"Run `opgen build '{project}/ops.yaml'`" in last
+        return last
+
+    assert "this is torch 9.0" in complaint("import torch; torch.__version__ = '9.0'; import small")
+    replace_in(project / "ops.yaml", "grad * 2", "grad * 3")
+    assert "is older than its ops.yaml" in complaint()
+    opgen("generate", cwd=project)
+    assert "binary that is older" in complaint()
+    next(project.glob("python/small/*.so")).unlink()
+    assert "has not been built" in complaint()
+
+
+def test_a_clash_of_names_is_refused_before_the_binary_loads(project):
+    shutil.copytree(project / "python/small", project / "python/rival")
+    assert "both claim the namespace 'small'" in python_in(project, "import small, rival", code=1)
+    define = "import torch; torch.library.define('small::{}', '() -> ()'); import small"
+    assert "as another library already has" in python_in(project, define.format("f"), code=1)
+    python_in(project, define.format("still_by_hand"))

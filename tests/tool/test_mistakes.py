@@ -1,0 +1,105 @@
+import random
+import re
+
+import pytest
+from support.commands import invoke
+from support.projects import ROOT
+
+from opgen import limits
+from opgen.analysis.project import read_project
+from opgen.diagnostics import InvalidProject
+from opgen.emit.project import emit
+
+RULES = "\n  tensors:\n    x: T[H, W]\n    y: T[H, W]\n    result: T[H, W]"
+OP = "- func: f(Tensor x, Tensor y) -> Tensor"
+
+
+# `‸` marks where the error must point.
+@pytest.mark.parametrize(
+    ("ops", "message"),
+    [
+        (f"{OP}{RULES}\n  require: [‸min(H, W) > 0]", "one condition, rule or formula a line"),
+        (f"{OP}\n  derivatives: {{x: ‸mul(grad, y)}}", "one condition, rule or formula a line"),
+        (f"{OP}\n  doc: a\n  ‸doc: b", "given twice, on lines 4 and 5"),
+        (f"{OP}\n  ‸autocats: fp32", "did you mean 'autocast'"),
+        (f"{OP}\n- func: ‸f() -> ()", "already defined on line 3"),
+        ("- func: f(Tensor x, ‸Tnesor y) -> Tensor", "did you mean 'Tensor'"),
+        ('- func: "f(Tensor x, int n=‸0.5) -> Tensor"', "expected an integer"),
+        ("- func: f(Tensor x)‸", "end with the returns"),
+        ("- func: ‸other::f() -> ()", "the file's is 'm'"),
+        ("- func: f(Tensor lambda, Tensor ‸lambda_) -> ()", "used twice"),
+        (f"{OP}\n  tensors:\n    x: T[N]\n    result: T[‸M]", "unknown name 'M'"),
+        (f"{OP}\n  tensors:\n    x: T[N, ‸...]", "`...` must come first"),
+        (f"{OP}\n  tensors:\n    x: T[N]\n    result: T[‸N / 2]", "`//` divides integers"),
+        (f"{OP}\n  ‸structured: true", "'result' needs a rule"),
+        (f"{OP}{RULES}\n  require: ‸__import__('os').getpid() > 0", "can't be called here"),
+        (f"{OP}\n  ‸derivatives: {{x: grad}}", "'y' can be floating, but has no derivative"),
+        (f"{OP}\n  derivatives:\n    x: grad * ‸z\n    y: grad", "unknown name 'z'"),
+        (f"{OP}\n  derivatives:\n    x: ‸y\n    y: grad", "uses none of"),
+        (f"{OP}\n  tangents:\n    result: ‸f(x_t)", "the argument 'y' is missing"),
+        ("- func: f(Tensor[] xs) -> Tensor\n  ‸derivatives: {xs: grad}", "stack the list"),
+        (f"{OP}\n  dispatch: {{CPU: ‸'f(); abort'}}", "is not a function's name"),
+        (f"{OP}\n  tags: [‸inplace]", "not that of an `inplace` op"),
+        (f"{OP}\npackage: ‸../../up", "can't import a package"),
+        (f"{OP}\nversion: ‸2", "choose from 1"),
+        ("- func: f(Scalar ‸s) -> ()\nkernel_api: stable", "stable API has no Scalar"),
+    ],
+)
+def test_a_mistake_is_pointed_at(tmp_path, ops, message):
+    text = f"namespace: m\nops:\n{ops}\n"
+    before = text.partition("‸")[0].split("\n")
+    (tmp_path / "ops.yaml").write_text(text.replace("‸", ""))
+    output = invoke(tmp_path, "generate", code=1)
+    assert output.startswith(f"ops.yaml:{len(before)}:{len(before[-1]) + 1}: error: ")
+    assert message in output
+    assert output.endswith("\n1 error\n")
+
+
+def alias_bomb():
+    lines = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]" for n in range(1, 12)]
+    return "\n".join(["a0: &a0 x", *lines])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: "#" * (limits.MAX_FILE_BYTES + 1),
+        lambda: "namespace: m\nops:\n" + "- func: f() -> ()\n" * (limits.MAX_OPS + 1),
+        lambda: "ops: " + "[" * 100_000,
+        lambda: f"namespace: m\nops:\n{OP}\n  require: 0{'+1' * 99} > 0",
+        lambda: f"namespace: m\nops:\n- func: f({', '.join(f'int a{i}' for i in range(65))}) -> ()",
+        alias_bomb,
+    ],
+)
+def test_input_past_a_limit_is_refused(tmp_path, make):
+    (tmp_path / "ops.yaml").write_text(make())
+    assert "past the limit of" in invoke(tmp_path, "check", code=1)
+
+
+@pytest.mark.parametrize("content", [b"", b"\xff\x00\x01", b"- a", b"a: b: c", b"\ta: b", b"a: \x07"])
+def test_a_file_that_is_no_project_gets_an_error(tmp_path, content):
+    (tmp_path / "ops.yaml").write_bytes(content)
+    assert re.match(r"ops.yaml:\d+:\d+: error: ", invoke(tmp_path, "check", code=1))
+
+
+def test_a_missing_file_suggests_init(tmp_path):
+    assert "opgen init" in invoke(tmp_path, "generate", code=1)
+
+
+def test_a_damaged_file_is_refused_or_gives_valid_python():
+    source = (ROOT / "tests/projects/zoo/ops.yaml").read_text()
+    entries = [re.findall(r"\w+|\s+|.", entry) for entry in source.split("\n\n")[1:]]
+    words = [token for entry in entries for token in entry if not token.isspace()]
+    rng, accepted = random.Random(0), 0
+    for _ in range(1500):
+        tokens = list(rng.choice(entries))
+        tokens[rng.randrange(len(tokens))] = rng.choice(["", rng.choice(tokens), rng.choice(words)])
+        text = "namespace: m\nops:\n" + "".join(tokens).removeprefix("ops:\n")
+        try:
+            output = emit(read_project(text.encode()))
+        except InvalidProject:
+            continue
+        accepted += 1
+        for name in ("_ops.py", "__init__.py"):
+            compile(output.generated[f"python/m/_generated/{name}"], name, "exec")
+    assert accepted > 100

@@ -1,0 +1,140 @@
+"""Input that torchvision is no oracle for. `make sanitize` runs these under AddressSanitizer."""
+
+import itertools
+import math
+import random
+
+import pytest
+import torch
+from support.vision import POOLING, boxes, corners, deform_arguments, with_gradients
+from torch.testing import assert_close
+
+import opgen_vision
+
+each_pooling = pytest.mark.parametrize("name", POOLING)
+
+
+def pool(ops, name, input, rois, sampling=2):
+    options = (sampling, *POOLING[name][1:]) if POOLING[name] else ()
+    rois = torch.as_tensor(rois, dtype=torch.float32).view(-1, 5)
+    return with_gradients(getattr(ops, name), input, rois, 2, 1.0, *options)
+
+
+@each_pooling
+@pytest.mark.parametrize("index", [-3, -0.5, 1, 7, 1e30, math.nan])
+def test_a_batch_index_outside_the_batch(ops, is_cuda, name, index):
+    arguments = (ops, name, torch.ones(1, 16, 5, 5), [index, 0, 0, 3, 3])
+    if is_cuda:
+        assert not any(tensor.any() for tensor in pool(*arguments))
+    else:
+        with pytest.raises(RuntimeError, match=f"opgen_vision::{name}: box 0 has batch index"):
+            pool(*arguments)
+
+
+@each_pooling
+@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf, 1e30, -1e10])
+def test_a_box_with_an_unusable_coordinate_is_empty(ops, name, value):
+    rois = torch.tensor([0.0, 0, 0, 3, 3]).repeat(4, 1)
+    rois[:, 1:].fill_diagonal_(value)
+    assert not any(tensor.any() for tensor in pool(ops, name, torch.ones(1, 16, 5, 5), rois, -1))
+
+
+@each_pooling
+@pytest.mark.parametrize("sampling", [-1, 2])
+def test_huge_inverted_and_empty_boxes_give_finite_results(ops, name, sampling):
+    ends = (-1.6e7, -1, 0, 2, 2.5, 5, 1.6e7)
+    rois = [[0, *box] for box in itertools.product(ends, repeat=4)]
+    for channels in (4, 16):
+        output, gradient = pool(ops, name, torch.ones(1, channels, 5, 5), rois, sampling)
+        assert 0 <= output.min() <= output.max() <= 1 + 1e-6
+        assert gradient.isfinite().all()
+
+
+@each_pooling
+@pytest.mark.parametrize(
+    ("shape", "count"), [((2, 4, 3, 3), 0), ((0, 4, 3, 3), 0), ((1, 0, 3, 3), 2), ((1, 16, 0, 3), 2)]
+)
+def test_empty_inputs_stay_in_the_graph(ops, name, shape, count):
+    output, gradient = pool(ops, name, torch.ones(shape), [[0, 0, 0, 2, 2]] * count)
+    assert (len(output), gradient.shape) == (count, shape)
+    assert not output.any()
+    assert not gradient.any()
+
+
+@pytest.mark.parametrize("channels", [1, 8])
+def test_roi_pool_passes_over_nan(ops, channels):
+    input = torch.tensor([[math.nan, 1.0], [-math.inf, math.nan]]).repeat(1, channels, 1, 1)
+    rois = torch.tensor([[0.0, 0, 0, 1, 1], [0, 0, 0, 0, 1]])
+    assert ops.roi_pool(input, rois, 1)[:, 0].flatten().tolist() == [1, -math.inf]
+
+
+def test_a_stray_argmax_is_refused():
+    arguments = (torch.ones(1, 1, 2, 2), torch.zeros(1, 5), torch.full((1, 1, 1, 1), 4).int())
+    with pytest.raises(RuntimeError, match="argmax points outside"):
+        torch.ops.opgen_vision._roi_pool_gather(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("rois", "scores", "threshold", "keep"),
+    [
+        ([[0, 0, 1, 1]] * 3, [1, 1, 1], 0.5, [0]),
+        ([[0, 0, 2, 1], [0, 0, 1, 1]], [1, 2], 0.5, [1, 0]),
+        ([[0, 0, 2, 1], [0, 0, 1, 1]], [1, 2], math.nextafter(0.5, 0), [1]),
+        ([[1, 1, 1, 1]] * 2, [1, 2], 0.0, [1, 0]),
+        ([[0, 0, 1, 1]] * 2, [1, math.nan], 0.5, [1]),
+        ([[0, 0, 1, 1], [0, math.nan, 1, 1], [0, 0, 1, 1]], [2, 3, 1], 0.5, [1, 0]),
+        ([[0, 0, 1, 1], [-math.inf, 0, math.inf, 1], [1, 1, 0, 0]], [3, 2, 1], 0.0, [0, 1, 2]),
+    ],
+    ids=["ties", "on", "just over", "no area", "NaN score", "NaN box", "infinite and inverted"],
+)
+def test_nms_has_one_answer(ops, rois, scores, threshold, keep):
+    assert ops.nms(torch.tensor(rois).float(), torch.tensor(scores).float(), threshold).tolist() == keep
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -1e30])
+def test_a_tap_with_an_unusable_offset_reads_zero(ops, value):
+    arguments = (torch.ones(1, 2, 3, 3), torch.full((1, 2, 3, 3), value), torch.ones(2, 2, 1, 1))
+    assert not any(tensor.any() for tensor in with_gradients(ops.deform_conv2d, *arguments))
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(1, 4, 3, 3), (1, 2, 3, 2), (2, 4, 1, 1)],
+        [(1, 4, 3, 3), (1, 3, 3, 3), (2, 4, 1, 1)],
+        [(1, 4, 3, 3), (1, 6, 3, 3), (2, 4, 1, 1)],
+        [(1, 4, 3, 3), (1, 2, 3, 3), (2, 3, 1, 1)],
+        [(1, 4, 3, 3), (1, 2, 3, 3), (2, 0, 1, 1)],
+    ],
+)
+def test_shapes_that_make_no_convolution(shapes):
+    with pytest.raises(RuntimeError, match="opgen_vision::deform_conv2d: requires"):
+        opgen_vision.deform_conv2d(*map(torch.ones, shapes))
+
+
+def test_indices_past_32_bits(ops):
+    if isinstance(ops, type(opgen_vision)) or not torch.cuda.is_available():
+        # Only the pages that are touched take memory.
+        storage = torch.empty(2**31 + 64, dtype=torch.float16)
+        input = storage.as_strided((2, 1, 4, 4), (2**31, 16, 4, 1))
+        input[0], input[1] = 1, 2
+        assert ops.roi_align(input, torch.tensor([[1.0, 0, 0, 2, 2]]), 1).item() == 2
+    else:
+        pytest.skip("a copy to the GPU would drop the strides")
+
+
+@pytest.mark.parametrize("name", [*POOLING, "deform_conv2d"])
+def test_cpu_backward_gives_the_same_bits_every_time(name):
+    if name == "deform_conv2d":
+        arguments = deform_arguments(random.Random(3), torch.float32)
+    else:
+        arguments = (torch.randn(2, 160, 20, 20), boxes(300, 2, 20).float(), 2, 1.0, *POOLING[name])
+    first, *others = (with_gradients(getattr(opgen_vision, name), *arguments) for _ in range(5))
+    for other in others:
+        assert_close(other, first, rtol=0, atol=0)
+
+
+def test_batch_indices_of_a_list_survive_bfloat16():
+    input = torch.arange(300.0).view(300, 1, 1, 1)
+    rois = [corners(1, 1, torch.bfloat16).zero_() for _ in range(300)]
+    assert torch.equal(opgen_vision.roi_pool(input, rois, 1), input)
