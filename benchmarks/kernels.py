@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import multiprocessing
+import os
 import re
 from pathlib import Path
 
@@ -59,6 +60,7 @@ def _ratios(ours: Work, theirs: Work | None = None) -> str:
 
 def memory(device: str) -> None:
     print_header("Peak memory of forward and backward", "op", "ours", "torchvision", "ratio")
+    os.environ["MALLOC_MMAP_THRESHOLD_"] = "65536"  # or freed memory would hide what is used next
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for op in TARGETS:
             ours, theirs = (pool.apply(_peak_bytes, (op, device, index)) for index in (0, 1))
@@ -76,7 +78,7 @@ def _peak_bytes(op: str, device: str, index: int) -> int:
         assert found is not None
         return int(found[1]) * 1024
 
-    full = work(op, device)
+    full = work(op, device, boxes=100_000 if op == "nms" else None)  # or it is too little to see
     small = work(op, device, boxes=20)
     run(small.changed(lambda t: t[..., :8, :8].contiguous() if t.dim() == 4 else t))
     if device == "cuda":
@@ -87,7 +89,7 @@ def _peak_bytes(op: str, device: str, index: int) -> int:
     Path("/proc/self/clear_refs").write_text("5")
     before = status("VmRSS")
     run(full)
-    return max(status("VmHWM") - before, 4096)
+    return status("VmHWM") - before
 
 
 def openvino(device: str) -> None:

@@ -50,11 +50,22 @@ struct Bounds {
   A x1 = INFINITY, y1 = INFINITY, x2 = -INFINITY, y2 = -INFINITY;
 };
 
+// Boxes that compete, best first.
+template <class A>
+struct Rivals {
+  size_t size() const { return indices.size(); }
+  const A* operator[](size_t rank) const { return corners + 4 * indices[rank]; }
+
+  const A* corners;
+  std::span<const int64_t> indices;
+};
+
 // A slot for each box, by a counting sort on the cell of a grid that holds its first corner.
 template <class A>
-std::vector<int64_t> slots_by_place(const std::vector<const A*>& boxes) {
+std::vector<int64_t> slots_by_place(const Rivals<A>& boxes) {
   Bounds<A> extent;
-  for (const A* box : boxes) {
+  for (size_t rank = 0; rank < boxes.size(); ++rank) {
+    const A* box = boxes[rank];
     if (std::isfinite(box[0] + box[1])) extent.include(box[0], box[1], box[0], box[1]);
   }
   const int64_t strips = 1 + int64_t(std::sqrt(boxes.size() / double{kBlockSize}));
@@ -65,7 +76,8 @@ std::vector<int64_t> slots_by_place(const std::vector<const A*>& boxes) {
   };
   std::vector<int64_t> slots, starts(strips * cells_per_strip + 1);
   slots.reserve(boxes.size());
-  for (const A* box : boxes) {
+  for (size_t rank = 0; rank < boxes.size(); ++rank) {
+    const A* box = boxes[rank];
     slots.push_back(cell(box[1], extent.y1, extent.y2, strips) * cells_per_strip +
                     cell(box[0], extent.x1, extent.x2, cells_per_strip));
     ++starts[slots.back() + 1];
@@ -75,12 +87,8 @@ std::vector<int64_t> slots_by_place(const std::vector<const A*>& boxes) {
   return slots;
 }
 
-// `rivals` are indices of boxes, best first.
 template <class A>
-void mark_kept(const A* corners, std::span<const int64_t> rivals, A threshold, Isa chosen,
-               std::vector<bool>& is_kept) {
-  std::vector<const A*> boxes;
-  for (const int64_t index : rivals) boxes.push_back(corners + 4 * index);
+void mark_kept(const Rivals<A>& boxes, A threshold, Isa chosen, std::vector<bool>& is_kept) {
   const std::vector<int64_t> slots = slots_by_place(boxes);
   const int64_t block_count = divide_up(boxes.size(), kBlockSize);
   Blocks<A> blocks(block_count);
@@ -100,7 +108,7 @@ void mark_kept(const A* corners, std::span<const int64_t> rivals, A threshold, I
   std::vector<int64_t> near(block_count + 1);
   for (size_t rank = 0; rank < boxes.size(); ++rank) {
     if (blocks[slots[rank] / kBlockSize].is_suppressed[slots[rank] % kBlockSize]) continue;
-    is_kept[rivals[rank]] = true;
+    is_kept[boxes.indices[rank]] = true;
     size_t count = 0;
     for (int64_t first = 0; first < block_count; first += kBlocksPerRun) {
       if (!reaches_all && !of_run[first / kBlocksPerRun].touches(boxes[rank])) continue;
@@ -118,8 +126,9 @@ Tensor keep_best(const Tensor& boxes, const Tensor& scores, const int64_t* group
   const Tensor order = ranking(scores);
   const std::span<const int64_t> ranked(values<int64_t>(order), order.numel());
   const auto by_group = [&](int64_t a, int64_t b) { return groups && groups[a] < groups[b]; };
-  std::vector<int64_t> grouped(ranked.begin(), ranked.end());
-  if (groups) std::stable_sort(grouped.begin(), grouped.end(), by_group);
+  std::vector<int64_t> reordered(ranked.begin(), groups ? ranked.end() : ranked.begin());
+  std::stable_sort(reordered.begin(), reordered.end(), by_group);
+  const std::span<const int64_t> grouped = groups ? reordered : ranked;
 
   const Tensor corners = converted(boxes, wide_dtype(boxes));
   const Isa chosen = isa();
@@ -127,7 +136,7 @@ Tensor keep_best(const Tensor& boxes, const Tensor& scores, const int64_t* group
   with_wide_type(corners, [&]<class A>(A) {
     for (auto first = grouped.begin(); first != grouped.end();) {
       const auto last = std::upper_bound(first, grouped.end(), *first, by_group);
-      mark_kept(values<A>(corners), {first, last}, rounded_down<A>(threshold), chosen, is_kept);
+      mark_kept({values<A>(corners), {first, last}}, rounded_down<A>(threshold), chosen, is_kept);
       first = last;
     }
   });

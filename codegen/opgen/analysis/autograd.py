@@ -69,7 +69,8 @@ class AutogradReader:
         autograd = replace(autograd, covered_by_tangents=tuple(n for n in inputs if n in covered))
         has_every_formula = len(autograd.derivatives) == len(backward)
         is_sound = self.scope.is_complete and len(self.diagnostics.mistakes) == before
-        if self.scope.is_complete and "derivatives" in self.fields:
+        is_whole = self.scope.is_complete and not self.fields.malformed & {"derivatives", "dtypes"}
+        if is_whole and self.fields.pairs("derivatives"):
             self.check_inputs_listed(inputs, backward)
         if is_sound and has_every_formula:
             self.check_gradients_used(autograd)

@@ -35,7 +35,7 @@ class Callees:
     namespace: str
     schemas: Mapping[str, Schema]
     non_differentiable: Mapping[str, frozenset[str]]
-    is_complete: bool
+    unreadable: frozenset[str]  # names of the ops whose schema has a mistake
 
 
 class FormulaChecker(Checker):
@@ -142,7 +142,7 @@ class FormulaChecker(Checker):
             return found
         if isinstance(node.func, ast.Attribute):
             return self.method_call(node, node.func)
-        if not self.callees.is_complete:
+        if own.partition(".")[0] in self.callees.unreadable:
             raise AlreadyReported
         hint = suggest(path, self.callees.schemas)
         if hint.startswith("choose"):

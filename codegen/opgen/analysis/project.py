@@ -81,16 +81,18 @@ def _read_file(fields: Fields, file_name: str, checksum: str, diagnostics: Diagn
         message = f"past the limit of {limits.MAX_OPS:,} ops"
         raise Mistake(nodes[limits.MAX_OPS].position, message, "split the project")
 
-    entries = []
+    entries, words = [], set()
     for node in nodes:
         with diagnostics.collect():
             op_fields = read_fields(node, keys.OP, diagnostics)
             if func := op_fields.text("func"):
+                name = re.findall(r"\w+", func.value.partition("(")[0])
+                words |= {*name, "_".join(name[-2:])}
                 entries.append(_Entry(op_fields, func, parse_schema(func, namespace)))
     _check_op_names(entries, diagnostics)
     schemas = {name: e.schema for e in entries for name in (e.schema.flat_name, e.schema.full_name)}
     ignored = {e.schema.full_name: declared_non_differentiable(e.fields) for e in entries}
-    callees = Callees(namespace, schemas, ignored, is_complete=len(entries) == len(nodes))
+    callees = Callees(namespace, schemas, ignored, frozenset(words - schemas.keys()))
     kernel_api = fields.word("kernel_api", "aten")
 
     return Project(

@@ -28,9 +28,6 @@ def check_schema(schema: Schema, text: Text, is_implicit: bool, diagnostics: Dia
         lists = sum(isinstance(layer, ListType) for layer in value.layers)
         if value.holds_tensors and (lists > 1 or (lists and value.is_optional)):
             error(value, f"torch doesn't dispatch on '{value.type}'", "use `Tensor[]`")
-        if value.is_optional and value.default and value.default.text.startswith("["):
-            if isinstance(value.required_type, ListType) and value.required_type.size:
-                error(value, "torch can't parse this default", "drop the size from the list type")
     for result in schema.returns:
         if result.alias is None:
             continue

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from opgen import keys
 from opgen.analysis.expressions import Checker, Scope
 from opgen.analysis.fields import Fields, texts
 from opgen.analysis.rule import RuleChecker, bare_names
@@ -25,7 +26,10 @@ def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tupl
     before = len(diagnostics.mistakes)
     written = _parse_rules(fields, schema, diagnostics)
     variables = _find_variables(written, schema, diagnostics)
-    scope = Scope(schema, variables, len(diagnostics.mistakes) == before and not fields.malformed)
+    may_have_lost_rules = fields.malformed - (keys.OP.keys.keys() - {"tensors"})
+    is_split = fields.table("tensors") is not None and not written
+    is_complete = len(diagnostics.mistakes) == before and not may_have_lost_rules and not is_split
+    scope = Scope(schema, variables, is_complete)
 
     checked: dict[str, TensorRule] = {}
     inputs: dict[str, TensorRule] = {}
@@ -139,7 +143,7 @@ def _read_dtypes(
                 diagnostics.error(text.position, message, suggest(text.value, DTYPES))
         if not scope.is_complete:
             continue
-        if not texts(node):
+        if not texts(node) and "dtypes" not in fields.malformed:
             diagnostics.error(node.position, "no dtype is allowed", "list one, such as float32")
         for name in split_names(key):
             if name.value not in variables:

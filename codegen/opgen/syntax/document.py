@@ -75,12 +75,18 @@ def parse_document(text: str, diagnostics: Diagnostics) -> Node:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         position = _position(mark) if mark else Position(1, 1)
+        if "nesting depth" in str(error.problem):  # the parser looks ahead of our own count
+            raise _too_deep(position) from None
         raise Mistake(position, f"invalid YAML: {error.problem}", _hint(position, lines)) from None
     except yaml.YAMLError:
         bad = yaml.reader.Reader.NON_PRINTABLE.search(text)
         before = text[: bad.start() if bad else 0].split("\n")
         position = Position(len(before), len(before[-1]) + 1)
         raise Mistake(position, "invalid YAML: a control character", "remove it") from None
+
+
+def _too_deep(position: Position) -> Mistake:
+    return Mistake(position, f"nested past the limit of {limits.MAX_NESTING} levels")
 
 
 def _hint(position: Position, lines: list[str]) -> str:
@@ -119,7 +125,7 @@ class _Reader:
     def node(self, event: Any, depth: int) -> Node:
         position = _position(event.start_mark)
         if depth > limits.MAX_NESTING:
-            raise Mistake(position, f"nested past the limit of {limits.MAX_NESTING} levels")
+            raise _too_deep(position)
         if isinstance(event, yaml.AliasEvent):
             return self.alias(str(event.anchor), position)
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):

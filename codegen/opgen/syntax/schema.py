@@ -234,6 +234,8 @@ class _Parser:
         if isinstance(type_, OptionalType):
             if self.accept("None"):
                 return Default("None", None)
+            if isinstance(type_.element, ListType):
+                raise self.mistake("torch gives an optional list no default but None", "drop the `?`")
             return self.default(type_.element)
         if self.token == "None":
             raise self.mistake(f"'{type_}' can't be None", f"make it optional: `{type_}?`")
@@ -262,7 +264,9 @@ class _Parser:
         value: Literal
         if base in ("str", "Device") and self.kind == "string":
             value = self.string()
-        elif base in ("bool", "SymBool", "Scalar") and self.token in ("True", "False"):
+            if base == "Device" and not re.fullmatch(r"(cpu|cuda|meta)(:(0|[1-9]\d?))?", value):
+                raise self.expected("a device", 'write "cpu" or "cuda"; or use `Device?` and None')
+        elif base in ("bool", "Scalar") and self.token in ("True", "False"):
             value = self.token == "True"
         elif base == "int" and self.token == "Mean":
             value = 1
@@ -287,6 +291,8 @@ class _Parser:
             if base not in ("complex", "Scalar"):
                 raise self.expected("a real number")
             return complex(self.token)
+        if base == "complex":
+            raise self.expected("an imaginary number", "torch misreads any other; use `Scalar`")
         value = float(self.token)
         is_integer = self.token.lstrip("-").isdigit()
         if not math.isfinite(value) or (

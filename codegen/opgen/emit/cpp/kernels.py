@@ -50,6 +50,7 @@ def header(project: Project, op: Op) -> str:
         "kernel.h",
         schema=text.comment(f"{project.namespace}::{op.schema}"),
         api=project.kernel_api,
+        needs_list=any("c10::List" in declaration["text"] for declaration in declarations),
         guarantees=[text.comment(line) for line in _guarantees(op)],
         declarations=declarations,
     )

@@ -1,6 +1,7 @@
 // Kernels as an existing extension might have them, with signatures of their own.
 #pragma once
 
+#include <ATen/core/List.h>
 #include <ATen/core/Tensor.h>
 
 namespace legacy {
