@@ -94,12 +94,20 @@ OP = Record({
     "derivatives": Key(MapOf(Word()), "The gradient formula of each input."),
     "tangents": Key(MapOf(Word()), "The forward-mode formula of each result."),
     "batchable": Key(_WORDS, "Dims along which the op works independently."),
+    "types": Key(MapOf(Word()), "The tensor type of each argument and return that has one."),
+    "method": Key(_WORDS, "Names under which the op is a method of its first argument's type."),
     "tags": Key(ListOf(Word(TAGS)), "PyTorch's op tags."),
     "nondeterministic": Key(
         ListOf(Word(DISPATCH_KEYS)), "Keys whose kernel must raise in deterministic mode."
     ),
     "reference": Key(Word(), "package.module:fn, a plain-torch version for `opgen test`."),
     "samples": Key(Word(), "package.module:fn, which yields inputs for `opgen test`."),
+})  # fmt: skip
+
+TYPE = Record({
+    "doc": Key(Word(), "The class's docstring."),
+    "dims": Key(_WORDS, "The sizes of the trailing dims; `_` is any size."),
+    "metadata": Key(_WORDS, "Fields, each written like a schema's argument."),
 })  # fmt: skip
 
 BUILD = Record({
@@ -119,6 +127,7 @@ FILE = Record({
     "kernel_api": Key(Word(("aten", "stable")), "The tensor class that C++ kernels take."),
     "abi": Key(Word(("native",)), "The torch interface that the binary uses."),
     "build": Key(BUILD, "More inputs and flags for the compiler and linker."),
+    "types": Key(MapOf(TYPE), "Tensor subclasses to generate, by name."),
     "ops": Key(ListOf(OP), "One entry for each op."),
 })  # fmt: skip
 

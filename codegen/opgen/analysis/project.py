@@ -17,6 +17,7 @@ from opgen.analysis.fields import Fields, read_fields
 from opgen.analysis.formula import Callees
 from opgen.analysis.signature import check_schema, check_stable_types
 from opgen.analysis.tensors import read_rules
+from opgen.analysis.types import read_types, read_typing
 from opgen.diagnostics import Diagnostics, InvalidProject, Mistake, Position
 from opgen.model.project import IMPLICIT, Op, Origin, Project
 from opgen.model.schema import Schema
@@ -94,7 +95,15 @@ def _read_file(fields: Fields, file_name: str, checksum: str, diagnostics: Diagn
     ignored = {e.schema.full_name: declared_non_differentiable(e.fields) for e in entries}
     callees = Callees(namespace, schemas, ignored, frozenset(words - schemas.keys()))
     kernel_api = fields.word("kernel_api", "aten")
-
+    types = read_types(fields, {entry.schema.flat_name for entry in entries}, diagnostics)
+    methods: set[tuple[str, str]] = set()
+    ops = [
+        replace(
+            _read_op(entry, callees, kernel_api, diagnostics),
+            typing=read_typing(entry.fields, entry.schema, types, methods, diagnostics),
+        )
+        for entry in entries
+    ]
     return Project(
         file_name=file_name,
         digest=checksum,
@@ -102,7 +111,8 @@ def _read_file(fields: Fields, file_name: str, checksum: str, diagnostics: Diagn
         package=package,
         kernel_api=kernel_api,
         build=_read_build(fields, diagnostics),
-        ops=tuple(_read_op(entry, callees, kernel_api, diagnostics) for entry in entries),
+        types=types,
+        ops=tuple(ops),
     )
 
 

@@ -13,7 +13,7 @@ import torch
 
 from opgen.build.manifest import BINARY, BuildError
 from opgen.emit.python.text import identifier
-from opgen.emit.python.wrappers import function_name
+from opgen.emit.python.signatures import function_name
 from opgen.model.project import Op, Project
 from opgen.runtime.python.values import map_tensors, tensors_in
 
@@ -50,7 +50,8 @@ class Subject:
 
     @property
     def wrapper(self) -> Callable[..., Any]:
-        function: Callable[..., Any] = getattr(self.generated, function_name(self.op))
+        name = f"_untyped_{self.op.schema.flat_name}" if self.op.typing.types else ""
+        function: Callable[..., Any] = getattr(self.generated, name or function_name(self.op))
         return function
 
     def accepts(self, values: Values) -> bool:

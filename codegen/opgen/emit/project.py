@@ -42,6 +42,8 @@ def emit(project: Project) -> Output:
 
     package = f"{project.package_dir}/_generated"
     files |= copies("runtime/python", f"{package}/_runtime", "*.py")
+    if project.types:
+        files |= copies("runtime/python/typed", f"{package}/_runtime/typed", "*.py")
     files[f"{package}/_ops.py"] = descriptions.module(project, checksum)
     files[f"{package}/__init__.py"] = wrappers.module(project)
     # Last, so that a manifest which is current vouches for every other file.
@@ -68,4 +70,6 @@ def _stubs(project: Project) -> dict[str, str]:
         if kernel.origin is Origin.NAMED_BY_OPGEN
     }
     stubs[f"{project.package_dir}/__init__.py"] = render("package.py", package=project.package)
+    for module in ("func", "parallel") if project.types else ():
+        stubs[f"{project.package_dir}/{module}.py"] = render("typed_module.py", module=module)
     return stubs

@@ -125,6 +125,20 @@ class Batching:
 
 
 @dataclass(frozen=True)
+class TensorType:
+    name: str
+    doc: str = ""
+    dims: tuple[int | None, ...] = ()
+    metadata: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True)
+class Typing:
+    types: Mapping[str, str] = field(default_factory=dict)  # by argument or result
+    methods: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Op:
     schema: Schema
     doc: str
@@ -137,6 +151,7 @@ class Op:
     tags: tuple[str, ...]
     reference: str | None
     samples: str | None
+    typing: Typing = field(default_factory=Typing)
 
     def kernel(self, key: str) -> Kernel | None:
         return next((kernel for kernel in self.kernels if kernel.key == key), None)
@@ -183,6 +198,7 @@ class Project:
     package: str
     kernel_api: str
     build: Mapping[str, tuple[str, ...]]
+    types: Mapping[str, TensorType]
     ops: tuple[Op, ...]
 
     @property

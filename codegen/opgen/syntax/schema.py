@@ -68,6 +68,14 @@ def parse_schema(text: Text, namespace: str) -> Schema:
     return _Parser(text).schema(namespace)
 
 
+def parse_argument(text: Text) -> Value:
+    parser = _Parser(text)
+    argument = parser.argument(is_keyword_only=False)
+    if parser.kind != "end":
+        raise parser.expected("one field", 'a field looks like `str format="xyxy"`')
+    return argument
+
+
 def _name_returns(returns: list[Value], arguments: tuple[Value, ...]) -> tuple[Value, ...]:
     """`result`, or `result0` and so on, for a return without a name of its own."""
     argument_names = {argument.name for argument in arguments}
@@ -159,15 +167,19 @@ class _Parser:
                 self.expect(",", "keyword-only arguments follow `*,`")
             if len(found) == limits.MAX_ARGUMENTS:
                 raise self.mistake(f"past the limit of {limits.MAX_ARGUMENTS} arguments")
-            type_ = self.type()
-            offset = self.offset
-            name = self.name("an argument name")
-            default = self.default(type_) if self.accept("=") else None
-            if found and found[-1].default and not default and not keyword_only:
-                message = f"'{name}' has no default, but follows an argument that has one"
-                raise self.mistake(message, "give it one, or put `*,` before it", offset)
-            found.append(Value(name, type_, name, default, keyword_only, offset=offset))
+            argument = self.argument(keyword_only)
+            if found and found[-1].default and not argument.default and not keyword_only:
+                message = f"'{argument.name}' has no default, but follows an argument that has one"
+                raise self.mistake(message, "give it one, or put `*,` before it", argument.offset)
+            found.append(argument)
         return tuple(found)
+
+    def argument(self, is_keyword_only: bool) -> Value:
+        type_ = self.type()
+        offset = self.offset
+        name = self.name("an argument name")
+        default = self.default(type_) if self.accept("=") else None
+        return Value(name, type_, name, default, is_keyword_only, offset=offset)
 
     def returns(self) -> list[Value]:
         if not self.accept("("):

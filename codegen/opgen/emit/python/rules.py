@@ -12,10 +12,6 @@ from opgen.model.expr import Kind
 from opgen.model.project import Op
 
 
-def block(opening: str, lines: list[str]) -> list[str]:
-    return [f"{opening}:", *("    " + line.replace("\n", "\n    ") for line in lines)]
-
-
 class Rules(Expressions):
     def __init__(self, op: Op) -> None:
         self.op = op
@@ -25,7 +21,7 @@ class Rules(Expressions):
         for name, entry in self.op.rules.inputs.items():
             matches = self.branches(name, entry.rule, self.match)
             if self.op.skips_rule_if_none(name):
-                matches = block(f'if call.has("{name}")', matches)
+                matches = text.block(f'if call.has("{name}")', matches)
             lines += matches
         return lines
 
@@ -45,8 +41,8 @@ class Rules(Expressions):
     def branches(self, name: str, rule: r.Rule, leaf: Callable[[str, r.Rule], str]) -> list[str]:
         if not isinstance(rule, r.Conditional):
             return [leaf(text.literal(name), rule)]
-        then = block(f"if {self.code(rule.test)}", self.branches(name, rule.then, leaf))
-        return then + block("else", self.branches(name, rule.otherwise, leaf))
+        then = text.block(f"if {self.code(rule.test)}", self.branches(name, rule.then, leaf))
+        return then + text.block("else", self.branches(name, rule.otherwise, leaf))
 
     def match(self, name: str, rule: r.Rule) -> str:
         forms = (self.form(form, is_input=True) for form in r.forms(rule))

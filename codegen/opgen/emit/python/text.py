@@ -44,3 +44,7 @@ def _escape(text: str, quote: str = '"') -> str:
 
 def wrap(opening: str, items: Iterable[str], closing: str, indent: int = 0) -> str:
     return templating.wrap(opening, items, closing, indent, end=",")
+
+
+def block(opening: str, lines: list[str]) -> list[str]:
+    return [f"{opening}:", *("    " + line.replace("\n", "\n    ") for line in lines)]

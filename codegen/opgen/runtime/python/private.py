@@ -6,8 +6,11 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
+from torch.utils import _pytree
 
 _C: Any = torch._C
+pytree: Any = _pytree
+without_subclass_hooks = _C.DisableTorchFunctionSubclass
 
 
 def decide(how: str, condition: Any) -> bool:

@@ -1,0 +1,92 @@
+"""Python signatures, in a module whose own names no op or argument may hide."""
+
+from __future__ import annotations
+
+from opgen.emit.names import unused
+from opgen.emit.python import text
+from opgen.model.project import Op, Project
+from opgen.model.schema import BaseType, OptionalType, Type, Value
+
+_BUILTINS = {
+    "int": "int", "SymInt": "int", "float": "float", "bool": "bool", "SymBool": "bool",
+    "str": "str", "complex": "complex",
+}  # fmt: skip
+_TORCH_TYPES = {
+    "Tensor": "Tensor", "ScalarType": "dtype", "Device": "device", "Layout": "layout",
+    "MemoryFormat": "memory_format", "Generator": "Generator",
+}  # fmt: skip
+_GLOBALS = (
+    "torch", "Sequence", "builtins", "_is_compiling", "_library", "_repeated", "_TypedTensor",
+    "_construct", "_tag", "_untag",
+)  # fmt: skip
+
+
+def function_name(op: Op) -> str:
+    return text.identifier(op.schema.flat_name)
+
+
+class Signatures:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.defined = {*map(function_name, project.ops), *project.types}
+        self.taken = self.defined | {a.name for op in project.ops for a in op.schema.arguments}
+        self.names = {name: unused(name, self.taken) for name in _GLOBALS}
+        self.needs_builtins = False
+
+    def new_name(self, wanted: str) -> str:
+        self.taken.add(name := unused(wanted, self.taken))
+        return name
+
+    def definition(self, name: str, op: Op, is_typed: bool = False) -> str:
+        schema, types = op.schema, op.typing.types if is_typed else {}
+        parameters = [self.parameter(a, types.get(a.name, "")) for a in schema.arguments]
+        positional = sum(not argument.is_keyword_only for argument in schema.arguments)
+        if positional < len(parameters):
+            parameters.insert(positional, "*")
+        returns = [
+            self.annotation(r.type, False, op.rules.may_be_none(r), types.get(r.name, ""))
+            for r in schema.returns
+        ]
+        returned = f"{self.builtin('tuple')}[{', '.join(returns)}]" if len(returns) > 1 else None
+        closing = f") -> {returned or next(iter(returns), 'None')}:"
+        return text.wrap(f"def {name}(", parameters, closing)
+
+    def forwarded(self, op: Op) -> list[str]:
+        """The arguments, passed on to a function of the same signature."""
+        names = [(text.identifier(a.name), a.is_keyword_only) for a in op.schema.arguments]
+        return [f"{name}={name}" if by_keyword else name for name, by_keyword in names]
+
+    def parameter(self, value: Value, tensor_type: str = "") -> str:
+        annotation = self.annotation(value.type, True, tensor_type=tensor_type)
+        declared = f"{text.identifier(value.name)}: {annotation}"
+        if value.default is None:
+            return declared
+        default = value.default.value
+        if isinstance(default, tuple) and not value.default.text.startswith("["):
+            default = default[0]
+        return f"{declared} = {text.literal(default, self.names['torch'])}"
+
+    def builtin(self, name: str) -> str:
+        self.needs_builtins |= name in self.defined
+        return f"{self.names['builtins']}.{name}" if name in self.defined else name
+
+    def annotation(
+        self, type_: Type, is_argument: bool, may_be_none: bool = False, tensor_type: str = ""
+    ) -> str:
+        if isinstance(type_, OptionalType):
+            return self.annotation(type_.element, is_argument, True, tensor_type)
+        if not isinstance(type_, BaseType):
+            element = self.annotation(type_.element, is_argument, tensor_type=tensor_type)
+            options = [element] * bool(is_argument and type_.size)
+            container = self.names["Sequence"] if is_argument else self.builtin("list")
+            options.append(f"{container}[{element}]")
+        elif tensor_type:
+            options = [tensor_type] + [f"{self.names['torch']}.Tensor"] * is_argument
+        elif type_.name in _TORCH_TYPES:
+            options = [f"{self.names['torch']}.{_TORCH_TYPES[type_.name]}"]
+            options += [self.builtin("str")] * (is_argument and type_.name == "Device")
+        elif type_.name == "Scalar":
+            options = list(map(self.builtin, ("int", "float", "complex")))
+        else:
+            options = [self.builtin(_BUILTINS[type_.name])]
+        return " | ".join(options + ["None"] * may_be_none)

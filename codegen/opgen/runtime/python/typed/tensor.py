@@ -1,0 +1,145 @@
+"""The base of every generated tensor type, and what a typed op's wrapper does with one."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, ClassVar, Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from .. import private
+from .survival import JOINS, survives
+
+Typed = TypeVar("Typed", bound="TypedTensor")
+
+# These take a second tensor without mixing its values in.
+_UNMIXED = ("to", "type_as", "view_as", "reshape_as", "expand_as", "grad", "backward")
+
+
+class TypedTensor(Tensor):
+    """A tensor whose last dims, with its metadata, mean something. Other dims are a batch."""
+
+    trailing_dims: ClassVar[tuple[int | None, ...]] = ()
+    fields: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        torch.serialization.add_safe_globals([cls])
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass  # `__new__` has done it all
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.fields}
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        return self.shape[: self.dim() - len(self.trailing_dims)]
+
+    def plain(self) -> Tensor:
+        """The same values and graph, without the type."""
+        return self.as_subclass(Tensor)
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name == "__get__":
+            name = "data" if func == _GET_DATA else ""
+        first = args[0] if args else kwargs.get("tensors", kwargs.get("input"))
+        operands = list(first) if name in JOINS else [first]
+        if name not in _UNMIXED:
+            _check_not_mixed(name, [*operands, *args[1:], *kwargs.values()])
+        with private.without_subclass_hooks():
+            result = func(*args, **kwargs)
+            source = operands[0]
+            if not isinstance(source, TypedTensor) or result is source:
+                return result
+            if not all([type(operand) is type(source) for operand in operands]):
+                return result
+            if not survives(name, args, kwargs, source, len(source.trailing_dims), result):
+                return result
+            if isinstance(result, tuple):
+                return tuple([tag(part, type(source), source.metadata) for part in result])
+            return tag(result, type(source), source.metadata)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        if not self.is_leaf:
+            raise RuntimeError(f"deepcopy can't copy a {type(self).__name__} that has a history")
+        twin = copy.deepcopy(self.plain().detach(), memo).as_subclass(type(self))
+        memo[id(self)] = twin.requires_grad_(self.requires_grad)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin.grad = copy.deepcopy(self.grad, memo)
+        return twin
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        with private.without_subclass_hooks():
+            text = Tensor.__repr__(self, tensor_contents=tensor_contents)
+        fields = "".join(f", {name}={value!r}" for name, value in self.metadata.items())
+        return f"{text[:-1]}{fields})"
+
+
+_GET_DATA = Tensor.data.__get__  # type: ignore[attr-defined]
+
+
+def _check_not_mixed(name: str, operands: list[Any]) -> None:
+    seen: dict[str, Any] = {}
+    for operand in operands:
+        if isinstance(operand, TypedTensor):
+            _merge(seen, operand, name)
+
+
+def _merge(metadata: dict[str, Any], tensor: TypedTensor, where: str) -> None:
+    for name, value in tensor.metadata.items():
+        if metadata.setdefault(name, value) != value:
+            raise ValueError(f"{where}: can't mix {name}={metadata[name]!r} with {name}={value!r}")
+
+
+def _check_shape(tensor: Tensor, cls: type[TypedTensor], where: str) -> None:
+    dims = cls.trailing_dims
+    fits = tensor.dim() >= len(dims)
+    for index, size in enumerate(dims):
+        fits = fits and (size is None or tensor.shape[index - len(dims)] == size)
+    if not fits:
+        wanted = ", ".join(["...", *("_" if size is None else str(size) for size in dims)])
+        raise ValueError(f"{where} must have the shape [{wanted}], but got {list(tensor.shape)}")
+
+
+def construct(cls: type[Typed], data: Any, metadata: dict[str, Any]) -> Typed:
+    tensor = data if isinstance(data, Tensor) else torch.as_tensor(data)
+    where = f"{cls.__name__}: data"
+    _check_shape(tensor, cls, where)
+    # Tuples, so that equal sizes compare equal and nothing can change them.
+    fixed = {name: tuple(v) if isinstance(v, list | tuple) else v for name, v in metadata.items()}
+    typed: Typed = tag(untag(tensor, cls, where, dict(fixed)), cls, fixed)
+    return typed
+
+
+def untag(value: Any, cls: type[TypedTensor], where: str, metadata: dict[str, Any]) -> Any:
+    """An argument as a plain tensor. Its metadata joins that of the arguments before it."""
+    if isinstance(value, list | tuple):
+        return [untag(item, cls, where, metadata) for item in value]
+    if not isinstance(value, Tensor):
+        return value
+    if isinstance(value, TypedTensor):
+        if not isinstance(value, cls):
+            got = type(value).__name__
+            raise TypeError(f"{where} must be {cls.__name__} or a plain tensor, but got {got}")
+        _merge(metadata, value, where)
+        value = value.plain()
+    _check_shape(value, cls, where)
+    return value
+
+
+def tag(value: Any, cls: type[TypedTensor], metadata: dict[str, Any]) -> Any:
+    if isinstance(value, list):
+        return [tag(item, cls, metadata) for item in value]
+    if not isinstance(value, Tensor):
+        return value
+    typed = value.as_subclass(cls)
+    for name in cls.fields:
+        if name not in metadata and not hasattr(cls, name):
+            raise TypeError(f"a {cls.__name__} needs `{name}`, and no argument has one: pass it typed")
+        setattr(typed, name, metadata[name] if name in metadata else getattr(cls, name))
+    return typed
