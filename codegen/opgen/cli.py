@@ -42,6 +42,12 @@ _spec = click.argument(
     type=click.Path(path_type=Path),
     callback=lambda _context, _name, path: path / "ops.yaml" if path.is_dir() else path,
 )
+_abi = click.option(
+    "--abi",
+    type=click.Choice(keys.ABIS, case_sensitive=False),
+    envvar="OPGEN_ABI",
+    help="Override the file's `abi`. OPGEN_ABI does the same.",
+)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -54,10 +60,11 @@ def main() -> None:
 
 @main.command()
 @_spec
+@_abi
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if generated files are stale.")
-def generate(spec: Path, check: bool) -> None:
+def generate(spec: Path, abi: str | None, check: bool) -> None:
     """Write the generated files, and a stub for each missing kernel."""
-    changes = commands.stale_files(spec) if check else commands.generate(spec)
+    changes = commands.stale_files(spec, abi) if check else commands.generate(spec, abi)
     if not changes:
         click.echo("up to date")
     elif check:
@@ -74,21 +81,24 @@ def generate(spec: Path, check: bool) -> None:
 
 @main.command()
 @_spec
-def check(spec: Path) -> None:
+@_abi
+def check(spec: Path, abi: str | None) -> None:
     """Validate the file, and show what each op has and lacks."""
-    click.echo(summarize(load_project(spec), commands.root_of(spec)))
+    click.echo(summarize(load_project(spec, abi), commands.root_of(spec)))
 
 
 @main.command()
 @_spec
-def build(spec: Path) -> None:
+@_abi
+def build(spec: Path, abi: str | None) -> None:
     """Generate, then compile in place, so that python/ is importable."""
-    binary = commands.build(spec)
+    binary = commands.build(spec, abi)
     click.echo(f"opgen: {binary.relative_to(commands.root_of(spec))} is up to date")
 
 
 @main.command()
 @_spec
+@_abi
 @click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op.")
 @click.option("--check", "checks", multiple=True, metavar="NAME", help="Only this check.")
 @click.option("--device", "devices", multiple=True, type=click.Choice(["cpu", "cuda"]))
@@ -98,7 +108,7 @@ def build(spec: Path) -> None:
 @click.option("--timeout", type=click.FloatRange(0, 1e6), default=600, help="Seconds for a check.")
 def test(spec: Path, jobs: int | None, timeout: float, **selection: Any) -> None:
     """Run the conformance checks on the built ops."""
-    load_project(spec)  # its mistakes print before the wait for torch
+    load_project(spec, selection["abi"])  # its mistakes print before the wait for torch
     from opgen.conformance.outcome import Selection
     from opgen.conformance.report import run_and_report
 

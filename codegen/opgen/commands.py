@@ -18,19 +18,19 @@ def root_of(spec: Path) -> Path:
     return spec.parent.resolve()
 
 
-def stale_files(spec: Path) -> writer.Changes:
-    return writer.find_changes(root_of(spec), emit(load_project(spec)))
+def stale_files(spec: Path, abi: str | None) -> writer.Changes:
+    return writer.find_changes(root_of(spec), emit(load_project(spec, abi)))
 
 
-def generate(spec: Path) -> writer.Changes:
-    output = emit(load_project(spec))
+def generate(spec: Path, abi: str | None) -> writer.Changes:
+    output = emit(load_project(spec, abi))
     with locked(root_of(spec)):
         return _write(root_of(spec), output)
 
 
-def build(spec: Path) -> Path:
+def build(spec: Path, abi: str | None) -> Path:
     """Return the binary."""
-    project, root = load_project(spec), root_of(spec)
+    project, root = load_project(spec, abi), root_of(spec)
     with locked(root) as lock:
         for path in _write(root, emit(project)).created:
             print(f"opgen: created {path}")

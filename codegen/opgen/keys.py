@@ -9,6 +9,7 @@ from opgen.model.dtypes import DTYPES
 from opgen.model.project import DISPATCH_KEYS
 
 FORMAT_VERSION = 1
+ABIS = ("native", "stable")
 POLICIES = ("fp32", "lower_precision", "promote", "none")
 TAGS = (
     "core", "cudagraph_unsafe", "data_dependent_output", "dynamic_output_shape", "flexible_layout",
@@ -125,7 +126,7 @@ FILE = Record({
     "package": Key(Word(), "The Python package. The default is the namespace."),
     "version": Key(Word((str(FORMAT_VERSION),)), "The version of this format."),
     "kernel_api": Key(Word(("aten", "stable")), "The tensor class that C++ kernels take."),
-    "abi": Key(Word(("native",)), "The torch interface that the binary uses."),
+    "abi": Key(Word(ABIS), "The torch interface that the binary uses."),
     "build": Key(BUILD, "More inputs and flags for the compiler and linker."),
     "types": Key(MapOf(TYPE), "Tensor subclasses to generate, by name."),
     "ops": Key(ListOf(OP), "One entry for each op."),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from opgen import writer
@@ -13,7 +14,7 @@ from opgen.build.manifest import BuildError
 from opgen.build.torch_install import REQUIREMENT
 from opgen.diagnostics import InvalidProject
 from opgen.emit.cpp.text import identifier
-from opgen.emit.project import Output, emit
+from opgen.emit.project import emit
 from opgen.emit.templating import render
 
 _TEMPLATES = {
@@ -39,7 +40,7 @@ def create_project(folder: Path) -> str:
         output = emit(read_project(files["ops.yaml"].encode()))
     except InvalidProject:
         raise BuildError(f"'{name}' can't name a package. Choose another folder.") from None
-    output = Output(output.folders, output.generated, output.stubs | files)
+    output = replace(output, stubs=output.stubs | files)
     output.stubs[f"python/{name}/py.typed"] = ""
 
     if taken := [path for path in (*output.stubs, *output.folders) if os.path.lexists(root / path)]:

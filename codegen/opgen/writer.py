@@ -32,9 +32,10 @@ def find_changes(root: Path, output: Output) -> Changes:
         _check_is_ours(folder)
     orphans = []
     previous = read_manifest(root)
-    if previous and previous.package_dir / "_generated" not in folders:  # the package was renamed
-        if previous.package_dir.resolve().is_relative_to(root.resolve()):
-            folders.append(previous.package_dir / "_generated")
+    if previous and previous.package_dir.resolve().is_relative_to(root.resolve()):
+        is_renamed = previous.package_dir / "_generated" not in folders
+        folders += [previous.package_dir / "_generated"] * is_renamed
+        if is_renamed or previous.abi != output.abi:
             orphans += previous.package_dir.glob(f"{BINARY}.*.so")
     expected = {root / path for path in output.generated}
     for folder in folders:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import keyword
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,23 +41,24 @@ class _Entry:
     schema: Schema
 
 
-def load_project(path: Path) -> Project:
+def load_project(path: Path, abi: str | None = None) -> Project:
+    """`abi` overrides the file's."""
     try:
         with path.open("rb") as file:
             data = file.read(limits.MAX_FILE_BYTES + 1)
     except OSError as error:
         hint = "\n      = help: `opgen init DIR` starts a project" * (not path.exists())
         raise InvalidProject(f"{path}: error: {error.strerror}{hint}") from None
-    return read_project(data, str(path))
+    return read_project(data, str(path), abi)
 
 
-def read_project(data: bytes, path: str = "ops.yaml") -> Project:
+def read_project(data: bytes, path: str = "ops.yaml", abi: str | None = None) -> Project:
     diagnostics = Diagnostics()
     text, project = "", None
     with diagnostics.collect():
         text = _decode(data)
         fields = read_fields(parse_document(text, diagnostics), keys.FILE, diagnostics)
-        project = _read_file(fields, Path(path).name, digest(text), diagnostics)
+        project = _read_file(fields, Path(path).name, digest(text), abi, diagnostics)
     diagnostics.raise_if_any(path, text.split("\n"))
     assert project is not None
     return project
@@ -74,7 +76,7 @@ def _decode(data: bytes) -> str:
         raise Mistake(position, "the file is not UTF-8 or UTF-16", "save it as UTF-8") from None
 
 
-def _read_file(fields: Fields, file_name: str, checksum: str, diagnostics: Diagnostics) -> Project:
+def _read_file(fields: Fields, file_name: str, checksum: str, abi: str | None, diagnostics: Diagnostics) -> Project:
     namespace, package = _read_names(fields, diagnostics)
     listed = fields.nodes.get("ops")
     nodes = listed.items if isinstance(listed, Items) else ()
@@ -104,16 +106,35 @@ def _read_file(fields: Fields, file_name: str, checksum: str, diagnostics: Diagn
         )
         for entry in entries
     ]
+    abi = abi or fields.word("abi", "native")
+    if abi == "stable":
+        _check_stable_abi(fields, zip(entries, ops, strict=True), diagnostics)
     return Project(
         file_name=file_name,
         digest=checksum,
         namespace=namespace,
         package=package,
         kernel_api=kernel_api,
+        abi=abi,
         build=_read_build(fields, diagnostics),
         types=types,
         ops=tuple(ops),
     )
+
+
+def _check_stable_abi(
+    fields: Fields, ops: Iterable[tuple[_Entry, Op]], diagnostics: Diagnostics
+) -> None:
+    if fields.word("kernel_api") != "stable" and "kernel_api" not in fields.malformed:
+        place = fields.at("kernel_api" if "kernel_api" in fields else "abi")
+        hint = "set `kernel_api: stable`, and write the kernels on torch::stable::Tensor"
+        diagnostics.error(place, "`abi: stable` can't carry `kernel_api: aten`", hint)
+    for entry, op in ops:
+        for kernel in op.kernels:
+            if kernel.key in ("Meta", IMPLICIT) and kernel.origin is Origin.CPP:
+                message = f"a {kernel.key} kernel is traced, which the stable ABI can't carry"
+                hint = "write it in Python, or use `abi: native`"
+                diagnostics.error(entry.fields.at("dispatch"), message, hint)
 
 
 def _read_names(fields: Fields, diagnostics: Diagnostics) -> tuple[str, str]:

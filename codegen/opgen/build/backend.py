@@ -61,6 +61,8 @@ def _generated() -> Manifest:
     if not spec.is_file():
         raise BuildError(f"there is no {spec.name} beside pyproject.toml.")
     is_current = manifest and manifest.spec_digest == digest(decode(spec.read_bytes()))
+    if manifest and os.environ.get("OPGEN_ABI", "").lower() not in ("", manifest.abi):
+        is_current = False
     # A source distribution is built as it was released, whatever opgen is at hand.
     is_released = is_current and (root / "PKG-INFO").exists()
     done = None if is_released else _run_opgen("generate", str(spec))
@@ -69,7 +71,7 @@ def _generated() -> Manifest:
     manifest = read_manifest(root)
     if manifest is None or not (done or is_current):
         raise BuildError(
-            f"{spec.name} has changed since the code was generated, and opgen is out of reach."
+            f"{spec.name} or OPGEN_ABI has changed since the code was generated, and opgen is out of reach."
             f" Install opgen, run `opgen generate {spec.name}`, and build again."
         )
     return manifest
@@ -108,9 +110,12 @@ def _with_extension(sources: list[str], binary: Path | None = None) -> Iterator[
             options["cmdclass"] = {**options.get("cmdclass", {}), "build_ext": CopyBinary}
         # In a folder that lasts, files of ops that are gone would find their way into the wheel.
         options.setdefault("options", {}).setdefault("build", {})["build_base"] = scratch
+        if binary and is_stable:
+            options["options"].setdefault("bdist_wheel", {})["py_limited_api"] = "cp311"
         return original(**options)
 
-    extension = setuptools.Extension(f"{_generated().package}.{BINARY}", sources)
+    name, is_stable = f"{_generated().package}.{BINARY}", _generated().abi == "stable"
+    extension = setuptools.Extension(name, sources, py_limited_api=is_stable)
     original = setuptools.setup
     with tempfile.TemporaryDirectory() as scratch, patch.object(setuptools, "setup", setup):
         yield

@@ -31,7 +31,8 @@ def compile_project(manifest: Manifest, positions: explain.Positions, lock: int)
     cuda, why = choose_cuda(torch, has_cuda_kernel or any(map(needs_cuda, sources)))
     print(f"opgen: building {manifest.package} for torch {torch.version}\nopgen: {why}", flush=True)
 
-    target = f"torch-{torch.version}-{sys.implementation.cache_tag}{'-cuda' if cuda else ''}"
+    target = f"torch-{torch.version}-{sys.implementation.cache_tag}-{manifest.abi}"
+    target += "-cuda" if cuda else ""
     folder = manifest.root / "build" / "opgen" / target
     sources = [source for source in sources if cuda or not needs_cuda(source)]
     write_ninja_file(folder, Toolchain(manifest, torch, cuda), sources)
@@ -40,7 +41,8 @@ def compile_project(manifest: Manifest, positions: explain.Positions, lock: int)
     if symbols := explain.undefined_symbols(link_log):
         raise BuildError(explain.explain_undefined(manifest, symbols))
 
-    binary = manifest.package_dir / (BINARY + EXTENSION_SUFFIXES[0])
+    suffix = ".abi3.so" if manifest.abi == "stable" else EXTENSION_SUFFIXES[0]
+    binary = manifest.package_dir / (BINARY + suffix)
     write_if_changed(binary, (folder / LINKED).read_bytes(), mode=0o777)
     return binary
 

@@ -31,6 +31,7 @@ class Manifest:
     spec_digest: str
     package: str
     kernel_api: str
+    abi: str
     options: dict[str, list[str]]
     sources: list[str]
     kernels: list[ExpectedKernel]

@@ -94,7 +94,8 @@ class _Graph:
         more, after = [], ""
         if toolchain.can_precompile and len(ops) >= OPS_WORTH_PRECOMPILING:
             header = self.folder / "precompiled.h"
-            write_if_changed(header, b'#include "generated/opgen/formula.h"\n')
+            name = "entry" if self.manifest.abi == "stable" else "formula"
+            write_if_changed(header, f'#include "generated/opgen/{name}.h"\n'.encode())
             more, after = ["-include", header.name], f"{header.name}.gch"
             self.edge(after, os.path.relpath(header, self.manifest.root), "op", ["-x", "c++-header"])
         for source in ops:

@@ -13,7 +13,9 @@ from pathlib import Path
 
 from .cuda import Cuda
 from .manifest import BuildError, Manifest
-from .torch_install import Torch
+from .torch_install import OLDEST, Torch
+
+_STABLE_TARGET = "-DTORCH_TARGET_VERSION=0x{:02x}{:02x}000000000000".format(*OLDEST)
 
 # torch builds its own extensions so, and existing kernels count on it.
 _HALF_MACROS = (
@@ -69,6 +71,7 @@ class Toolchain:
         system += [self.cuda.root / "include"] if self.cuda else []
         return [
             "-std=c++20",
+            *([_STABLE_TARGET] if self.manifest.abi == "stable" else []),
             f"-I{self.manifest.root / 'csrc'}",
             *(f"-I{self.manifest.root / f}" for f in self.manifest.options["include_dirs"]),
             *(word for folder in system for word in ("-isystem", str(folder))),

@@ -40,3 +40,4 @@ class Selection:
     devices: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     seed: int = 0
+    abi: str | None = None  # that the build must have

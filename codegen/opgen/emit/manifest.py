@@ -28,6 +28,7 @@ def manifest(project: Project, sources: list[str]) -> str:
         "spec_digest": project.digest,
         "package": project.package,
         "kernel_api": project.kernel_api,
+        "abi": project.abi,
         "options": dict(project.build),
         "sources": sources,
         "kernels": expected,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from opgen import keys
 from opgen.build.manifest import GENERATED, MANIFEST
+from opgen.build.torch_install import OLDEST
 from opgen.emit import manifest
 from opgen.emit.cpp import kernels
 from opgen.emit.cpp import op as cpp_op
@@ -22,6 +23,7 @@ BACKEND = f"{GENERATED}/backend/opgen_backend"
 class Output:
     """Text by path, relative to the project."""
 
+    abi: str
     folders: tuple[str, ...]  # that opgen owns
     generated: dict[str, str]
     stubs: dict[str, str]  # written once, and then the user's
@@ -30,7 +32,8 @@ class Output:
 def emit(project: Project) -> Output:
     files = _cpp_files(project)
     checksum = hashlib.sha256("\0".join(files.values()).encode()).hexdigest()[:16]
-    files[f"{GENERATED}/stamp.cpp"] = render("stamp.cpp", checksum=checksum)
+    oldest = "{}.{}".format(*OLDEST) if project.abi == "stable" else ""
+    files[f"{GENERATED}/stamp.cpp"] = render("stamp.cpp", checksum=checksum, oldest_torch=oldest)
 
     sources = [path for path in files if path.endswith(".cpp")]
     within = [path.removeprefix(f"{GENERATED}/") for path in sources]
@@ -42,21 +45,24 @@ def emit(project: Project) -> Output:
 
     package = f"{project.package_dir}/_generated"
     files |= copies("runtime/python", f"{package}/_runtime", "*.py")
+    if project.abi == "stable":
+        files |= copies("runtime/python/stable", f"{package}/_runtime/stable", "*.py")
     if project.types:
         files |= copies("runtime/python/typed", f"{package}/_runtime/typed", "*.py")
     files[f"{package}/_ops.py"] = descriptions.module(project, checksum)
     files[f"{package}/__init__.py"] = wrappers.module(project)
     # Last, so that a manifest which is current vouches for every other file.
     files[MANIFEST] = manifest.manifest(project, sources)
-    return Output((GENERATED, package), files, _stubs(project))
+    return Output(project.abi, (GENERATED, package), files, _stubs(project))
 
 
 def _cpp_files(project: Project) -> dict[str, str]:
     runtime = f"{GENERATED}/opgen"
-    files = copies("runtime/cpp/common", runtime) | copies("runtime/cpp/native", runtime)
+    files = copies("runtime/cpp/common", runtime) | copies(f"runtime/cpp/{project.abi}", runtime)
     files |= copies("runtime/cpp/kernel_api", runtime, f"{project.kernel_api}_kernel.h")
     for op in project.ops:
-        files[cpp_op.source_path(op)] = cpp_op.source(project, op)
+        if project.abi == "native" or kernels.cpp_kernels(op):
+            files[cpp_op.source_path(op)] = cpp_op.source(project, op)
         if kernels.declared_kernels(project, op):
             files[kernels.header_path(op)] = kernels.header(project, op)
     return files

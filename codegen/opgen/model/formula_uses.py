@@ -44,3 +44,12 @@ def uses(op: Op, formula: Formula) -> Uses:
         tuple(name for name in op.schema.values if name in shapes),
         any(isinstance(node, e.Variable) for node in formula.expr.walk()),
     )
+
+
+def guarded_terms(op: Op, formula: Formula) -> list[tuple[Expr, tuple[str, ...]]]:
+    """Each term, with the seeds of which one must be present; none if it always counts."""
+    assert formula.expr is not None
+    autograd = op.autograd
+    every = autograd.results if formula in autograd.derivatives else autograd.covered_by_tangents
+    found = ((term, e.seeds(term)) for term in e.terms(formula.expr))
+    return [(term, seeds if len(seeds) < len(every) else ()) for term, seeds in found]

@@ -197,6 +197,7 @@ class Project:
     namespace: str
     package: str
     kernel_api: str
+    abi: str
     build: Mapping[str, tuple[str, ...]]
     types: Mapping[str, TensorType]
     ops: tuple[Op, ...]

@@ -7,6 +7,7 @@ from opgen.emit.cpp.expressions import TYPES, Expressions
 from opgen.emit.cpp.rules import block
 from opgen.model import expr as e
 from opgen.model.expr import Expr, Kind
+from opgen.model.formula_uses import guarded_terms
 from opgen.model.project import Formula, Op, Project
 
 RESTORE_LINE = "#line restore"
@@ -30,20 +31,16 @@ class Formulas(Expressions):
         self.directive = ""
 
     def body(self, formula: Formula) -> list[str]:
-        assert formula.expr is not None
-        autograd = self.op.autograd
-        is_backward = formula in autograd.derivatives
-        every_seed = autograd.results if is_backward else autograd.covered_by_tangents
         self.directive = f"#line 1 {text.string(label(self.project, self.op, formula))}"
         lines = [text.comment(formula.text)]
-        for term in e.terms(formula.expr):
+        for term, seeds in guarded_terms(self.op, formula):
             if len(formula.targets) == 1:
                 statement = f"call.add({self.place(formula.targets[0])}, {self.code(term)});"
             else:
                 statement = f"call.add({self.places(formula.targets)}, {self.several(term)});"
             added = [self.directive, statement, RESTORE_LINE]
-            if 0 < len(e.seeds(term)) < len(every_seed):
-                tests = (f"call.has_seed({self.place(name)})" for name in e.seeds(term))
+            if seeds:
+                tests = (f"call.has_seed({self.place(name)})" for name in seeds)
                 added = block(f"if ({' || '.join(tests)})", added)
             lines += added
         return lines

@@ -14,7 +14,7 @@ from opgen.emit.templating import render, wrap
 from opgen.model.expr import Kind, kind_of
 from opgen.model.formula_uses import uses
 from opgen.model.project import Formula, Kernel, Op, Origin, Project
-from opgen.model.schema import Value
+from opgen.model.schema import BaseType, OptionalType, Type, Value
 
 _VARIABLE_TYPES = {Kind.INT: "Dim", Kind.DTYPE: "DType", Kind.INTS: "Group"}
 _ADAPTERS = {"CompositeImplicitAutograd": "composite", "CompositeExplicitAutograd": "fallback"}
@@ -47,7 +47,9 @@ class _OpFile:
         self.place, self.places = self.rules.place, self.rules.places
 
     def text(self) -> str:
-        parts = (self.signature, self.checks, self.kernels, self.autocast, self.autograd)
+        parts = [self.signature, self.checks]
+        is_native = self.project.abi == "native"
+        parts += [self.kernels, self.autocast, self.autograd] if is_native else [self.stable_kernels]
         sections = [lines for part in parts if (lines := part())]
         rendered = render(
             "op.cpp",
@@ -69,8 +71,8 @@ class _OpFile:
         return "\n".join(lines)
 
     def includes(self) -> list[str]:
-        # Both kernel APIs may be in use; ATen's headers must come first.
-        lines = [f'#include "../opgen/{"formula" if self.op.autograd.formulas else "op"}.h"']
+        runtime = "formula" if self.op.autograd.formulas else "op"
+        lines = [f'#include "../opgen/{runtime if self.project.abi == "native" else "entry"}.h"']
         if declared_kernels(self.project, self.op):
             lines.append(f'#include "../kernels/{self.op.schema.flat_name}.h"')
         if any(kernel.origin is Origin.CPP for kernel in self.op.kernels):
@@ -140,15 +142,26 @@ class _OpFile:
             if kernel not in cpp_kernels(self.op):
                 lines.append(f"op.python_kernel({key});")
                 continue
-            name = f"run_{_ADAPTERS.get(kernel.key, kernel.key.lower())}"
-            needs_cuda = kernel.key == "CUDA"
-            self.functions.append(_Function(name, self.adapter(kernel), needs_cuda=needs_cuda))
-            added = [f"op.kernel({key}, {name});"]
-            if needs_cuda:
+            added = [f"op.kernel({key}, {self.add_adapter(kernel)});"]
+            if kernel.key == "CUDA":
                 unbuilt = f"op.kernel_not_built({key});"
                 added = ["#ifdef OPGEN_WITH_CUDA", *added, "#else", unbuilt, "#endif"]
             lines += added + [f"op.nondeterministic({key});"] * kernel.is_nondeterministic
         return lines
+
+    def stable_kernels(self) -> list[str]:
+        types = (text.string(_bare(value.type)) for value in self.op.schema.values.values())
+        lines = [wrap("op.types({", types, "});", indent=2)]
+        lines += ["op.structured();"] * self.op.is_structured
+        for kernel in cpp_kernels(self.op):
+            added = f"add_kernel<{self.add_adapter(kernel)}>(op, Key::{kernel.key});"
+            lines += ["#ifdef OPGEN_WITH_CUDA", added, "#endif"] if kernel.key == "CUDA" else [added]
+        return lines
+
+    def add_adapter(self, kernel: Kernel) -> str:
+        name = f"run_{_ADAPTERS.get(kernel.key, kernel.key.lower())}"
+        self.functions.append(_Function(name, self.adapter(kernel), needs_cuda=kernel.key == "CUDA"))
+        return name
 
     def adapter(self, kernel: Kernel) -> list[str]:
         signatures, names = self.signatures, self.signatures.names
@@ -204,6 +217,13 @@ class _OpFile:
         elif used.dims:
             arguments.append("/*uses_dims=*/true")
         return wrap(f"op.{kind}(", arguments, ");", indent=2)
+
+
+def _bare(type_: Type) -> str:
+    """Without aliases and list sizes."""
+    if isinstance(type_, BaseType):
+        return type_.name
+    return _bare(type_.element) + ("?" if isinstance(type_, OptionalType) else "[]")
 
 
 def _parameter(value: Value) -> str:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from opgen.emit.python import text
+from opgen.emit.python.formulas import Formulas
 from opgen.emit.python.rules import Rules
 from opgen.emit.templating import render
 from opgen.model.expr import Kind, kind_of
-from opgen.model.project import Fold, Op, Origin, Project
+from opgen.model.formula_uses import uses
+from opgen.model.project import Autocast, Fold, Formula, Op, Origin, Project
 from opgen.model.schema import Value
 
 
@@ -23,6 +26,7 @@ def module(project: Project, cpp_checksum: str) -> str:
     }
     return render(
         "ops.py",
+        is_stable=project.abi == "stable",
         functions=functions,
         descriptions=descriptions,
         origin=_construct("Origin", [], {key: text.literal(v) for key, v in origin.items()}, 4),
@@ -39,6 +43,10 @@ def _list(items: list[str]) -> str:
     return text.wrap("[", items, "]", indent=30) if items else ""
 
 
+def _names(names: Iterable[str]) -> str:
+    return _list(list(map(text.literal, names)))
+
+
 def _dict(items: Mapping[str, object]) -> str:
     pairs = [f"{text.literal(key)}: {value}" for key, value in items.items()]
     return text.wrap("{", pairs, "}", indent=30) if pairs else ""
@@ -49,7 +57,7 @@ def _describe(project: Project, op: Op, functions: dict[str, list[str]]) -> str:
     for step, body in (("bind", rules.bind()), ("require", rules.require()), ("plan", rules.plan())):
         if body:
             steps[step] = f"_{step}_{op.schema.flat_name}"
-            functions[steps[step]] = body
+            functions[f"{steps[step]}(call: Call)"] = body
     in_python = [kernel for kernel in op.kernels if kernel.origin is Origin.PYTHON]
     dtypes = op.rules.dtypes.items()
     fields = {
@@ -64,11 +72,46 @@ def _describe(project: Project, op: Op, functions: dict[str, list[str]]) -> str:
         "is_dynamic": op.has_data_dependent_shape,
         "is_random": op.is_random,
         "python_kernels": _dict({k.key: text.literal(k.target) for k in in_python}),
-        "nondeterministic": _list([f'"{k.key}"' for k in in_python if k.is_nondeterministic]),
+        "nondeterministic": _names(k.key for k in op.kernels if k.is_nondeterministic),
         "folds": _list(list(map(_fold, op.batching.folds))),
         "core_ranks": _dict(op.batching.core_ranks),
     }
-    return _construct("Op", [text.literal(project.qualified_name(op))], fields, indent=8)
+    name = [text.literal(project.qualified_name(op))]
+    if project.abi == "native":
+        return _construct("Op", name, fields, indent=8)
+    return _construct("StableOp", name, fields | _in_python(project, op, functions), indent=8)
+
+
+def _in_python(project: Project, op: Op, functions: dict[str, list[str]]) -> dict[str, Any]:
+    """What a native binary would have held."""
+    autograd, autocast = op.autograd, op.autocast or Autocast("none", {})
+
+    def formulas(kind: str, found: tuple[Formula, ...]) -> str:
+        described = []
+        for index, formula in enumerate(formula for formula in found if formula.expr):
+            name = f"_{kind}{index}_{op.schema.flat_name}"
+            functions[f"{name}(call: Derivative)"] = Formulas(project, op).body(formula)
+            used = uses(op, formula)
+            saved = {"tensors": _names(used.tensors), "shapes": _names(used.shapes)}
+            options = {**(saved if kind == "derivative" else {}), "dims": used.dims}
+            described.append(_construct("Formula", [_names(formula.targets), name], options, 16))
+        return _list(described)
+
+    return {
+        "schema": text.literal(str(op.schema)),
+        "tags": _names(op.tags),
+        "always_has_tensor": any(a.is_tensor and not a.is_optional for a in op.schema.arguments),
+        "cpp_kernels": _names(kernel.key for kernel in op.kernels if kernel.origin is not Origin.PYTHON),
+        "casts": _dict({name: f'"{how}"' for name, how in autocast.casts.items() if how != "none"}),
+        "restored": _names(autocast.restored),
+        "restored_from": autocast.output and text.literal(autocast.output),
+        "inputs": _names(autograd.inputs),
+        "outputs": _names(autograd.results),
+        "derivatives": formulas("derivative", autograd.derivatives),
+        "tangents": formulas("tangent", autograd.tangents),
+        "covered_by_tangents": _names(autograd.covered_by_tangents),
+        "has_opaque_results": autograd.has_opaque_results,
+    }
 
 
 def _parameter(op: Op, value: Value) -> str:

@@ -22,7 +22,7 @@ class Expressions:
             case e.IsPresent():
                 return f'call.has("{expr.name}")'
             case e.Property():
-                return f"{self.grouped(expr.tensor)}.{_PROPERTIES.get(expr.name, expr.name)}"
+                return f"{self.owner_of_property(expr.tensor)}.{_PROPERTIES.get(expr.name, expr.name)}"
             case e.Unary(operator="not") if e.is_plain_arithmetic(expr):
                 return f"torch.sym_not({self.code(expr.operand)})"
             case e.Unary():
@@ -42,6 +42,9 @@ class Expressions:
             case e.Sequence():
                 return f"[{', '.join(map(self.code, expr.items))}]"
         raise NotImplementedError(type(expr).__name__)
+
+    def owner_of_property(self, tensor: Expr) -> str:
+        return self.grouped(tensor)
 
     def grouped(self, expr: Expr) -> str:
         """Code that can stand beside any operator."""

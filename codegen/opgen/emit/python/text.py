@@ -5,9 +5,10 @@ from __future__ import annotations
 import keyword
 import math
 from collections.abc import Iterable
+from functools import reduce
 
 from opgen.emit import templating
-from opgen.model.schema import Literal, Symbol
+from opgen.model.schema import Literal, Schema, Symbol
 
 
 def identifier(name: str) -> str:
@@ -16,6 +17,14 @@ def identifier(name: str) -> str:
 
 def attribute(owner: str, name: str) -> str:
     return f"{owner}.{name}" if identifier(name) == name else f'{owner}.__getattr__("{name}")'
+
+
+def overload(torch: str, namespace: str, schema: Schema) -> str:
+    return reduce(attribute, (namespace, schema.name, schema.overload or "default"), f"{torch}.ops")
+
+
+def keyword_argument(name: str, value: str) -> str:
+    return f"{name}={value}" if identifier(name) == name else f'**{{"{name}": {value}}}'
 
 
 def literal(value: Literal, torch: str = "torch") -> str:

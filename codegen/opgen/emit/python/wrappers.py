@@ -33,9 +33,7 @@ def module(project: Project) -> str:
 def _functions(signatures: Signatures, op: Op, bindings: list[str]) -> list[tuple[str, list[str]]]:
     """Each one's `def` and body."""
     schema, names = op.schema, signatures.names
-    overload = f"{names['torch']}.ops"
-    for name in (signatures.project.namespace, schema.name, schema.overload or "default"):
-        overload = text.attribute(overload, name)
+    overload = text.overload(names["torch"], signatures.project.namespace, schema)
     traced = [_traced(argument, names["_repeated"]) for argument in schema.arguments]
     direct = signatures.new_name(f"_call_{schema.flat_name}")
     bindings.append(f'{direct} = {names["_library"]}.bind("{schema.full_name}")')
@@ -58,9 +56,7 @@ def _traced(value: Value, repeated: str) -> str:
     passed = name = text.identifier(value.name)
     if value.list_size:
         passed = f"{repeated}({name}, {value.list_size})"
-    if not value.is_keyword_only:
-        return passed
-    return f"{name}={passed}" if name == value.name else f'**{{"{value.name}": {passed}}}'
+    return text.keyword_argument(value.name, passed) if value.is_keyword_only else passed
 
 
 def _documentation(project: Project, op: Op) -> str:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .values import repeated
+
 if TYPE_CHECKING:
     from .call import Call
 
@@ -102,6 +104,10 @@ class Op:
         args = [values[p.name] for p in self.arguments if not p.is_keyword_only]
         kwargs = {p.name: values[p.name] for p in self.arguments if p.is_keyword_only}
         return self.overload(*args, **kwargs)
+
+    def call_by_position(self, *args: Any) -> Any:
+        pairs = zip(self.arguments, args, strict=True)
+        return self.call({p.name: repeated(v, p.list_size) if p.list_size else v for p, v in pairs})
 
     def pack(self, results: Sequence[Any]) -> Any:
         """What a function with this op's returns gives."""

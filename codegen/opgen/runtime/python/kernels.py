@@ -45,7 +45,7 @@ def python_kernel(op: Op, key: str) -> Callable[..., Any]:
         call = Call(op, op.gather(args, kwargs))
         call.check()
         if key in op.nondeterministic:
-            _alert_not_deterministic(op)
+            alert_not_deterministic(op)
         with ExitStack() as guards:
             # The ops inside an implicit composite are its meaning, so they see autocast.
             if not op.is_implicit:
@@ -92,7 +92,7 @@ def _run(call: Call, function: Callable[..., Any]) -> list[Any]:
     return [originals[r.source] if r.is_mutated else outputs.pop(0) for r in op.returns]
 
 
-def _alert_not_deterministic(op: Op) -> None:
+def alert_not_deterministic(op: Op) -> None:
     if not torch.are_deterministic_algorithms_enabled():
         return
     message = (

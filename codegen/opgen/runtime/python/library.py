@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -12,23 +13,27 @@ from . import private
 from .batching import constant_vmap_kernel, vmap_kernel
 from .description import Op
 from .kernels import fake_kernel, python_kernel
-from .loader import Origin, load
-from .values import repeated
+from .loader import Origin, check_can_load, import_binary
 
 
 class Library:
     def __init__(self, origin: Origin, ops: Sequence[Op]) -> None:
         self.origin = origin
         self.ops = {op.name.partition("::")[2]: op for op in ops}
-        self._binary = load(origin, (op.name for op in ops))
+        check_can_load(origin, (op.name for op in ops))
         self._registrations: Any = torch.library.Library(origin.namespace, "FRAGMENT")
+        self._binary = self._load(origin, ops)
         for op in ops:
             self._register(op)
         # torch.compile's disk caches don't see formulas, and would replay an earlier build's.
-        torch.compiler.config.cache_key_tag += f" {origin.namespace}-{origin.cpp_checksum}"
+        torch.compiler.config.cache_key_tag += f" {origin.namespace}-{origin.spec_digest}"
         if private.is_registered(f"{origin.namespace}::_opgen_opaque"):
             opaque = getattr(torch.ops, origin.namespace)._opgen_opaque.default
             self._registrations.impl(opaque, constant_vmap_kernel(opaque), "FuncTorchBatched")
+
+    def _load(self, origin: Origin, ops: Sequence[Op]) -> ModuleType:
+        """Afterwards, the dispatcher has every op with its C++ kernels."""
+        return import_binary(origin)
 
     def _register(self, op: Op) -> None:
         kernels = {key: python_kernel(op, key) for key in op.python_kernels}
@@ -47,11 +52,6 @@ class Library:
     def bind(self, name: str) -> Callable[..., Any]:
         """A function that takes all of an op's arguments by position, and skips torch.ops."""
         op = self.ops[name]
-
-        def through_torch_ops(*args: Any) -> Any:
-            pairs = zip(op.arguments, args, strict=True)
-            return op.call({p.name: repeated(v, p.list_size) if p.list_size else v for p, v in pairs})
-
         qualified, _, overload = op.name.partition(".")
-        direct: Callable[..., Any] = self._binary.bind(qualified, overload, through_torch_ops)
+        direct: Callable[..., Any] = self._binary.bind(qualified, overload, op.call_by_position)
         return direct

@@ -21,6 +21,7 @@ from .spec_file import decode, digest
 BINARY = "_opgen_C"
 _GENERATED = __name__.removesuffix("._runtime.loader")
 _PACKAGE = _GENERATED.rpartition(".")[0]
+_FOLDER = Path(__file__).parents[2]
 
 
 @dataclass(frozen=True)
@@ -33,31 +34,37 @@ class Origin:
     cpp_checksum: str
 
 
-def load(origin: Origin, op_names: Iterable[str]) -> ModuleType:
-    if loaded := sys.modules.get(f"{_PACKAGE}.{BINARY}"):
-        return loaded
-    folder = Path(__file__).parents[2]
-    top = folder.parents[_PACKAGE.count(".")]
-    spec = top.parent / origin.spec_file
-    is_in_project = top.name == "python" and spec.is_file()
-    if is_in_project:
-        cure = f"Run `opgen build {shlex.quote(str(spec))}`, or `pip install -e .` in that folder."
-    else:
-        cure = "Build it from source: `pip install --no-build-isolation --force-reinstall --no-deps .`"
-
-    if is_in_project and digest(decode(spec.read_bytes())) != origin.spec_digest:
-        raise ImportError(f"{_PACKAGE} is older than its {origin.spec_file}. {cure}")
-    if problem := _find_problem(folder, origin):
-        raise ImportError(f"{_PACKAGE} {problem}. {cure}")
+def check_can_load(origin: Origin, op_names: Iterable[str]) -> None:
+    spec = _spec_file(origin)
+    if spec and digest(decode(spec.read_bytes())) != origin.spec_digest:
+        raise ImportError(f"{_PACKAGE} is older than its {origin.spec_file}. {_cure(origin)}")
+    if problem := _find_problem(origin):
+        raise ImportError(f"{_PACKAGE} {problem}. {_cure(origin)}")
     _check_namespace(origin.namespace, op_names)
+
+
+def import_binary(origin: Origin) -> ModuleType:
     try:
         return importlib.import_module(f"{_PACKAGE}.{BINARY}")
     except ImportError as error:
-        raise ImportError(f"{_PACKAGE} can't load its binary: {error}. {cure}") from error
+        raise ImportError(f"{_PACKAGE} can't load its binary: {error}. {_cure(origin)}") from error
 
 
-def _find_problem(folder: Path, origin: Origin) -> str:
-    candidates = (folder / (BINARY + suffix) for suffix in EXTENSION_SUFFIXES)
+def _spec_file(origin: Origin) -> Path | None:
+    """The ops.yaml, if the package is imported from its project."""
+    top = _FOLDER.parents[_PACKAGE.count(".")]
+    spec = top.parent / origin.spec_file
+    return spec if top.name == "python" and spec.is_file() else None
+
+
+def _cure(origin: Origin) -> str:
+    if spec := _spec_file(origin):
+        return f"Run `opgen build {shlex.quote(str(spec))}`, or `pip install -e .` in that folder."
+    return "Build it from source: `pip install --no-build-isolation --force-reinstall --no-deps .`"
+
+
+def _find_problem(origin: Origin) -> str:
+    candidates = (_FOLDER / (BINARY + suffix) for suffix in EXTENSION_SUFFIXES)
     binary = next(filter(Path.is_file, candidates), None)
     if binary is None:
         return "has not been built for this Python"
@@ -65,6 +72,9 @@ def _find_problem(folder: Path, origin: Origin) -> str:
     if checksum != origin.cpp_checksum:
         return f"has a binary that is older than its {origin.spec_file}"
     running = str(torch.__version__)
+    if built_for.startswith(">="):
+        is_recent = torch.__version__ >= built_for.removeprefix(">=") + ".0.dev0"
+        return "" if is_recent else f"needs torch{built_for}, but this is torch {running}"
     # A build by other means than opgen's knows only torch's release number.
     if built_for not in (running, re.sub(r"(\d+\.\d+\.\d+).*", r"\1", running)):
         return f"was built for torch {built_for}, but this is torch {running}"
@@ -76,7 +86,7 @@ def _read_stamp(binary: Path) -> tuple[str, str]:
         return "", ""
     with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         start = data.find(b"<opgen-stamp ")
-        stamp = re.match(rb"<opgen-stamp (\w+) ([!-=?-~]+)>", data[start : start + 200])
+        stamp = re.match(rb"<opgen-stamp (\w+) ([!-~]+)>", data[start : start + 200])
     return (stamp[1].decode(), stamp[2].decode()) if stamp else ("", "")
 
 

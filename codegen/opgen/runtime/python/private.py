@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -63,3 +64,78 @@ class VmapLevel:
             keys.add(_C.DispatchKey.FuncTorchVmapMode)
         )
         return guard
+
+
+# The rest serves `abi: stable`.
+
+SingleLevelFunction: Any = torch.autograd.function._SingleLevelFunction
+any_requires_grad = _C._any_requires_grad
+has_kernel = _C._dispatch_has_kernel_for_dispatch_key
+is_forward_grad_enabled = _C._is_fwd_grad_enabled
+
+
+def is_forward_mode_on() -> bool:
+    return bool(torch.autograd.forward_ad._current_level >= 0)
+
+
+def without_key(name: str) -> AbstractContextManager[None]:
+    keys = _C.DispatchKeySet(getattr(_C.DispatchKey, name))
+    guard: AbstractContextManager[None] = _C._ExcludeDispatchKeyGuard(keys)
+    return guard
+
+
+@contextmanager
+def differentiation_modes(backward: bool, forward: bool) -> Iterator[None]:
+    before = torch.is_grad_enabled(), _C._is_fwd_grad_enabled()
+    _C._set_grad_enabled(backward)
+    _C._set_fwd_grad_enabled(forward)
+    try:
+        yield
+    finally:
+        _C._set_grad_enabled(before[0])
+        _C._set_fwd_grad_enabled(before[1])
+
+
+def apply_node(node: Any, *inputs: Any) -> Any:
+    if not _C._are_functorch_transforms_active():
+        return node.apply(*inputs)
+    before = _C._functorch.get_single_level_autograd_function_allowed()
+    _C._functorch.set_single_level_autograd_function_allowed(True)
+    try:
+        return node.apply(*inputs)
+    finally:
+        _C._functorch.set_single_level_autograd_function_allowed(before)
+
+
+def is_gradient_wanted(ctx: Any, index: int) -> bool:
+    """Whether this backward pass needs the gradient of a node's tensor input."""
+    if not ctx.needs_input_grad[index + 1]:
+        return False
+    try:
+        return bool(_C._will_engine_execute_node(ctx.next_functions[index][0]))
+    except (RuntimeError, AttributeError):  # a leaf that autograd.grad asks for, or no engine
+        return True
+
+
+def below_autograd(overload: Any, mutates: bool) -> Callable[[Any, Any, Any], Any]:
+    guard = _C._AutoDispatchBelowAutograd if mutates else _C._AutoDispatchBelowADInplaceOrView
+    redispatch, rest = overload._handle.redispatch_boxed, _C._after_autograd_keyset
+
+    def call(keys: Any, args: Any, kwargs: Any) -> Any:
+        with guard():
+            return redispatch(keys & rest, *args, **kwargs)
+
+    return call
+
+
+def below_version_bumps(overload: Any, keys: Any, args: Any, kwargs: Any) -> Any:
+    with _C._AutoDispatchBelowADInplaceOrView():
+        return overload.redispatch(keys & _C._after_ADInplaceOrView_keyset, *args, **kwargs)
+
+
+def backend_keys(keys: Any, device: torch.device) -> tuple[Any, str]:
+    """The keys after BackendSelect, or else the device's; and the name of the first."""
+    keys = keys & _C._dispatch_keyset_full_after(_C.DispatchKey.BackendSelect)
+    if keys.highestPriorityTypeId() == _C.DispatchKey.Undefined:
+        keys = _C.DispatchKeySet(getattr(_C.DispatchKey, _C._dispatch_key_for_device(device.type)))
+    return keys, keys.highestPriorityTypeId().name

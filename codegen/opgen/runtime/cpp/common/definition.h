@@ -48,6 +48,7 @@ struct Definition {
 
   std::vector<Entry> values;
   int argument_count = 0;
+  std::vector<std::string> types;
   std::vector<std::string> tags;
 
   int single_count = 0;

@@ -44,6 +44,10 @@ void Op::returns_argument(Place result, Place argument) {
   definition_.values[result.index].source = argument.index;
 }
 
+void Op::types(std::initializer_list<const char*> names) {
+  definition_.types.assign(names.begin(), names.end());
+}
+
 void Op::tags(std::initializer_list<const char*> names) {
   definition_.tags.assign(names.begin(), names.end());
 }

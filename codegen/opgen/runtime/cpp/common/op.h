@@ -20,6 +20,8 @@ class Op {
  public:
   explicit Op(Definition& definition) : definition_(definition) {}
 
+  const Definition& definition() const { return definition_; }
+
   // Every argument and return, in the schema's order.
   struct Parameter {
     const char* name;
@@ -30,6 +32,7 @@ class Op {
   void arguments(std::initializer_list<Parameter> parameters);
   void returns(std::initializer_list<Parameter> parameters);
   void returns_argument(Place result, Place argument);
+  void types(std::initializer_list<const char*> names);  // where boxed values don't carry theirs
   void tags(std::initializer_list<const char*> names);
 
   void variables(int singles, int groups);

@@ -76,6 +76,15 @@ std::string show(const Value& value) {
   return text.str();
 }
 
+template <class Body>
+void naming_the_op(const Definition& op, const Body& body) {
+  try {
+    body();
+  } catch (const RuleError& error) {
+    fail(op.name + ": " + error.what());
+  }
+}
+
 [[noreturn]] void fail_unbound(const char* name) {
   throw RuleError(std::string(name) + " has no value, since no tensor that binds it was given");
 }

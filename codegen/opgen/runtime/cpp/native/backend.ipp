@@ -23,15 +23,6 @@ Value* results_on(Stack& stack, const Definition& op) {
   return stack.data() + (stack.size() - op.result_count());
 }
 
-template <class Body>
-void naming_the_op(const Definition& op, const Body& body) {
-  try {
-    body();
-  } catch (const RuleError& error) {
-    fail(op.name + ": " + error.what());
-  }
-}
-
 void run_kernel(const Definition& op, const Definition::Kernel& kernel, Stack& stack) {
   Call call(op, arguments_on(stack, op));
   naming_the_op(op, [&] { call.check(); });

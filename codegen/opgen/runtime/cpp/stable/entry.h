@@ -1,0 +1,24 @@
+// How the dispatcher reaches a kernel through the stable C interface.
+#pragma once
+
+#include "op.h"
+
+#pragma GCC visibility push(hidden)
+namespace opgen {
+
+using Boxed = void (*)(StableIValue* stack, uint64_t arguments, uint64_t returns);
+
+void run_boxed(const Definition& op, Step step, StableIValue* stack);
+void implement(const Definition& op, Key key, Boxed function);
+
+// The interface passes a kernel no state, so each gets a function and a variable of its own.
+template <Step step>
+void add_kernel(Op& op, Key key) {
+  static const Definition* const definition = &op.definition();
+  implement(*definition, key, [](StableIValue* stack, uint64_t, uint64_t) {
+    run_boxed(*definition, step, stack);
+  });
+}
+
+}  // namespace opgen
+#pragma GCC visibility pop

@@ -1,0 +1,1 @@
+"""What `abi: stable` does in Python, since the stable C interface has no way to."""
