@@ -1,8 +1,13 @@
 import shlex
+import shutil
 import sys
 
 import pytest
-from support.projects import ROOT, build_and_import, copy_project
+from support.projects import ROOT, build_and_import, copy_project, replace_in
+
+
+def pytest_addoption(parser):
+    parser.addoption("--zoo-abi", choices=["native", "stable"], default="native")
 
 
 @pytest.fixture(scope="session")
@@ -18,8 +23,16 @@ def quick_build(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def zoo_folder(tmp_path_factory):
-    return copy_project("zoo", tmp_path_factory)
+def zoo_folder(tmp_path_factory, pytestconfig):
+    folder = copy_project("zoo", tmp_path_factory)
+    if pytestconfig.getoption("zoo_abi") == "stable":
+        shutil.copytree(ROOT / "tests/projects/zoo_stable", folder, dirs_exist_ok=True)
+        spec = folder / "ops.yaml"
+        replace_in(spec, "\nops:", "kernel_api: stable\nabi: stable\nops:")
+        replace_in(spec, " Scalar number, complex z,", "")
+        for name in ("two", "fused_add_rms_norm", "keywords", "first_row", "wait_for_flag"):
+            replace_in(spec, f"kernels::{name}", f'"zoo.kernels:{name}"')
+    return folder
 
 
 @pytest.fixture(scope="session")

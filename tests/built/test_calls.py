@@ -22,8 +22,19 @@ def test_doc_stays_text(zoo):
     assert "x: T[...]" in zoo.mul.__doc__
 
 
-def test_every_type_reaches_the_kernel_and_comes_back(zoo):
+@pytest.fixture
+def is_stable(pytestconfig):
+    return pytestconfig.getoption("zoo_abi") == "stable"
+
+
+def test_every_type_reaches_the_kernel_and_comes_back(zoo, is_stable):
     tensors = [torch.ones(1), None]
+    if is_stable:
+        given = ([1, 2], [0.5, 1.5], [False, True], "é", tensors, torch.int8)
+        seen = zoo.describe(*given, device="cpu", format=torch.channels_last)
+        assert seen == ("é 2 Char on last", 42, 1.5, True, [1, 2])
+        assert zoo.describe([], None, [True, False], None, [])[:3] == ("- 0 Float - first", 42, -1)
+        return
     given = ([1, 2], [0.5, 1.5], [False, True], "é", 3, 2j, tensors, torch.int8)
     assert zoo.describe(*given, device="cpu", format=torch.channels_last) == (
         "é Long 2 2 Char Strided cpu ChannelsLast", 42, 1.5, True, [1, 2],
@@ -88,7 +99,9 @@ def test_a_subclass_keeps_its_torch_function(zoo):
     assert type(zoo.shaped(x, None, 2, 1)[0]) is Marked
 
 
-def test_the_gil_is_released_while_a_kernel_runs(zoo):
+def test_the_gil_is_released_while_a_kernel_runs(zoo, is_stable):
+    if is_stable:
+        pytest.skip("there is no direct binding")
     flag = torch.zeros(1, dtype=torch.int64)
 
     def answer():

@@ -50,4 +50,4 @@ def test_the_checks_hold_while_tracing(zoo):
 
 
 def test_the_compile_caches_know_the_build(zoo):
-    assert zoo._generated._ops.library.origin.cpp_checksum in torch.compiler.config.cache_key_tag
+    assert zoo._generated._ops.library.origin.spec_digest in torch.compiler.config.cache_key_tag

@@ -26,7 +26,7 @@ key = "".join([after("-c").name, *flags, *(part.read_text() for part in parts)])
 cached = Path(cache, hashlib.sha256(key.encode()).hexdigest())
 if cached.exists():
     shutil.copy(cached, after("-o"))
-    names = " ".join(str(part).replace(" ", "\\ ") for part in parts)
+    names = " ".join(os.path.relpath(part) for part in parts)
     after("-MF").write_text(f"{after('-MT')}: {names}\n")
 else:
     if code := subprocess.run(command).returncode:

@@ -66,7 +66,7 @@ def validator():
     return jsonschema.Draft7Validator(json.loads(invoke(ROOT, "schema")))
 
 
-@pytest.mark.parametrize("folder", [".", "tests/projects/zoo", "tests/projects/faults"])
+@pytest.mark.parametrize("folder", [".", "tests/projects/zoo", "examples/lie"])
 def test_the_json_schema_accepts_what_the_loader_does(validator, folder):
     assert not list(validator.iter_errors(yaml.safe_load((ROOT / folder / "ops.yaml").read_text())))
 

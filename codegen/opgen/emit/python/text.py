@@ -16,7 +16,7 @@ def identifier(name: str) -> str:
 
 
 def attribute(owner: str, name: str) -> str:
-    return f"{owner}.{name}" if identifier(name) == name else f'{owner}.__getattr__("{name}")'
+    return f"{owner}.{name}" if identifier(name) == name else f'getattr({owner}, "{name}")'
 
 
 def overload(torch: str, namespace: str, schema: Schema) -> str:

@@ -54,3 +54,28 @@ def noise(x, generator):
 
 def same(x):
     return x
+
+
+# Under `abi: stable`, these stand in for C++ kernels that use more of ATen than it has.
+
+
+def two(x, w, b, first, second):
+    first.copy_(x * (1 if w is None else w) + (0 if b is None else b))
+    second += x.sum(1)
+
+
+def fused_add_rms_norm(x, residual, weight, eps):
+    residual += x
+    x.copy_(torch.rms_norm(residual, weight.shape, weight, eps))
+
+
+def keywords(x, a, *, lambda_, new, on):
+    return x * (a * lambda_ * new) + on
+
+
+def first_row(x):
+    return x[0]
+
+
+def wait_for_flag(flag):
+    raise NotImplementedError
