@@ -34,7 +34,9 @@ def variants(device: str) -> None:
     for op in TARGETS:
         plain = work(op, device)
         count = len(plain.tensors.get("boxes", ()))
-        last = plain.changed(lambda t: t.to(memory_format=torch.channels_last) if t.dim() == 4 else t)
+        last = plain.changed(
+            lambda t: t.to(memory_format=torch.channels_last) if t.dim() == 4 else t
+        )
         print_row(
             op,
             _ratios(work(op, device, is_nearby=True)),

@@ -37,6 +37,11 @@ _ENTRY = """
     tangents:
       out: x_t * y + x * y_t
 """
+_TARGETS = {
+    "kernel_api: aten": "",
+    "kernel_api: stable": "kernel_api: stable",
+    "abi: stable": "kernel_api: stable\nabi: stable",
+}
 _BODY = """
   const float* xs = x.const_data_ptr<float>();
   const float* ys = y.const_data_ptr<float>();
@@ -82,9 +87,9 @@ def calls(_device: str) -> None:
     )
     rivals: dict[str, Any] = {"torch.mul": torch.mul, "torch.library.custom_op": custom_op}
     with tempfile.TemporaryDirectory() as scratch:
-        for index, options in enumerate(("kernel_api: aten", "kernel_api: stable")):
+        for index, (title, options) in enumerate(_TARGETS.items()):
             function = _built_multiply(Path(scratch, str(index)), f"bench{index}", options)
-            rivals[f"opgen, `{options}`"] = function
+            rivals[f"opgen, `{title}`"] = function
     columns = []
     for requires_grad in (False, True):
         x, y = (torch.randn(4, requires_grad=requires_grad) for _ in range(2))

@@ -34,7 +34,9 @@ def compiled(work: Work) -> Callable[[], object]:
         threshold = ops.constant(options["iou_threshold"], ov.Type.f32)
         node = ops.non_max_suppression(*inputs, most, threshold)
     elif work.op == "roi_align":
-        size, ratio, scale = (options[k] for k in ("output_size", "sampling_ratio", "spatial_scale"))
+        size, ratio, scale = (
+            options[k] for k in ("output_size", "sampling_ratio", "spatial_scale")
+        )
         node = ops.roi_align(*inputs, size, size, ratio, scale, "avg", "half_pixel_for_nn")
     elif work.op == "roi_pool":
         node = ops.roi_pooling(*inputs, [options["output_size"]] * 2, options["spatial_scale"])

@@ -68,7 +68,11 @@ def work(op: str, device: str, boxes: int | None = None, is_nearby: bool = False
         if op.startswith("ps_"):
             shape, count, scale = (2, 750, 50, 84) if is_nearby else (1, 1029, 50, 84), 300, 1 / 16
         else:
-            shape, count, scale = (3, 200, 100, 168) if is_nearby else (2, 256, 100, 168), 1000, 1 / 8
+            shape, count, scale = (
+                (3, 200, 100, 168) if is_nearby else (2, 256, 100, 168),
+                1000,
+                1 / 8,
+            )
         rois = random_boxes(boxes or count, shape[0], largest=32 if boxes == 1 else 192)
         tensors = {"input": torch.randn(shape), "boxes": rois}
         options = {"output_size": 5 if is_nearby else 7, "spatial_scale": scale}

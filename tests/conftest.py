@@ -3,6 +3,7 @@ import shutil
 import sys
 
 import pytest
+
 from support.projects import ROOT, build_and_import, copy_project, replace_in
 
 

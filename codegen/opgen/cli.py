@@ -76,7 +76,9 @@ def generate(spec: Path, abi: str | None, check: bool) -> None:
     else:
         for path in changes.created:
             click.echo(f"created {path}")
-        click.echo(f"generated files: {len(changes.written)} written, {len(changes.removed)} removed")
+        click.echo(
+            f"generated files: {len(changes.written)} written, {len(changes.removed)} removed"
+        )
 
 
 @main.command()

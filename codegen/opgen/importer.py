@@ -50,7 +50,9 @@ def draft(module: str, namespace: str) -> str:
             lines = [f"# Left out: {why}.", f"# {lines[0]}"]
         taken.add(flat_name)
         entries.append(lines)
-    return render("draft.yaml", module=module, namespace=namespace, package=package, entries=entries)
+    return render(
+        "draft.yaml", module=module, namespace=namespace, package=package, entries=entries
+    )
 
 
 def _problem(text: str) -> str:
@@ -78,7 +80,9 @@ def _entry(name: str) -> list[str]:
         function = qualified + f"_{overload}" * bool(overload)
         lines += ["  dispatch:", f"    {key}: {function}  # TODO: the function's real name"]
 
-    packet = getattr(getattr(torch.ops, qualified.partition("::")[0]), schema.name.partition("::")[2])
+    packet = getattr(
+        getattr(torch.ops, qualified.partition("::")[0]), schema.name.partition("::")[2]
+    )
     derived = ("pt2_compliant_tag", "inplace", "out", "generated")
     tags = [tag.name for tag in getattr(packet, overload or "default").tags]
     if tags := [tag for tag in tags if tag in keys.TAGS and tag not in derived]:

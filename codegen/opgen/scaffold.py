@@ -33,7 +33,9 @@ def create_project(folder: Path) -> str:
     name = re.sub(r"[^a-z0-9]+", "_", root.name.lower()).strip("_")
     name = f"ops_{name}" if name[:1].isdigit() else name
     files = {
-        path: render(f"init/{template}", name=name, cpp_namespace=identifier(name), torch=REQUIREMENT)
+        path: render(
+            f"init/{template}", name=name, cpp_namespace=identifier(name), torch=REQUIREMENT
+        )
         for path, template in _TEMPLATES.items()
     }
     try:

@@ -30,7 +30,7 @@ def find_changes(root: Path, output: Output) -> Changes:
     folders = [root / folder for folder in output.folders]
     for folder in folders:
         _check_is_ours(folder)
-    orphans = []
+    orphans: list[Path] = []
     previous = read_manifest(root)
     if previous and previous.package_dir.resolve().is_relative_to(root.resolve()):
         is_renamed = previous.package_dir / "_generated" not in folders

@@ -1,8 +1,7 @@
 """Fit a rotation to noisy point pairs, by Gauss-Newton."""
 
-import torch
-
 import lie
+import torch
 
 
 def fit(points: torch.Tensor, targets: torch.Tensor, steps: int = 10) -> lie.SO3:

@@ -74,7 +74,7 @@ class _Taps:
     def corners(self, image: Tensor) -> Tensor:
         planes = image.to(self.dtype).flatten(2).unflatten(1, (self.offset_groups, -1))
         index = self.pixels.expand(-1, -1, -1, planes.shape[2], -1)
-        return planes.expand(4, *planes.shape).gather(4, index).where(self.is_inside, 0)
+        return torch.gather(planes.expand(4, *planes.shape), 4, index).where(self.is_inside, 0)
 
     def scatter(self, corners: Tensor) -> Tensor:
         """The transpose of `corners`."""
@@ -88,10 +88,10 @@ class _Taps:
         return columns.reshape(self.images, self.groups, depth, self.plane)
 
     def matrices(self, weight: Tensor) -> Tensor:
-        return weight.flatten(1).unflatten(0, (self.groups, self.filters // self.groups))
+        return torch.unflatten(weight.flatten(1), 0, (self.groups, self.filters // self.groups))
 
     def rows(self, d_output: Tensor) -> Tensor:
-        return d_output.flatten(2).unflatten(1, (self.groups, self.filters // self.groups))
+        return torch.unflatten(d_output.flatten(2), 1, (self.groups, self.filters // self.groups))
 
 
 class _Columns:

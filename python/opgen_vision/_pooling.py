@@ -38,7 +38,9 @@ def roi_align(
 
 def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0) -> Tensor:
     """Take the maximum over a grid of bins in each box. The arguments are as in `roi_align`."""
-    return _generated.roi_pool(input, _with_batch_index(boxes, input), output_size, spatial_scale)[0]
+    return _generated.roi_pool(input, _with_batch_index(boxes, input), output_size, spatial_scale)[
+        0
+    ]
 
 
 def ps_roi_align(
@@ -60,7 +62,9 @@ def ps_roi_pool(
     input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0
 ) -> Tensor:
     """Like `ps_roi_align`, but each bin is the average of whole pixels."""
-    return _generated.ps_roi_pool(input, _with_batch_index(boxes, input), output_size, spatial_scale)
+    return _generated.ps_roi_pool(
+        input, _with_batch_index(boxes, input), output_size, spatial_scale
+    )
 
 
 def _with_batch_index(boxes: Boxes, input: Tensor) -> Tensor:

@@ -63,7 +63,9 @@ def test_gradients_land_right_for_any_mix_of_inputs(zoo, used):
         ]
         leaves = [tensor for tensor in inputs if tensor is not None and tensor.requires_grad]
         if leaves:
-            losses = [f(*inputs)[used].square().sum() + 0 * leaves[0].sum() for f in (zoo.two, plain)]
+            losses = [
+                f(*inputs)[used].square().sum() + 0 * leaves[0].sum() for f in (zoo.two, plain)
+            ]
             assert_close(*(grad(loss, leaves, materialize_grads=True) for loss in losses))
 
 

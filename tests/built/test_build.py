@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support.projects import opgen, python_in, replace_in, write
 
 FILES = {
@@ -61,7 +62,9 @@ def test_from_one_line_to_the_right_numbers(project, build):
     assert compiled(build()) == {"axpy.cpp", "stamp.cpp"}
     script = "import small, torch; print(small.axpy(torch.ones(()), torch.ones(()), 3).item())"
     error = python_in(project, script, code=1)
-    assert "NotImplementedError: small::axpy has no CPU kernel yet: fill in csrc/cpu/axpy.cpp" in error
+    assert (
+        "NotImplementedError: small::axpy has no CPU kernel yet: fill in csrc/cpu/axpy.cpp" in error
+    )
 
     kernel = project / "csrc/cpu/axpy.cpp"
     filled = re.sub(r"opgen::not_implemented.*", "return y.add(x, a);", kernel.read_text())

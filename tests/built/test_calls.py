@@ -46,7 +46,9 @@ def test_every_type_reaches_the_kernel_and_comes_back(zoo, is_stable):
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_keywords_work_as_names(zoo, compiled):
-    function = torch.compile(zoo.lambda_, fullgraph=True, backend="aot_eager") if compiled else zoo.lambda_
+    function = (
+        torch.compile(zoo.lambda_, fullgraph=True, backend="aot_eager") if compiled else zoo.lambda_
+    )
     x = torch.ones(2, requires_grad=True)
     result = function(in_=x, class_=5, lambda_=0.5, new=4, on=True)
     assert result.tolist() == [11, 11]
@@ -138,5 +140,7 @@ def test_nondeterministic_kernels_raise_in_deterministic_mode(zoo, name):
 def test_results_are_held_to_their_rule(zoo, name):
     x = torch.ones(2)
     assert getattr(zoo, name)(x).data_ptr() != x.data_ptr()
-    with pytest.raises(RuntimeError, match=r"returned float32\[3\] for result, whose rule is T\[2\]"):
+    with pytest.raises(
+        RuntimeError, match=r"returned float32\[3\] for result, whose rule is T\[2\]"
+    ):
         getattr(zoo, name)(torch.ones(3))

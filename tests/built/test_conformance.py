@@ -6,11 +6,11 @@ from unittest import SkipTest
 
 import pytest
 import torch
-from support.projects import build_and_import, copy_project, opgen, write
 
 from opgen.conformance import kernel_checks
 from opgen.conformance.checks import CHECKS
 from opgen.testing import cases
+from support.projects import build_and_import, copy_project, opgen, write
 
 SYMPTOMS = {
     "runs": "the kernel returned float32",
@@ -78,7 +78,7 @@ def test_inputs_are_found_for_narrow_conditions(faults):
 @pytest.mark.parametrize(
     "op",
     ["mul", "two", "fused_add_rms_norm", "add_", "add.out", "attention", "gemm", "positives",
-     "shaped", "lambda", "list", "sevens"],
+     "shaped", "lambda_", "list", "sevens"],
 )  # fmt: skip
 def test_many_kinds_of_op_pass(zoo, zoo_folder, op):
     found = outcomes(zoo_folder, op)
@@ -86,7 +86,9 @@ def test_many_kinds_of_op_pass(zoo, zoo_folder, op):
 
 
 def test_the_table_keeps_failed_skipped_and_unclaimed_apart(faults):
-    ops = [word for op in ("crash", "stub", "unruled", "healthy", "reference") for word in ("--op", op)]
+    ops = [
+        word for op in ("crash", "stub", "unruled", "healthy", "reference") for word in ("--op", op)
+    ]
     output = opgen("test", *ops, "--check", "runs", "--check", "reference", cwd=faults, code=1)
     rows = {line.split()[0]: line.split()[1:] for line in output.splitlines() if line}
     assert rows["crash"] == rows["stub"] == ["FAIL", "skip"]

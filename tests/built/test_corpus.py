@@ -2,10 +2,10 @@ import random
 
 import pytest
 import torch
-from support.corpus import native_schemas, spec_of
-from support.projects import build_and_import, write
 
 from opgen.analysis.project import read_project
+from support.corpus import native_schemas, spec_of
+from support.projects import build_and_import, write
 
 
 def covering_draw(schemas):

@@ -8,6 +8,7 @@ import venv
 from pathlib import Path
 
 import pytest
+
 from support.projects import ROOT, opgen, replace_in, run, write
 
 CALL = "import my_ops, torch; print(my_ops.scaled_add(torch.ones(()), torch.ones(())).item())"
@@ -23,7 +24,10 @@ class Environment:
         site = next(folder.glob("lib/*/site-packages"))
         (site / "outer.pth").write_text(sysconfig.get_path("purelib"))
         path = [p for p in os.environ["PATH"].split(":") if not Path(p, "opgen").exists()]
-        self.variables = variables | {"PATH": ":".join([f"{folder}/bin", *path]), "PYTHONPATH": None}
+        self.variables = variables | {
+            "PATH": ":".join([f"{folder}/bin", *path]),
+            "PYTHONPATH": None,
+        }
 
     def run(self, *command, **options):
         return run(*command, **{"cwd": self.folder, "env": self.variables} | options)
@@ -36,7 +40,9 @@ class Environment:
 @pytest.fixture
 def bare(tmp_path, quick_build):
     environment = Environment(tmp_path / "venv", quick_build)
-    assert "No module named 'opgen'" in environment.run(environment.python, "-c", "import opgen", code=1)
+    assert "No module named 'opgen'" in environment.run(
+        environment.python, "-c", "import opgen", code=1
+    )
     return environment
 
 

@@ -97,5 +97,7 @@ def test_like_keeps_the_strides_that_the_kernel_sees(zoo, device):
 
 
 def test_tensors_must_share_a_device(zoo):
-    with pytest.raises(RuntimeError, match="y must be on the same device as x, cpu, but is on meta"):
+    with pytest.raises(
+        RuntimeError, match="y must be on the same device as x, cpu, but is on meta"
+    ):
         zoo.mul(torch.ones(1), torch.ones(1, device="meta"))

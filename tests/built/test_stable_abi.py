@@ -5,6 +5,7 @@ import sys
 import zipfile
 
 import pytest
+
 from support.projects import ROOT, opgen, python_in, replace_in, run, snapshot, write
 
 BEHAVIOUR = ("calls", "rules", "mutation", "autocast", "autograd", "vmap", "compile")
@@ -37,7 +38,9 @@ def test_switching_targets_and_shipping_a_wheel(tmp_path, quick_build):
         files[abi] = set(snapshot(project / "python")) | set(snapshot(project / "csrc"))
     assert not any("autograd.ipp" in path for path in files["stable"])
     assert "the build is stable" in opgen("test", "--abi", "native", cwd=project, code=1)
-    python_in(project, "import torch; torch.__version__ = type(torch.__version__)('9.0'); import both")
+    python_in(
+        project, "import torch; torch.__version__ = type(torch.__version__)('9.0'); import both"
+    )
 
     opgen("generate", cwd=project)
     assert set(snapshot(project / "python")) | set(snapshot(project / "csrc")) < files["native"]
@@ -53,7 +56,10 @@ def test_switching_targets_and_shipping_a_wheel(tmp_path, quick_build):
     [
         ("ops:\n- func: f(Tensor x) -> Tensor", "set `kernel_api: stable`"),
         ("kernel_api: stable\nops:\n- func: f(Scalar x) -> Tensor", "use `float` or `int`"),
-        ("kernel_api: stable\nops:\n- func: f() -> ()\n  dispatch: {Meta: f}", "write it in Python"),
+        (
+            "kernel_api: stable\nops:\n- func: f() -> ()\n  dispatch: {Meta: f}",
+            "write it in Python",
+        ),
     ],
 )
 def test_what_it_cannot_carry_is_refused(tmp_path, text, cure):

@@ -28,7 +28,9 @@ def test_any_in_dims_and_batch_size(zoo, size, dims):
     assert_close(torch.vmap(zoo.mul, dims)(x, w), torch.vmap(torch.mul, dims)(x, w))
     first, second = torch.vmap(zoo.two, dims)(x, w)
     assert_close(first, torch.vmap(torch.mul, dims)(x, w))
-    assert_close(second, first.new_zeros(size, 2) + (x if dims[0] is None else x.movedim(dims[0], 0)).sum(-1))
+    assert_close(
+        second, first.new_zeros(size, 2) + (x if dims[0] is None else x.movedim(dims[0], 0)).sum(-1)
+    )
 
 
 def test_nested(zoo):

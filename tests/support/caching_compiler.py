@@ -17,7 +17,7 @@ def after(flag):
     return Path(command[command.index(flag) + 1])
 
 
-if "-c" not in command or after("-c").parent.parts[-2:] != ("generated", "opgen"):
+if "-c" not in command or after("-c").name not in ("runtime.cpp", "binding.cpp"):
     os.execvp(command[0], command)
 
 parts = sorted(after("-c").resolve().parent.iterdir())

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from support.commands import invoke
 from support.projects import snapshot
 

@@ -1,11 +1,11 @@
 from pathlib import Path
 
 import pytest
-from support.projects import write
 
 from opgen.build.cuda import choose_cuda
 from opgen.build.manifest import BuildError
 from opgen.build.torch_install import Torch
+from support.projects import write
 
 TORCH = Torch(Path(), "2.14.1+cu130", "13.0")
 

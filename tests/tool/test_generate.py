@@ -3,11 +3,11 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from opgen.emit.templating import MARK
 from support.commands import invoke
 from support.corpus import native_schemas, spec_of
 from support.projects import ROOT, opgen, replace_in, run, snapshot, write
-
-from opgen.emit.templating import MARK
 
 SPEC = "namespace: m\nops:\n- func: f(Tensor x) -> Tensor\n- func: g.out(Tensor x) -> Tensor\n"
 

@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+
 from support.commands import invoke
 from support.projects import ROOT
 

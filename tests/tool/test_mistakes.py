@@ -2,13 +2,13 @@ import random
 import re
 
 import pytest
-from support.commands import invoke
-from support.projects import ROOT
 
 from opgen import limits
 from opgen.analysis.project import read_project
 from opgen.diagnostics import InvalidProject
 from opgen.emit.project import emit
+from support.commands import invoke
+from support.projects import ROOT
 
 RULES = "\n  tensors:\n    x: T[H, W]\n    y: T[H, W]\n    result: T[H, W]"
 OP = "- func: f(Tensor x, Tensor y) -> Tensor"
@@ -27,7 +27,7 @@ OP = "- func: f(Tensor x, Tensor y) -> Tensor"
         ('- func: "f(Tensor x, int n=‸0.5) -> Tensor"', "expected an integer"),
         ("- func: f(Tensor x)‸", "end with the returns"),
         ("- func: ‸other::f() -> ()", "the file's is 'm'"),
-        ("- func: f(Tensor lambda, Tensor ‸lambda_) -> ()", "used twice"),
+        ("- func: f(Tensor from, Tensor ‸from_) -> ()", "used twice"),
         (f"{OP}\n  tensors:\n    x: T[N]\n    result: T[‸M]", "unknown name 'M'"),
         (f"{OP}\n  tensors:\n    x: T[N, ‸...]", "`...` must come first"),
         (f"{OP}\n  tensors:\n    x: T[N]\n    result: T[‸N / 2]", "`//` divides integers"),
@@ -76,7 +76,9 @@ def test_input_past_a_limit_is_refused(tmp_path, make):
     assert "past the limit of" in invoke(tmp_path, "check", code=1)
 
 
-@pytest.mark.parametrize("content", [b"", b"\xff\x00\x01", b"- a", b"a: b: c", b"\ta: b", b"a: \x07"])
+@pytest.mark.parametrize(
+    "content", [b"", b"\xff\x00\x01", b"- a", b"a: b: c", b"\ta: b", b"a: \x07"]
+)
 def test_a_file_that_is_no_project_gets_an_error(tmp_path, content):
     (tmp_path / "ops.yaml").write_bytes(content)
     assert re.match(r"ops.yaml:\d+:\d+: error: ", invoke(tmp_path, "check", code=1))

@@ -7,13 +7,13 @@ import jsonschema
 import pytest
 import torch
 import yaml
-from support.commands import invoke
-from support.corpus import native_schemas
-from support.projects import ROOT, write
 
 from opgen.diagnostics import Mistake, Position
 from opgen.syntax.document import Text
 from opgen.syntax.schema import BASE_TYPES, parse_schema
+from support.commands import invoke
+from support.corpus import native_schemas
+from support.projects import ROOT, write
 
 DEFAULTS = ["None", "1", "-2", "0.5", "1e-3", "True", "[]", "[1, 2]", "[0.5]", '"a\\"b"', "'cpu'"]
 
@@ -50,9 +50,9 @@ def test_what_we_accept_means_the_same_to_torch():
         accepted += 1
         theirs = torch._C.parse_schema(text)
         assert str(torch._C.parse_schema(str(schema))) == str(theirs)
-        assert [(a.name, a.is_keyword_only, a.is_mutated, bool(a.default)) for a in schema.arguments] == [
-            (a.name, a.kwarg_only, a.is_write, a.has_default_value()) for a in theirs.arguments
-        ]
+        assert [
+            (a.name, a.is_keyword_only, a.is_mutated, bool(a.default)) for a in schema.arguments
+        ] == [(a.name, a.kwarg_only, a.is_write, a.has_default_value()) for a in theirs.arguments]
     assert accepted > 2000
 
 

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+
 from support.projects import ROOT, build_and_import, write
 
 SHAPES = """
@@ -35,7 +36,9 @@ KERNELS = """
 @pytest.fixture(scope="session")
 def lie_folder(tmp_path_factory):
     ignored = shutil.ignore_patterns("build", "*generated", "*.so")
-    return shutil.copytree(ROOT / "examples/lie", tmp_path_factory.mktemp("lie") / "lie", ignore=ignored)
+    return shutil.copytree(
+        ROOT / "examples/lie", tmp_path_factory.mktemp("lie") / "lie", ignore=ignored
+    )
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,9 @@ import re
 
 import pytest
 import torch
-from support.projects import opgen, python_in
 from torch.testing import assert_close
+
+from support.projects import opgen, python_in
 
 
 def vectors(*angles):
@@ -40,5 +41,7 @@ def test_log_undoes_exp_near_0_and_pi_up_to_second_order(lie, angle):
 
 def test_gauss_newton_finds_the_rotation_without_opgen(lie, lie_folder):
     script = "import sys, runpy; sys.modules['opgen'] = None; import lie.parallel\n"
-    output = python_in(lie_folder, script + "runpy.run_path('fit_rotation.py', run_name='__main__')")
+    output = python_in(
+        lie_folder, script + "runpy.run_path('fit_rotation.py', run_name='__main__')"
+    )
     assert float(re.search(r"error (\S+) radians", output)[1]) < 0.005

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 import torch
-from support.projects import run, write
 from torch.testing import assert_close
 
 from opgen import parallel
+from support.projects import run, write
 
 TWO_CPUS = [-1, -1]
 pytestmark = pytest.mark.skipif(not torch.version.cuda, reason="torch's scatter needs a CUDA build")
@@ -28,8 +28,16 @@ def test_a_dataclass_of_foreign_subclasses_splits_and_rejoins(pypose):
     joined = parallel.gather(parts, "cpu")
     for found, count in ((parts[0], 2), (parts[1], 2), (joined, 4)):
         (its_boxes,) = found.extras["boxes"]
-        assert (len(found.poses), found.poses.ltype, found.name) == (count, pypose.SE3_type, "train")
-        assert (type(its_boxes), its_boxes.format, its_boxes.canvas_size) == (type(boxes), boxes.format, (5, 6))
+        assert (len(found.poses), found.poses.ltype, found.name) == (
+            count,
+            pypose.SE3_type,
+            "train",
+        )
+        assert (type(its_boxes), its_boxes.format, its_boxes.canvas_size) == (
+            type(boxes),
+            boxes.format,
+            (5, 6),
+        )
     assert_close(joined.extras["boxes"][0], boxes)
     assert torch.autograd.grad(joined.poses.tensor().sum(), batch.poses)[0].eq(1).all()
 
@@ -121,7 +129,11 @@ TRAIN = """
 
 def test_two_gloo_processes_end_with_the_weights_of_one(lie, lie_folder, tmp_path):
     write(tmp_path, {"train.py": TRAIN})
-    env = {"PYTHONPATH": str(lie_folder / "python"), "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    env = {
+        "PYTHONPATH": str(lie_folder / "python"),
+        "GLOO_SOCKET_IFNAME": "lo",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
     for launcher in ([], torchrun):

@@ -4,8 +4,9 @@ import pickle
 
 import pytest
 import torch
-from support.projects import ROOT
 from torch.testing import assert_close
+
+from support.projects import ROOT
 
 METADATA = {"format": "xywh", "canvas": (8, 9)}
 
@@ -69,7 +70,11 @@ def test_what_breaks_the_meaning_is_plain(boxes, name):
 
 def test_a_file_saved_by_an_earlier_release_loads(shapes):
     loaded = torch.load(ROOT / "tests/golden/boxes-0.1.pt", weights_only=True)
-    assert (type(loaded), loaded.metadata, loaded.tolist()) == (shapes.Boxes, METADATA, [1, 2, 3, 4])
+    assert (type(loaded), loaded.metadata, loaded.tolist()) == (
+        shapes.Boxes,
+        METADATA,
+        [1, 2, 3, 4],
+    )
 
 
 def test_mixing_metadata_is_an_error(shapes, boxes):

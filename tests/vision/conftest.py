@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 import yaml
-from support.projects import ROOT, build_and_import, write
 
 import opgen_vision
+from support.projects import ROOT, build_and_import, write
 
 ISAS = ("portable", "avx2", "avx512")
 
@@ -16,7 +16,9 @@ def rebuilt(folder, name, device, quick_build, flags):
     for op in spec["ops"]:
         dispatch = op.get("dispatch", {device: f"opgen_vision::{device.lower()}::"})
         if function := dispatch.get(device):
-            op["dispatch"] = {"CPU": function + op["func"].partition("(")[0] * function.endswith(":")}
+            op["dispatch"] = {
+                "CPU": function + op["func"].partition("(")[0] * function.endswith(":")
+            }
         op.pop("nondeterministic", None)
     spec |= {"namespace": name, "build": {"cxx_flags": flags}}
     sources = sorted(ROOT.glob("csrc/cuda/*.cu" if device == "CUDA" else "csrc/cpu/*.cpp"))

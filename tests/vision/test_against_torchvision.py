@@ -2,11 +2,11 @@ import random
 
 import pytest
 import torch
-from support.vision import POOLING, boxes, corners, deform_arguments, with_gradients
 from torch.testing import assert_close
 
 import opgen_vision
 from opgen_vision._testing import reference
+from support.vision import POOLING, boxes, corners, deform_arguments, with_gradients
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
@@ -34,7 +34,9 @@ def test_ps_roi_pool_has_the_true_gradient_where_torchvision_does_not(ops, torch
 
     def passes(library):
         function = library.ps_roi_pool
-        return torch.autograd.gradcheck(lambda x: function(x, rois, 2), input, raise_exception=False)
+        return torch.autograd.gradcheck(
+            lambda x: function(x, rois, 2), input, raise_exception=False
+        )
 
     assert passes(ops)
     assert not passes(torchvision.ops)
@@ -66,7 +68,9 @@ def test_nms(ops, torchvision, dtype, count):
         assert torch.equal(ops.nms(rois, scores, threshold), expected)
         labels = torch.randint(4, (count,))
         if threshold >= 0:
-            expected = torchvision.ops.batched_nms(rois.double(), scores.double(), labels, threshold)
+            expected = torchvision.ops.batched_nms(
+                rois.double(), scores.double(), labels, threshold
+            )
             assert torch.equal(ops.batched_nms(rois, scores, labels, threshold), expected)
 
 

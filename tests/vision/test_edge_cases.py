@@ -6,10 +6,10 @@ import random
 
 import pytest
 import torch
-from support.vision import POOLING, boxes, corners, deform_arguments, with_gradients
 from torch.testing import assert_close
 
 import opgen_vision
+from support.vision import POOLING, boxes, corners, deform_arguments, with_gradients
 
 each_pooling = pytest.mark.parametrize("name", POOLING)
 
@@ -52,7 +52,8 @@ def test_huge_inverted_and_empty_boxes_give_finite_results(ops, name, sampling):
 
 @each_pooling
 @pytest.mark.parametrize(
-    ("shape", "count"), [((2, 4, 3, 3), 0), ((0, 4, 3, 3), 0), ((1, 0, 3, 3), 2), ((1, 16, 0, 3), 2)]
+    ("shape", "count"),
+    [((2, 4, 3, 3), 0), ((0, 4, 3, 3), 0), ((1, 0, 3, 3), 2), ((1, 16, 0, 3), 2)],
 )
 def test_empty_inputs_stay_in_the_graph(ops, name, shape, count):
     output, gradient = pool(ops, name, torch.ones(shape), [[0, 0, 0, 2, 2]] * count)
@@ -88,7 +89,10 @@ def test_a_stray_argmax_is_refused():
     ids=["ties", "on", "just over", "no area", "NaN score", "NaN box", "infinite and inverted"],
 )
 def test_nms_has_one_answer(ops, rois, scores, threshold, keep):
-    assert ops.nms(torch.tensor(rois).float(), torch.tensor(scores).float(), threshold).tolist() == keep
+    assert (
+        ops.nms(torch.tensor(rois).float(), torch.tensor(scores).float(), threshold).tolist()
+        == keep
+    )
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, -1e30])

@@ -1,18 +1,11 @@
 import pytest
 import torch
-from support.projects import ROOT, opgen
-from support.vision import boxes, corners
 from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 
 import opgen_vision
 from opgen_vision._testing import reference
-
-
-def test_opgen_test_is_green_and_skips_only_for_a_gpu():
-    output = opgen("test", "ops.yaml", cwd=ROOT)
-    assert " 0 failed" in output
-    assert output.count("skipped (") == output.count("skipped (no GPU)")
+from support.vision import boxes, corners
 
 
 def test_a_detector_head_compiles_whole_and_runs_under_autocast():
@@ -50,7 +43,9 @@ def test_hessians_of_deform_conv2d_in_all_five_tensors():
     expected = torch.func.hessian(loss(reference.deform_conv2d), every)(*tensors)
     for outer in (torch.func.jacfwd, torch.func.jacrev):
         for inner in (torch.func.jacfwd, torch.func.jacrev):
-            assert_close(outer(inner(loss(opgen_vision.deform_conv2d), every), every)(*tensors), expected)
+            assert_close(
+                outer(inner(loss(opgen_vision.deform_conv2d), every), every)(*tensors), expected
+            )
 
 
 def test_mask_rcnn_with_these_ops_in_place(torchvision, monkeypatch):

@@ -34,11 +34,11 @@ def read_autocast(
                     raise Mistake(name.position, message, "remove this line")
                 casts[argument.name] = text.value
 
-    for name, cast in casts.items():
-        allowed = possible_dtypes(name, rules)
+    for tensor, cast in casts.items():
+        allowed = possible_dtypes(tensor, rules)
         needed = {"fp32": {"float32"}, "lower_precision": _LOWER}.get(cast)
         if allowed and needed and not allowed & needed:
-            message = f"`{cast}` casts '{name}' to a dtype that its rule refuses"
+            message = f"`{cast}` casts '{tensor}' to a dtype that its rule refuses"
             hint = f"add {' and '.join(sorted(needed))} to `dtypes`, or choose another policy"
             diagnostics.error(fields.at("autocast"), message, hint)
             break

@@ -17,7 +17,13 @@ from opgen.model.project import Rules
 from opgen.model.schema import ListType, Schema, Value
 from opgen.syntax.expression import Expression
 
-_SUBMODULES = {"": "", "special": "special_", "linalg": "linalg_", "fft": "fft_", "nn.functional": ""}
+_SUBMODULES = {
+    "": "",
+    "special": "special_",
+    "linalg": "linalg_",
+    "fft": "fft_",
+    "nn.functional": "",
+}
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
 _ATTRIBUTES = {"T": "numpy_T", "mT": "mT", "mH": "mH", "real": "real", "imag": "imag"}
 _ACCEPTS = {
@@ -65,10 +71,10 @@ class FormulaChecker(Checker):
         spelling = self.expression.name(node)
         if seed := self.seeds.get(spelling):
             return type(seed)(Kind.TENSOR, seed.name, may_be_none and self.can_be_none(seed.name))
-        if not find_name(spelling, self.known_names()) and self.scope.is_complete:
-            if spelling.startswith("grad") or spelling.endswith("_t"):
-                hint = "this formula can use " + (", ".join(self.seeds) or "none")
-                raise self.mistake(node, f"there is no '{spelling}' here", hint)
+        is_unknown = not find_name(spelling, self.known_names()) and self.scope.is_complete
+        if is_unknown and (spelling.startswith("grad") or spelling.endswith("_t")):
+            hint = "this formula can use " + (", ".join(self.seeds) or "none")
+            raise self.mistake(node, f"there is no '{spelling}' here", hint)
         return super().name(node, may_be_none)
 
     def unary(self, node: ast.UnaryOp) -> Expr:
@@ -237,7 +243,9 @@ def _without_values(call: e.TorchCall) -> Expr:
             name = call.name.removesuffix("_like")
             return e.TorchCall(Kind.TENSOR, name, arguments, ("dtype", "device"))
         case "expand_as" | "view_as" | "reshape_as", [tensor, _]:
-            return e.TorchCall(Kind.TENSOR, call.name.removesuffix("_as"), (tensor, shape), (), True)
+            return e.TorchCall(
+                Kind.TENSOR, call.name.removesuffix("_as"), (tensor, shape), (), True
+            )
         case "type_as", [tensor, _]:
             return e.TorchCall(Kind.TENSOR, "to", (tensor, dtype), (), True)
     return call

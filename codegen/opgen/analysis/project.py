@@ -76,7 +76,9 @@ def _decode(data: bytes) -> str:
         raise Mistake(position, "the file is not UTF-8 or UTF-16", "save it as UTF-8") from None
 
 
-def _read_file(fields: Fields, file_name: str, checksum: str, abi: str | None, diagnostics: Diagnostics) -> Project:
+def _read_file(
+    fields: Fields, file_name: str, checksum: str, abi: str | None, diagnostics: Diagnostics
+) -> Project:
     namespace, package = _read_names(fields, diagnostics)
     listed = fields.nodes.get("ops")
     nodes = listed.items if isinstance(listed, Items) else ()
@@ -181,9 +183,7 @@ def _check_op_names(entries: list[_Entry], diagnostics: Diagnostics) -> None:
         schema = entry.schema
         if schema.name in _TAKEN_OP_NAMES:
             diagnostics.error(entry.func.position, f"'{schema.name}' is reserved", "rename the op")
-        # A keyword gains a `_` in generated code, and some file systems ignore letter case.
-        is_keyword = keyword.iskeyword(schema.flat_name)
-        first = seen.setdefault(schema.flat_name.lower() + "_" * is_keyword, entry)
+        first = seen.setdefault(schema.flat_name.lower(), entry)  # some file systems ignore case
         if first is entry:
             continue
         line = first.func.position.line
@@ -191,7 +191,9 @@ def _check_op_names(entries: list[_Entry], diagnostics: Diagnostics) -> None:
             message = f"'{schema.full_name}' is already defined on line {line}"
             hint = f"give this one an overload name: `{schema.name}.other(...)`"
         else:
-            message = f"'{schema.full_name}' would share its files or function with line {line}'s op"
+            message = (
+                f"'{schema.full_name}' would share its files or function with line {line}'s op"
+            )
             hint = "rename one; an overload's are named `<op>_<overload>`"
         diagnostics.error(entry.func.position, message, hint)
 

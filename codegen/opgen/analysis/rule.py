@@ -113,7 +113,9 @@ class RuleChecker(Checker):
             wanted = "a `Tensor[]` argument" if is_list else "another tensor argument"
             raise self.mistake(node, f"`like` takes {wanted}", "write `like(x)`")
         if source.may_be_none:
-            return r.Conditional(e.IsPresent(Kind.BOOL, source.name), r.Like(source.name), r.Absent())
+            return r.Conditional(
+                e.IsPresent(Kind.BOOL, source.name), r.Like(source.name), r.Absent()
+            )
         if not self.is_input:
             return r.Like(source.name)
         # Sharing the rule keeps its dims bare, which lets both broadcast and lets vmap fold.

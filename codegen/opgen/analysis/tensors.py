@@ -115,7 +115,9 @@ def _in_binding_order(
         waiting.remove(name)
         ordered[name] = inputs[name]
         for form in r.forms(inputs[name].rule):
-            bound |= {part.name for part in (form.dtype, *form.axes) if isinstance(part, e.Variable)}
+            bound |= {
+                part.name for part in (form.dtype, *form.axes) if isinstance(part, e.Variable)
+            }
     return ordered
 
 

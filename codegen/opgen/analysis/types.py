@@ -51,7 +51,9 @@ def _check_name(text: Text, taken: set[str] | frozenset[str]) -> None:
 
 def _read_dim(text: Text) -> int | None:
     if not re.fullmatch(r"_|[0-9]{1,9}", text.value):
-        raise Mistake(text.position, f"'{text.value}' is not a size", "write a number, or `_` for any")
+        raise Mistake(
+            text.position, f"'{text.value}' is not a size", "write a number, or `_` for any"
+        )
     return None if text.value == "_" else int(text.value)
 
 
@@ -59,7 +61,9 @@ def _read_metadata(texts: list[Text]) -> tuple[Value, ...]:
     found: list[Value] = []
     for text in texts:
         field = parse_argument(text)
-        _check_name(Text(field.name, text.at(field.offset)), _TAKEN_ATTRIBUTES | {f.name for f in found})
+        _check_name(
+            Text(field.name, text.at(field.offset)), _TAKEN_ATTRIBUTES | {f.name for f in found}
+        )
         if field.base not in _FIELD_TYPES or field.name.startswith("_"):
             hint = "use int, float, bool, str or a list of one, and no leading `_`"
             raise Mistake(text.position, f"`{field}` can't be metadata", hint)
@@ -92,7 +96,9 @@ def read_typing(
         return Typing()
 
     def fields_of(values: tuple[Value, ...]) -> list[Value]:
-        return [f for value in values if value.name in typed for f in types[typed[value.name]].metadata]
+        return [
+            f for value in values if value.name in typed for f in types[typed[value.name]].metadata
+        ]
 
     given = {field.name for field in fields_of(schema.arguments)}
     for field in fields_of(schema.returns):
@@ -104,7 +110,11 @@ def read_typing(
     owner = typed.get(schema.arguments[0].name) if schema.arguments else None
     for text in fields.texts("method"):
         with diagnostics.collect():
-            if owner is None or not schema.arguments[0].is_tensor or schema.arguments[0].is_keyword_only:
+            if (
+                owner is None
+                or not schema.arguments[0].is_tensor
+                or schema.arguments[0].is_keyword_only
+            ):
                 message = "a method's first argument must be one typed tensor"
                 raise Mistake(text.position, message, "give it a type under `types`")
             own = {name for type_, name in methods if type_ == owner}

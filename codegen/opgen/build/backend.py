@@ -71,7 +71,7 @@ def _generated() -> Manifest:
     manifest = read_manifest(root)
     if manifest is None or not (done or is_current):
         raise BuildError(
-            f"{spec.name} or OPGEN_ABI has changed since the code was generated, and opgen is out of reach."
+            f"{spec.name} or OPGEN_ABI has changed, and opgen is out of reach."
             f" Install opgen, run `opgen generate {spec.name}`, and build again."
         )
     return manifest

@@ -29,7 +29,9 @@ def explain_undefined(manifest: Manifest, symbols: list[str]) -> str:
     for symbol in symbols:
         kernel = by_function.get(re.split(r"[(\[]", symbol)[0])
         if kernel is None:
-            reports.append(f"nothing defines {symbol}. Is a source or a library missing from `build`?")
+            reports.append(
+                f"nothing defines {symbol}. Is a source or a library missing from `build`?"
+            )
             continue
         reports.append(
             f"the {kernel.key} kernel of {kernel.op} is missing, or has another signature."

@@ -97,7 +97,9 @@ class _Graph:
             name = "entry" if self.manifest.abi == "stable" else "formula"
             write_if_changed(header, f'#include "generated/opgen/{name}.h"\n'.encode())
             more, after = ["-include", header.name], f"{header.name}.gch"
-            self.edge(after, os.path.relpath(header, self.manifest.root), "op", ["-x", "c++-header"])
+            self.edge(
+                after, os.path.relpath(header, self.manifest.root), "op", ["-x", "c++-header"]
+            )
         for source in ops:
             self.compile(source, "op", more, after)
 

@@ -44,7 +44,9 @@ class Drawer:
         self.redrawn: set[str] = set()
         rules = self.op.rules
         entries = (*rules.inputs.values(), *rules.results.values())
-        roots = [c.expr for c in rules.require] + [x for n in entries for x in r.expressions(n.rule)]
+        roots = [c.expr for c in rules.require] + [
+            x for n in entries for x in r.expressions(n.rule)
+        ]
         nodes = [node for root in roots for node in root.walk()]
         self.constants = [node.value for node in nodes if isinstance(node, e.Constant)]
         self.mentioned = {node.name for node in nodes if isinstance(node, e.ValueRef)}
@@ -126,12 +128,14 @@ class Drawer:
             raise Skip(f"opgen can't draw `{value}`: give it a default, or name `samples`")
         return self.choose(name, given if self.is_plain and given else first, [*first, *more])
 
-    def options(self, base: str, is_mentioned: bool, given: list[Any]) -> tuple[list[Any], list[Any]]:
+    def options(
+        self, base: str, is_mentioned: bool, given: list[Any]
+    ) -> tuple[list[Any], list[Any]]:
         match base:
             case "int" | "SymInt":
                 return [2, 3] if is_mentioned else given or [1], [0, -1, *self.integers()]
             case "float" | "Scalar" | "complex":
-                numbers = [c for c in self.constants if type(c) in (int, float)]
+                numbers = [c for c in self.constants if isinstance(c, int | float)]
                 return [0.375, 0.625], [n + step for n in numbers for step in (-0.5, 0.0, 0.5)]
             case "bool" | "SymBool":
                 return [not given[0]] if given else [self.is_plain], [True, False]
@@ -140,7 +144,7 @@ class Drawer:
             case "ScalarType":
                 named = [getattr(torch, str(c), None) for c in self.constants]
                 return given or [self.dtypes[""]], [d for d in named if isinstance(d, torch.dtype)]
-        others = {
+        others: dict[str, list[Any]] = {
             "Device": [torch.device("meta")],
             "Layout": [torch.strided],
             "MemoryFormat": [torch.contiguous_format],
@@ -153,7 +157,9 @@ class Drawer:
         dtype = form.dtype
         if isinstance(dtype, str):
             dtype = call.bound.setdefault(dtype, (self.dtypes.get(dtype, self.dtypes[""]), name))[0]
-        shape = [size for i, axis in enumerate(form.axes) for size in self.dims(call, name, i, axis)]
+        shape = [
+            size for i, axis in enumerate(form.axes) for size in self.dims(call, name, i, axis)
+        ]
         if torch.Size(shape).numel() > MOST_ELEMENTS:
             raise _Unmet(())
         tensor = torch.empty(shape, dtype=dtype, device="meta")

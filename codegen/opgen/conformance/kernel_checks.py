@@ -42,7 +42,7 @@ def strided(subject: Subject, samples: Samples) -> None:
 
 def layouts(subject: Subject, values: Values) -> Iterator[Values]:
     """The same values in other layouts, wherever the conditions allow it."""
-    for lay_out in (_reversed, _with_gaps):
+    for lay_out in (_reversed, with_gaps):
         variant = values
         for argument in subject.op.schema.tensor_arguments:
             if subject.accepts(attempt := changed(variant, lay_out, argument.name)):
@@ -55,7 +55,7 @@ def _reversed(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.permute(order).contiguous().permute(order)
 
 
-def _with_gaps(tensor: torch.Tensor) -> torch.Tensor:
+def with_gaps(tensor: torch.Tensor) -> torch.Tensor:
     return torch.stack([torch.zeros_like(tensor), tensor], dim=-1)[..., 1]
 
 

@@ -53,4 +53,6 @@ def failure_line(spec: Path, op: str, check: str, outcome: Outcome, seed: int) -
     command = ["opgen", "test", str(spec), "--op", op, "--check", check, "--seed", str(seed)]
     if outcome.device:
         command += ["--device", outcome.device, "--dtype", outcome.dtype]
-    return f"FAIL {op} {check}: {outcome.message[:_LONGEST_MESSAGE]} [repeat: {shlex.join(command)}]"
+    return (
+        f"FAIL {op} {check}: {outcome.message[:_LONGEST_MESSAGE]} [repeat: {shlex.join(command)}]"
+    )

@@ -101,7 +101,9 @@ class Runner:
             subject = load_subject(self.spec, load_project(self.spec), op)
             abi = "stable" if hasattr(subject.generated._ops, "StableOp") else "native"
             if self.selection.abi not in (None, abi):
-                raise BuildError(f"the build is {abi}. Run `opgen build --abi {self.selection.abi}`.")
+                raise BuildError(
+                    f"the build is {abi}. Run `opgen build --abi {self.selection.abi}`."
+                )
         except BuildError as error:
             sender.send(error)
             return

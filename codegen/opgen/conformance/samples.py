@@ -20,7 +20,7 @@ from opgen.runtime.python.values import map_tensors, repeated
 
 def listed_dtypes(op: Op) -> list[str]:
     """One name for each round of checks. Where the YAML lists none, float32 stands for all."""
-    return list(max(op.rules.dtypes.values(), key=len, default=("float32",)))
+    return list(max(op.rules.dtypes.values(), key=len)) if op.rules.dtypes else ["float32"]
 
 
 class Samples:
@@ -32,7 +32,9 @@ class Samples:
         self.seed = seed
         rounds = listed_dtypes(self.op)
         turn = rounds.index(dtype) if dtype in rounds else 0
-        self.dtypes = {"": self.dtype if is_floating(torch.empty(0, dtype=self.dtype)) else torch.float32}
+        self.dtypes = {
+            "": self.dtype if is_floating(torch.empty(0, dtype=self.dtype)) else torch.float32
+        }
         for name, allowed in self.op.rules.dtypes.items():
             chosen = dtype if dtype in allowed else allowed[turn % len(allowed)]
             self.dtypes[name] = getattr(torch, chosen)
@@ -80,14 +82,16 @@ class Samples:
         values |= {name: self.device for name, v in values.items() if isinstance(v, torch.device)}
         # A logarithm or a root would make every check compare NaN with NaN.
         results = filter(is_floating, all_tensors(self.subject.run(values)))
-        if not all(result.cdouble().isfinite().all() for result in results):
+        if not all(result.to(torch.complex128).isfinite().all() for result in results):
             return changed(values, lambda t: t.double().abs().to(t) if t.is_floating_point() else t)
         return values
 
     def _given(self) -> list[Values]:
         function = pkgutil.resolve_name(str(self.op.samples))
         offered = {"device": self.device, "dtype": self.dtype}
-        wanted = {key: offered[key] for key in inspect.signature(function).parameters if key in offered}
+        wanted = {
+            key: offered[key] for key in inspect.signature(function).parameters if key in offered
+        }
         torch.manual_seed(self.seed)
         found = [self._by_name(sample) for sample in function(**wanted)]
         if not found:

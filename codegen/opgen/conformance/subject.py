@@ -12,7 +12,6 @@ from typing import Any
 import torch
 
 from opgen.build.manifest import BINARY, BuildError
-from opgen.emit.python.text import identifier
 from opgen.emit.python.signatures import function_name
 from opgen.model.project import Op, Project
 from opgen.runtime.python.values import map_tensors, tensors_in
@@ -62,11 +61,6 @@ class Subject:
             return False
         return True
 
-    def split(self, values: Values) -> tuple[list[Any], Values]:
-        arguments = self.op.schema.arguments
-        args = [values[a.name] for a in arguments if not a.is_keyword_only]
-        return args, {identifier(a.name): values[a.name] for a in arguments if a.is_keyword_only}
-
     def run(self, values: Values, function: Callable[..., Any] | None = None) -> Values:
         """Call on copies of what is mutated, and return those with the results."""
         mutated = {a.name: map_tensors(_copy, values[a.name]) for a in self.op.schema.mutated}
@@ -75,7 +69,7 @@ class Subject:
         return self.run_in_place(values | mutated, function) | mutated
 
     def run_in_place(self, values: Values, function: Callable[..., Any] | None = None) -> Values:
-        args, kwargs = self.split(values)
+        args, kwargs = self.description.split(values)
         returned = self.description.unpack((function or self.wrapper)(*args, **kwargs))
         pairs = zip(self.op.schema.returns, returned, strict=True)
         return {result.name: value for result, value in pairs if not result.is_mutated}

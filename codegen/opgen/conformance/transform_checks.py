@@ -12,7 +12,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from opgen.analysis.dtypes import possible_dtypes
 from opgen.conformance.compare import assert_same
 from opgen.conformance.gradient_checks import requiring_grad, with_gradients
-from opgen.conformance.kernel_checks import layouts
+from opgen.conformance.kernel_checks import layouts, with_gaps
 from opgen.conformance.outcome import NotApplicable, Skip
 from opgen.conformance.samples import Samples
 from opgen.conformance.subject import Subject, Values, all_tensors, changed
@@ -31,21 +31,18 @@ def _need_compiling(op: Op) -> None:
     _need_tracing(op)
     if "pt2_compliant_tag" not in op.tags and not op.is_implicit:
         raise Skip("torch can't compile an op that returns an argument beside other results")
-    if "inplace" in op.tags or "out" in op.tags:
-        if not hasattr(torch.Tag, "inplace"):
-            raise Skip("this torch can't compile an op that returns its argument")
+    if {"inplace", "out"} & set(op.tags) and not hasattr(torch.Tag, "inplace"):
+        raise Skip("this torch can't compile an op that returns its argument")
 
 
 def opcheck(subject: Subject, samples: Samples) -> None:
     _need_compiling(subject.op)
     values = samples.filled()[0]
     values |= requiring_grad(subject.op, values) if not subject.op.is_implicit else {}
-    keyword_only = {a.name for a in subject.op.schema.arguments if a.is_keyword_only}
-    kwargs = {name: values[name] for name in keyword_only}
     tests = ["test_schema", "test_autograd_registration", "test_faketensor"]
     tests += ["test_aot_dispatch_dynamic"] * (not subject.op.is_random)
-    args = tuple(subject.split(values)[0])
-    torch.library.opcheck(subject.description.overload, args, kwargs, test_utils=tests)
+    args, kwargs = subject.description.split(values)
+    torch.library.opcheck(subject.description.overload, tuple(args), kwargs, test_utils=tests)
 
 
 def fake(subject: Subject, samples: Samples) -> None:
@@ -143,14 +140,16 @@ def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:
     def stack(a: Any, b: Any) -> Any:
         if isinstance(a, list):
             return [None if x is None else stack(x, y) for x, y in zip(a, b, strict=True)]
-        return torch.stack([a, b], dim=-1)
+        return torch.stack([a, b], dim)
 
+    # With the batch last, no sample is contiguous, which a condition may forbid.
+    dim = -1 if subject.accepts(changed(first, with_gaps)) else 0
     looped = [tensors_of(subject.run(values)) for values in (first, first | second)]
     if not looped[0]:
         raise NotApplicable
     batched = {name: stack(first[name], value) for name, value in second.items()}
-    dims = {name: map_tensors(lambda _: -1, value) for name, value in batched.items()}
-    actual = torch.vmap(one_sample, in_dims=(dims,), out_dims=-1)(batched)
+    dims = {name: map_tensors(lambda _: dim, value) for name, value in batched.items()}
+    actual = torch.vmap(one_sample, in_dims=(dims,), out_dims=dim)(batched)
     expected = {label: stack(value, looped[1][label]) for label, value in looped[0].items()}
     assert_same(actual, expected, f"under vmap of {', '.join(second)}, against a loop")
 
@@ -163,6 +162,6 @@ def compiled(subject: Subject, samples: Samples) -> None:
     function = torch.compile(subject.wrapper, fullgraph=True, dynamic=True, backend=backend)
     values = samples.filled()[0]
     # The caches don't see inside a Python composite, and would replay an earlier version of it.
-    with torch.compiler.config.patch(force_disable_caches=True):
+    with torch.compiler.config.patch(force_disable_caches=True):  # type: ignore[attr-defined]
         actual = with_gradients(subject, values, function)
     assert_same(actual, with_gradients(subject, values), "compiled, against eager")

@@ -46,7 +46,7 @@ def copies(source: str, target: str, pattern: str = "*.*") -> dict[str, str]:
 
 
 def wrap(opening: str, items: Iterable[str], closing: str, indent: int = 0, end: str = "") -> str:
-    """A bracketed list: on one line if it fits, or else one item a line, and `end` after the last."""
+    """A list on one line if it fits, or else one item a line, with `end` after the last."""
     items = list(items)
     line = f"{opening}{', '.join(items)}{closing}"
     if indent + len(line) <= LINE_WIDTH and "\n" not in line:

@@ -112,7 +112,9 @@ def expressions(rule: Rule) -> Iterator[Expr]:
 def is_computed(axis: Axis) -> bool:
     """Whether a dim must wait for `require`, which may be all that keeps a divisor from zero."""
     return (
-        isinstance(axis, Expr) and axis.kind is Kind.INT and not isinstance(axis, Variable | Constant)
+        isinstance(axis, Expr)
+        and axis.kind is Kind.INT
+        and not isinstance(axis, Variable | Constant)
     )
 
 

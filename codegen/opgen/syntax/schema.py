@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import math
 import re
 from dataclasses import replace
@@ -34,12 +35,8 @@ _OTHER_SPELLINGS = {
     "Optional": "Tensor?", "List": "Tensor[]", "void": "()", "None": "()",
 }  # fmt: skip
 
-# torch's own schema parser refuses these as names.
-_RESERVED_BY_TORCH = frozenset((
-    "False", "None", "True", "and", "as", "assert", "break", "class", "continue", "def", "del",
-    "elif", "else", "for", "global", "if", "import", "in", "is", "not", "or", "pass", "raise",
-    "return", "while", "with", "Ellipsis", "NoneType",
-))  # fmt: skip
+# torch's schema parser refuses most of these, and the Python that torch.fx writes can't hold the rest.
+_RESERVED = frozenset((*keyword.kwlist, "Ellipsis", "NoneType"))
 
 _ENUMS = {
     "ScalarType": {number: name for name, (_, number) in DTYPES.items()},
@@ -61,7 +58,7 @@ _TOKEN = re.compile(
 
 def registered_name(name: str) -> str:
     """The name that torch knows an op, an argument or a return by."""
-    return f"{name}_" if name in _RESERVED_BY_TORCH else name
+    return f"{name}_" if name in _RESERVED else name
 
 
 def parse_schema(text: Text, namespace: str) -> Schema:
@@ -129,12 +126,13 @@ class _Parser:
         if not self.accept(token):
             raise self.expected(f"'{token}'", hint)
 
-    def name(self, what: str) -> str:
+    def name(self, what: str, may_be_from: bool = False) -> str:
+        """torch's own schemas use `from`, so it is provided for in two places."""
         if self.kind != "name":
             raise self.expected(what)
         if len(self.token) > limits.MAX_NAME_LENGTH:
             raise self.mistake(f"a name is past the limit of {limits.MAX_NAME_LENGTH} characters")
-        return registered_name(self.take())
+        return self.take() if may_be_from and self.token == "from" else registered_name(self.take())
 
     def schema(self, namespace: str) -> Schema:
         name = self.name("the op's name")
@@ -147,7 +145,7 @@ class _Parser:
         if self.accept("."):
             if self.token == "default" or self.token.startswith("__"):
                 raise self.mistake(f"torch reserves the overload name '{self.token}'", "rename it")
-            overload = self.name("an overload name")
+            overload = self.name("an overload name", may_be_from=True)
         arguments = self.arguments()
         self.expect("->", "end with the returns: `-> Tensor`, or `-> ()` for none")
         returns = self.returns()
@@ -177,7 +175,7 @@ class _Parser:
     def argument(self, is_keyword_only: bool) -> Value:
         type_ = self.type()
         offset = self.offset
-        name = self.name("an argument name")
+        name = self.name("an argument name", may_be_from=not is_keyword_only)
         default = self.default(type_) if self.accept("=") else None
         return Value(name, type_, name, default, is_keyword_only, offset=offset)
 
@@ -247,7 +245,9 @@ class _Parser:
             if self.accept("None"):
                 return Default("None", None)
             if isinstance(type_.element, ListType):
-                raise self.mistake("torch gives an optional list no default but None", "drop the `?`")
+                raise self.mistake(
+                    "torch gives an optional list no default but None", "drop the `?`"
+                )
             return self.default(type_.element)
         if self.token == "None":
             raise self.mistake(f"'{type_}' can't be None", f"make it optional: `{type_}?`")

@@ -116,7 +116,7 @@ def deform_conv2d(
         at = (grid if axis else grid[:, None]) + tap * dilation[axis] + move
         return (1 - (at[..., None] - torch.arange(length, device=input.device)).abs()).clamp(min=0)
 
-    output = moves.new_zeros(len(input), len(weight), *size)
+    output: Tensor = moves.new_zeros(len(input), len(weight), *size)
     for i, j in product(*map(range, kernel)):
         rows = tents(0, i, moves[:, :, i, j, 0], height)
         columns = tents(1, j, moves[:, :, i, j, 1], width)

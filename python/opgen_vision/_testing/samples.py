@@ -85,7 +85,11 @@ def ps_roi_pool_backward() -> Samples:
 
 
 def deform_conv2d() -> Samples:
-    for images, groups, offset_groups, is_full in ((2, 2, 1, True), (1, 1, 2, False), (0, 1, 1, True)):
+    for images, groups, offset_groups, is_full in (
+        (2, 2, 1, True),
+        (1, 1, 2, False),
+        (0, 1, 1, True),
+    ):
         taps = offset_groups * 2 * 3
         # Away from whole pixels, where the op has a kink.
         offset = torch.randint(-2, 2, (images, 2 * taps, 2, 2)) + 0.25

@@ -49,7 +49,9 @@ class _OpFile:
     def text(self) -> str:
         parts = [self.signature, self.checks]
         is_native = self.project.abi == "native"
-        parts += [self.kernels, self.autocast, self.autograd] if is_native else [self.stable_kernels]
+        parts += (
+            [self.kernels, self.autocast, self.autograd] if is_native else [self.stable_kernels]
+        )
         sections = [lines for part in parts if (lines := part())]
         rendered = render(
             "op.cpp",
@@ -124,7 +126,9 @@ class _OpFile:
         for value in self.op.schema.values.values():
             if entry := rules.get(value.name):
                 layout = ", Layout::contiguous" * self.op.arrives_contiguous(value)
-                lines.append(f"op.rule({self.place(value.name)}, {text.string(entry.text)}{layout});")
+                lines.append(
+                    f"op.rule({self.place(value.name)}, {text.string(entry.text)}{layout});"
+                )
         for name, body, more in (
             ("bind", self.rules.bind(), ", /*has_computed_dims=*/true" * rules.has_computed_dims),
             ("require", self.rules.require(), ""),
@@ -155,12 +159,16 @@ class _OpFile:
         lines += ["op.structured();"] * self.op.is_structured
         for kernel in cpp_kernels(self.op):
             added = f"add_kernel<{self.add_adapter(kernel)}>(op, Key::{kernel.key});"
-            lines += ["#ifdef OPGEN_WITH_CUDA", added, "#endif"] if kernel.key == "CUDA" else [added]
+            lines += (
+                ["#ifdef OPGEN_WITH_CUDA", added, "#endif"] if kernel.key == "CUDA" else [added]
+            )
         return lines
 
     def add_adapter(self, kernel: Kernel) -> str:
         name = f"run_{_ADAPTERS.get(kernel.key, kernel.key.lower())}"
-        self.functions.append(_Function(name, self.adapter(kernel), needs_cuda=kernel.key == "CUDA"))
+        self.functions.append(
+            _Function(name, self.adapter(kernel), needs_cuda=kernel.key == "CUDA")
+        )
         return name
 
     def adapter(self, kernel: Kernel) -> list[str]:

@@ -36,7 +36,9 @@ class Rules(Expressions):
 
     def plan(self) -> list[str]:
         entries = self.op.rules.results.items()
-        return [line for name, one in entries for line in self.branches(name, one.rule, self.result)]
+        return [
+            line for name, one in entries for line in self.branches(name, one.rule, self.result)
+        ]
 
     def branches(self, name: str, rule: r.Rule, leaf: Callable[[str, r.Rule], str]) -> list[str]:
         if not isinstance(rule, r.Conditional):

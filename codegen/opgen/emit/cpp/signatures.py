@@ -77,7 +77,8 @@ class Signatures:
     def returned(self) -> str:
         results = () if self.op.is_structured else self.op.schema.returns
         types = [
-            self.owner(result.type) + "&" * (result.is_mutated and isinstance(result.type, BaseType))
+            self.owner(result.type)
+            + "&" * (result.is_mutated and isinstance(result.type, BaseType))
             for result in results
         ]
         if len(types) > 1:

@@ -54,7 +54,11 @@ def _dict(items: Mapping[str, object]) -> str:
 
 def _describe(project: Project, op: Op, functions: dict[str, list[str]]) -> str:
     rules, steps = Rules(op), {}
-    for step, body in (("bind", rules.bind()), ("require", rules.require()), ("plan", rules.plan())):
+    for step, body in (
+        ("bind", rules.bind()),
+        ("require", rules.require()),
+        ("plan", rules.plan()),
+    ):
         if body:
             steps[step] = f"_{step}_{op.schema.flat_name}"
             functions[f"{steps[step]}(call: Call)"] = body
@@ -101,7 +105,9 @@ def _in_python(project: Project, op: Op, functions: dict[str, list[str]]) -> dic
         "schema": text.literal(str(op.schema)),
         "tags": _names(op.tags),
         "always_has_tensor": any(a.is_tensor and not a.is_optional for a in op.schema.arguments),
-        "cpp_kernels": _names(kernel.key for kernel in op.kernels if kernel.origin is not Origin.PYTHON),
+        "cpp_kernels": _names(
+            kernel.key for kernel in op.kernels if kernel.origin is not Origin.PYTHON
+        ),
         "casts": _dict({name: f'"{how}"' for name, how in autocast.casts.items() if how != "none"}),
         "restored": _names(autocast.restored),
         "restored_from": autocast.output and text.literal(autocast.output),

@@ -22,7 +22,9 @@ class Expressions:
             case e.IsPresent():
                 return f'call.has("{expr.name}")'
             case e.Property():
-                return f"{self.owner_of_property(expr.tensor)}.{_PROPERTIES.get(expr.name, expr.name)}"
+                return (
+                    f"{self.owner_of_property(expr.tensor)}.{_PROPERTIES.get(expr.name, expr.name)}"
+                )
             case e.Unary(operator="not") if e.is_plain_arithmetic(expr):
                 return f"torch.sym_not({self.code(expr.operand)})"
             case e.Unary():
@@ -50,7 +52,9 @@ class Expressions:
         """Code that can stand beside any operator."""
         code = self.code(expr)
         is_infix = isinstance(expr, e.Binary) and expr.operator not in _FUNCTIONS
-        needs_brackets = is_infix or isinstance(expr, e.Choice) or code.startswith(("-", "~", "not "))
+        needs_brackets = (
+            is_infix or isinstance(expr, e.Choice) or code.startswith(("-", "~", "not "))
+        )
         return f"({code})" if needs_brackets else code
 
     def binary(self, expr: e.Binary) -> str:

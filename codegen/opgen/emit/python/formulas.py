@@ -20,7 +20,9 @@ class Formulas(Expressions):
     def body(self, formula: Formula) -> list[str]:
         lines = []
         for term, seeds in guarded_terms(self.op, formula):
-            added = [text.wrap("call.add(", (text.literal(formula.targets), self.code(term)), ")", 8)]
+            added = [
+                text.wrap("call.add(", (text.literal(formula.targets), self.code(term)), ")", 8)
+            ]
             tests = " or ".join(f'call.has_seed("{name}")' for name in seeds)
             lines += text.block(f"if {tests}", added) if tests else added
         return lines
@@ -60,7 +62,9 @@ class Formulas(Expressions):
             else self.code(given)
             for given, parameter in zip(call.arguments, parameters, strict=True)
         ]
-        return self.call(text.overload("torch", self.project.namespace, callee), arguments, call.keywords)
+        return self.call(
+            text.overload("torch", self.project.namespace, callee), arguments, call.keywords
+        )
 
     def call(self, function: str, arguments: list[str], keywords: tuple[str, ...]) -> str:
         count = len(arguments) - len(keywords)

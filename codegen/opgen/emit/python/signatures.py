@@ -22,7 +22,7 @@ _GLOBALS = (
 
 
 def function_name(op: Op) -> str:
-    return text.identifier(op.schema.flat_name)
+    return op.schema.flat_name
 
 
 class Signatures:

@@ -14,7 +14,9 @@ def typed_wrapper(signatures: Signatures, op: Op, plain: str) -> list[str]:
     """The body of a function that takes types off, calls `plain`, and puts them on."""
     schema, types, names = op.schema, op.typing.types, signatures.names
     metadata, returned = (unused(name, signatures.taken) for name in ("metadata", "returned"))
-    lines = [f"{metadata}: {signatures.builtin('dict')}[{signatures.builtin('str')}, object] = {{}}"]
+    lines = [
+        f"{metadata}: {signatures.builtin('dict')}[{signatures.builtin('str')}, object] = {{}}"
+    ]
     for argument in schema.arguments:
         if type_ := types.get(argument.name):
             name = text.identifier(argument.name)

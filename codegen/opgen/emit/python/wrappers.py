@@ -73,5 +73,7 @@ def _documentation(project: Project, op: Op) -> str:
         "Requires": dtypes + [condition.text for condition in op.rules.require],
     }
     paragraphs = [op.doc or f"Call the op {project.qualified_name(op)}."]
-    paragraphs += [f"{title}:\n    " + "\n    ".join(rows) for title, rows in sections.items() if rows]
+    paragraphs += [
+        f"{title}:\n    " + "\n    ".join(rows) for title, rows in sections.items() if rows
+    ]
     return "\n\n".join(paragraphs)

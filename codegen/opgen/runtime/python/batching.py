@@ -73,12 +73,12 @@ def _check_can_batch(op: Op, vmap: VmapLevel, values: dict[str, Any]) -> None:
         raise RuntimeError(f"{op.name} is random: vmap needs randomness='different'")
     for parameter in op.arguments:
         if parameter.is_mutated and tensors_in(values[parameter.name]):
-            raise RuntimeError(
-                f"{op.name}: {parameter.name} is mutated, so vmap must batch it too"
-            )
+            raise RuntimeError(f"{op.name}: {parameter.name} is mutated, so vmap must batch it too")
 
 
-def _run(op: Op, size: int, values: dict[str, Any], batched: set[str]) -> tuple[list[Any], list[int]]:
+def _run(
+    op: Op, size: int, values: dict[str, Any], batched: set[str]
+) -> tuple[list[Any], list[int]]:
     if batched and batched <= op.core_ranks.keys() and (found := _broadcast(op, values)):
         return found
     for fold in op.folds:

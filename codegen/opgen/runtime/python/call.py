@@ -16,7 +16,7 @@ from .values import equal, holds, is_known, labelled, may_hold, show, show_tenso
 class Plan:
     """A result, before it exists."""
 
-    dtype: torch.dtype | None = None
+    dtype: torch.dtype = torch.float32  # these two are unused with `like`
     shape: Sequence[Any] = ()
     like: str = ""
     zeros: bool = False

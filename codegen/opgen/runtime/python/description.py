@@ -100,9 +100,12 @@ class Op:
         values.update(zip(values, args, strict=False), **kwargs)
         return values
 
-    def call(self, values: Mapping[str, Any]) -> Any:
+    def split(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         args = [values[p.name] for p in self.arguments if not p.is_keyword_only]
-        kwargs = {p.name: values[p.name] for p in self.arguments if p.is_keyword_only}
+        return args, {p.name: values[p.name] for p in self.arguments if p.is_keyword_only}
+
+    def call(self, values: Mapping[str, Any]) -> Any:
+        args, kwargs = self.split(values)
         return self.overload(*args, **kwargs)
 
     def call_by_position(self, *args: Any) -> Any:

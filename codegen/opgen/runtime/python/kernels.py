@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import keyword
 import pkgutil
 import warnings
 from collections.abc import Callable
@@ -68,12 +67,7 @@ def _run(call: Call, function: Callable[..., Any]) -> list[Any]:
 
     fresh = [result for result in op.returns if not result.is_mutated]
     outputs = [allocate(call, call.plans[result.name]) for result in fresh if op.is_structured]
-    args = [call.values[p.name] for p in op.arguments if not p.is_keyword_only]
-    kwargs = {
-        p.name + "_" * keyword.iskeyword(p.name): call.values[p.name]
-        for p in op.arguments
-        if p.is_keyword_only
-    }
+    args, kwargs = op.split(call.values)
     returned = function(*args, *outputs, **kwargs)
     if fresh and not op.is_structured:
         count = len(op.returns)
@@ -86,7 +80,9 @@ def _run(call: Call, function: Callable[..., Any]) -> list[Any]:
         outputs = separate(call, conformed)
 
     for name in (parameter.name for parameter in op.arguments if parameter.is_mutated):
-        for original, copy in zip(*map(tensors_in, (originals[name], call.values[name])), strict=True):
+        for original, copy in zip(
+            *map(tensors_in, (originals[name], call.values[name])), strict=True
+        ):
             if copy is not original:
                 original.copy_(copy)
     return [originals[r.source] if r.is_mutated else outputs.pop(0) for r in op.returns]

@@ -60,7 +60,7 @@ def _new_size(dynamic: Dynamic) -> Any:
 
 
 def conform(call: Call, result: Parameter, value: Any) -> Any:
-    """Tracing trusts the rule, so a result that differs from it is an error, or gets its strides."""
+    """Tracing trusts the rule, so a result that differs is an error, or gets its strides."""
     if result.name not in call.plans:
         return value
     plan = call.plans[result.name]

@@ -17,7 +17,9 @@ _BLOCK_INDICATOR = re.compile(r":[ \t]+[>|][-+]?[ \t]*$", re.MULTILINE)
 
 
 def decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
+    encoding = next(
+        (name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig"
+    )
     return re.sub(r"\r\n?", "\n", data.decode(encoding))
 
 

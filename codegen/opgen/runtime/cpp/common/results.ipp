@@ -101,7 +101,7 @@ void Call::prepare() {
     for_each_tensor(arguments_[i], [&](auto& t, size_t) { is_ready &= is_known_contiguous(t); });
     if (is_ready) continue;
     if (op_.values[i].is(Op::kMutated)) originals_.emplace_back(i, arguments_[i]);
-    replace_tensors(arguments_[i], [](const Tensor& tensor, size_t) { return contiguous(tensor); });
+    replace_tensors(arguments_[i], [](const Tensor& tensor, size_t) { return made_contiguous(tensor); });
   }
   for (size_t i = 0; op_.is_structured && i < plans_.size(); ++i) {
     if (plans_[i].kind == Plan::kFresh || plans_[i].kind == Plan::kLike) {
@@ -132,7 +132,7 @@ Tensor Call::conform(int index, Tensor tensor, const Plan& plan, const Tensor* s
          ", not on " + name_of(device_));
   }
   if (!source || !keeps_strides(plan.source)) {
-    return is_known_contiguous(tensor) ? tensor : contiguous(tensor);
+    return is_known_contiguous(tensor) ? tensor : made_contiguous(tensor);
   }
   if (op_.is_structured) return tensor;
   Tensor like = allocate_like(*source);

@@ -37,7 +37,7 @@ std::string name_of(const Device& device) { return device.str(); }
 
 Tensor expanded(const Tensor& tensor, const Sizes& shape) { return tensor.expand_symint(shape); }
 
-Tensor contiguous(const Tensor& tensor) { return tensor.contiguous(); }
+Tensor made_contiguous(const Tensor& tensor) { return tensor.contiguous(); }
 
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
   if (device.is_cpu()) {

@@ -83,7 +83,7 @@ Tensor expanded(const Tensor& tensor, const Sizes& shape) {
   return Tensor(view);
 }
 
-Tensor contiguous(const Tensor& tensor) { return stable::contiguous(tensor); }
+Tensor made_contiguous(const Tensor& tensor) { return stable::contiguous(tensor); }
 
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
   return stable::empty(as_numbers(shape), dtype, std::nullopt, device);

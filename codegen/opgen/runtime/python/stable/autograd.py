@@ -46,7 +46,9 @@ def _can_differentiate(tensor: Tensor) -> bool:
 
 
 def _has_tangent(tensor: Tensor) -> bool:
-    return private.is_forward_mode_on() and forward_ad.unpack_dual(tensor, level=0).tangent is not None
+    return (
+        private.is_forward_mode_on() and forward_ad.unpack_dual(tensor, level=0).tangent is not None
+    )
 
 
 class _Run:
@@ -76,7 +78,9 @@ class _Run:
             return self.below()
         outputs = iter(private.apply_node(node, self, *tensors))
         results = [
-            map_tensors(lambda t: next(outputs) if _can_differentiate(t) else t, self.values[r.name])
+            map_tensors(
+                lambda t: next(outputs) if _can_differentiate(t) else t, self.values[r.name]
+            )
             if r.name in self.op.outputs
             else self.values[r.name]
             for r in self.op.returns
@@ -88,7 +92,7 @@ class _Run:
         return self.op.pack(results)
 
     def mutate(self) -> Any:
-        """No formula covers a mutation, so what it writes loses its history to a node that raises."""
+        """No formula covers a mutation, so what it writes gets a history that raises."""
         mutated = (parameter.name for parameter in self.op.arguments if parameter.is_mutated)
         written = [(name, t) for name in mutated for t in tensors_in(self.values[name])]
         if self.is_dual or any(_has_tangent(tensor) for _, tensor in written):
@@ -96,7 +100,9 @@ class _Run:
         inputs = [tensor for _, tensor in self.inputs]
         for name, tensor in written:
             if _can_differentiate(tensor):
-                others = [other for other in inputs if other is not tensor and name in self.op.inputs]
+                others = [
+                    other for other in inputs if other is not tensor and name in self.op.inputs
+                ]
                 private.apply_node(_Overwritten, tensor, str(self.missing("derivative")), *others)
         return self.record(_Node)
 
@@ -106,10 +112,14 @@ class _Run:
         with private.differentiation_modes(*self.modes):
             returned = self.below()
         values.update(zip((result.name for result in op.returns), op.unpack(returned), strict=True))
-        outputs = [(n, t) for n in op.outputs for t in tensors_in(values[n]) if _can_differentiate(t)]
+        outputs = [
+            (n, t) for n in op.outputs for t in tensors_in(values[n]) if _can_differentiate(t)
+        ]
         self.output_names = [name for name, _ in outputs]
 
-        needed = {n for n, needs in zip(self.input_names, ctx.needs_input_grad[1:], strict=True) if needs}
+        needed = {
+            n for n, needs in zip(self.input_names, ctx.needs_input_grad[1:], strict=True) if needs
+        }
         formulas = [f for f in op.derivatives if self.modes[0] and not needed.isdisjoint(f.targets)]
         if op.bind and any(f.dims for f in (*formulas, *(op.tangents if self.is_dual else ()))):
             op.bind(call := Call(op, values))
@@ -118,7 +128,9 @@ class _Run:
             if values[name] is not None:
                 self.stand_ins[name] = Metadata(values[name])
         self.saved = list(dict.fromkeys(name for formula in formulas for name in formula.tensors))
-        ctx.save_for_backward(*(tensor for name in self.saved for tensor in tensors_in(values[name])))
+        ctx.save_for_backward(
+            *(tensor for name in self.saved for tensor in tensors_in(values[name]))
+        )
         ctx.set_materialize_grads(False)
         return tuple(tensor for _, tensor in outputs)
 
@@ -128,12 +140,16 @@ class _Run:
             return [None] * len(names)
         if not self.op.derivatives:
             raise self.missing("derivative")
-        wanted = [name for index, name in enumerate(names) if private.is_gradient_wanted(ctx, index)]
+        wanted = [
+            name for index, name in enumerate(names) if private.is_gradient_wanted(ctx, index)
+        ]
         self.check_covered(wanted, self.op.derivatives, "derivative for")
         values, tensors = dict(self.values), iter(ctx.saved_tensors)
         for name in self.saved:
             values[name] = _fill(values[name], tensors)
-        sums = self.derive(values, zip(self.output_names, grads, strict=True), wanted, self.op.derivatives)
+        sums = self.derive(
+            values, zip(self.output_names, grads, strict=True), wanted, self.op.derivatives
+        )
         for name in sums.keys() & self.stand_ins.keys() if len(grads) > 1 else ():
             # A term that was left out may have been the one with the full shape.
             full = torch.broadcast_shapes(sums[name].shape, self.stand_ins[name].shape)

@@ -54,7 +54,11 @@ class StableLibrary(Library):
         if set(op.nondeterministic) & set(op.cpp_kernels) or not op.always_has_tensor:
             add("BackendSelect", _backend_kernel(op), with_keyset=True)
         has_fallback = _EXPLICIT in (*op.cpp_kernels, *op.python_kernels)
-        if "CUDA" in op.cpp_kernels and not has_fallback and not private.has_kernel(op.name, "CUDA"):
+        if (
+            "CUDA" in op.cpp_kernels
+            and not has_fallback
+            and not private.has_kernel(op.name, "CUDA")
+        ):
             add("CUDA", _unbuilt_kernel(op))
 
     def _add_opaque_zero(self, namespace: str) -> None:
@@ -118,6 +122,8 @@ def _backend_kernel(op: StableOp) -> Callable[..., Any]:
 
 def _unbuilt_kernel(op: StableOp) -> Callable[..., Any]:
     def kernel(*_args: Any, **_kwargs: Any) -> Any:
-        raise NotImplementedError(f"{op.name} was built without CUDA. Build again with OPGEN_CUDA=on")
+        raise NotImplementedError(
+            f"{op.name} was built without CUDA. Build again with OPGEN_CUDA=on"
+        )
 
     return kernel

@@ -66,10 +66,11 @@ def _join(parts: Sequence[Any], device: Device | str, dim: int) -> Any:
 
 
 def _check_is_batch_dim(tensor: Tensor, dim: int) -> None:
-    if isinstance(tensor, TypedTensor) and tensor.trailing_dims:
-        if not 0 <= (dim if dim >= 0 else dim + tensor.dim()) < len(tensor.batch_shape):
-            name, shape = type(tensor).__name__, list(tensor.shape)
-            raise ValueError(f"dim {dim} is not a batch dim of a {name} of shape {shape}")
+    if not isinstance(tensor, TypedTensor) or not tensor.trailing_dims:
+        return
+    if not 0 <= (dim if dim >= 0 else dim + tensor.dim()) < len(tensor.batch_shape):
+        name, shape = type(tensor).__name__, list(tensor.shape)
+        raise ValueError(f"dim {dim} is not a batch dim of a {name} of shape {shape}")
 
 
 def _flatten(tree: Any) -> tuple[list[Any], Callable[[Iterator[Any]], Any]]:

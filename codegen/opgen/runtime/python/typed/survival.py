@@ -47,7 +47,7 @@ def survives(name: str, args: Any, kwargs: Any, source: Tensor, trailing: int, r
 def _leaves_whole(index: Any, rank: int, trailing: int) -> bool:
     items = list(index) if isinstance(index, tuple) else [index]
     unnamed = rank - sum([_dims_taken(item) for item in items])
-    if not any([item is Ellipsis for item in items]):
+    if not any(item is Ellipsis for item in items):
         items.append(Ellipsis)
     is_whole = []
     for item in items:

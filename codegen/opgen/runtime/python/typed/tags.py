@@ -59,6 +59,6 @@ def _same(a: Any, b: Any) -> bool:
         return torch.equal(a, b.to(a.device))
     if isinstance(a, dict):
         return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
-    if type(a).__eq__ is object.__eq__ and not callable(a) and getattr(a, "__dict__", None):
+    if a.__eq__(b) is NotImplemented and not callable(a) and getattr(a, "__dict__", None):
         return _same(vars(a), vars(b))  # a copy of a marker object, as pickling makes
     return bool(a == b)

@@ -56,7 +56,7 @@ class TypedTensor(Tensor):
             source = operands[0]
             if not isinstance(source, TypedTensor) or result is source:
                 return result
-            if not all([type(operand) is type(source) for operand in operands]):
+            if not all(type(operand) is type(source) for operand in operands):
                 return result
             if not survives(name, args, kwargs, source, len(source.trailing_dims), result):
                 return result
@@ -73,9 +73,9 @@ class TypedTensor(Tensor):
         twin.grad = copy.deepcopy(self.grad, memo)
         return twin
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         with private.without_subclass_hooks():
-            text = Tensor.__repr__(self, tensor_contents=tensor_contents)
+            text = super().__repr__()  # type: ignore[no-untyped-call]
         fields = "".join(f", {name}={value!r}" for name, value in self.metadata.items())
         return f"{text[:-1]}{fields})"
 
@@ -140,6 +140,8 @@ def tag(value: Any, cls: type[TypedTensor], metadata: dict[str, Any]) -> Any:
     typed = value.as_subclass(cls)
     for name in cls.fields:
         if name not in metadata and not hasattr(cls, name):
-            raise TypeError(f"a {cls.__name__} needs `{name}`, and no argument has one: pass it typed")
+            raise TypeError(
+                f"a {cls.__name__} needs `{name}`, and no argument has one: pass it typed"
+            )
         setattr(typed, name, metadata[name] if name in metadata else getattr(cls, name))
     return typed
