@@ -9,16 +9,19 @@ from support.projects import ROOT, build_and_import, copy_project, replace_in
 
 def pytest_addoption(parser):
     parser.addoption("--zoo-abi", choices=["native", "stable"], default="native")
+    parser.addoption("--build-flags", default="", help="more flags for the tests' own builds")
 
 
 @pytest.fixture(scope="session")
-def quick_build(tmp_path_factory):
+def quick_build(tmp_path_factory, pytestconfig):
     """The environment for building a test's project: strict, unoptimised and without CUDA."""
+    flags = pytestconfig.getoption("build_flags")
     cache = tmp_path_factory.mktemp("objects")
     compiler = [sys.executable, "-S", ROOT / "tests/support/caching_compiler.py", cache, "c++"]
     return {
         "CXX": shlex.join(map(str, compiler)),
-        "CXXFLAGS": "-O0 -Wextra -Werror -Wno-unused-parameter",
+        "CXXFLAGS": f"-O0 -Wextra -Werror -Wno-unused-parameter {flags}",
+        "LDFLAGS": flags,
         "OPGEN_CUDA": "off",
     }
 

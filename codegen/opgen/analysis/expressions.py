@@ -224,7 +224,10 @@ class Checker:
 
     def index(self, node: ast.Subscript, sequence: Expr) -> Expr:
         if isinstance(node.slice, ast.Slice) and sequence.kind is Kind.INTS and not node.slice.step:
-            ends = [self.fixed_integer(end) if end else None for end in (node.slice.lower, node.slice.upper)]
+            ends = [
+                self.fixed_integer(end) if end else None
+                for end in (node.slice.lower, node.slice.upper)
+            ]
             return e.Slice(Kind.INTS, sequence, *ends)
         index = self.expect(node.slice, Kind.INT)
         if sequence.kind is Kind.INTS:

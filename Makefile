@@ -1,0 +1,62 @@
+# Each target sets up what it needs, in .venv-torch$(TORCH). `make test TORCH=2.11.0` tries another.
+TORCH ?= 2.14.1
+VENV ?= .venv-torch$(TORCH)
+PYTHON ?= python3
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+RUN := $(VENV)/bin/python -m
+
+.PHONY: demo test test-fast lint format build conformance sanitize benchmark
+
+demo: build
+	$(VENV)/bin/python examples/demo.py
+
+test: build
+	$(RUN) pytest
+
+test-fast: $(VENV)/.ready
+	$(RUN) pytest tests/tool
+
+build: $(VENV)/.ready
+	$(RUN) opgen build
+
+# Native last, so that it is the build that stays in place.
+conformance: $(VENV)/.ready
+	$(RUN) opgen build --abi stable
+	nm --dynamic --undefined-only --demangle python/opgen_vision/_opgen_C.abi3.so > build/imports.txt
+	! grep -E '\b(at|c10|torch)::' build/imports.txt
+	$(RUN) opgen test --abi stable
+	$(RUN) opgen build --abi native
+	$(RUN) opgen test --abi native
+
+HAND_WRITTEN_CPP = $(shell git ls-files '*.cpp' '*.cc' '*.cu' '*.cuh' '*.h' '*.inc' '*.ipp')
+
+lint: $(VENV)/.ready
+	$(RUN) opgen generate
+	$(RUN) opgen generate examples/lie
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	MYPYPATH=examples/lie/python $(RUN) mypy examples/demo.py examples/lie/*.py examples/lie/python/lie
+	$(VENV)/bin/clang-format --dry-run --Werror $(HAND_WRITTEN_CPP)
+
+format: $(VENV)/.ready
+	$(RUN) ruff check --fix-only .
+	$(RUN) ruff format .
+	$(VENV)/bin/clang-format -i $(HAND_WRITTEN_CPP)
+
+# Python isn't linked with libstdc++, which the sanitizer must find at start-up to follow exceptions.
+sanitize: $(VENV)/.ready
+	OPGEN_CUDA=off CXXFLAGS='-fsanitize=address -g1 -O1' LDFLAGS=-fsanitize=address $(RUN) opgen build
+	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0 $(RUN) pytest tests/vision/test_edge_cases.py \
+	  --build-flags='-fsanitize=address -g1'
+	$(RUN) opgen build
+
+benchmark: build
+	$(RUN) benchmarks
+
+$(VENV)/.ready: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(RUN) pip install --quiet torch==$(TORCH) -r requirements-dev.txt
+	OPGEN_SKIP_BUILD=1 $(RUN) pip install --quiet -e .
+	touch $@

@@ -1,0 +1,67 @@
+"""The docs' instructions, followed as they are written."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from support.projects import ROOT, opgen, python_in, run
+
+CALL = "import myops, torch; print(myops.scaled_add(torch.ones(()), torch.ones(())).item())"
+
+
+def blocks(page):
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)```", text, re.DOTALL)
+
+
+def test_the_tutorial(bare, sources):
+    bare.install(sources["wheel"])
+    pip = bare.folder / "bin/pip"
+    pip.write_text(f'#!/bin/sh\nexec {bare.python} -m pip "$@"\n')
+    pip.chmod(0o755)
+    folder, outputs = bare.folder, []
+    for lead, language, code in blocks("tutorial.md"):
+        if language == "sh":
+            outputs.append(bare.run("sh", "-ec", code, cwd=folder))
+            folder = bare.folder / "myops"
+        elif language == "python":
+            outputs.append(bare.run(bare.python, "-c", code))
+        else:
+            with (folder / lead.split("`")[1]).open("a" if lead.startswith("Add") else "w") as file:
+                file.write(code)
+    assert "CPU (stub)" in outputs[1]
+    assert "13 passed, 0 failed, 0 skipped" in outputs[2]
+    assert len(outputs) == 4
+
+
+@pytest.mark.parametrize("language", ["python", "cmake"])
+def test_an_existing_build_takes_in_the_generated_sources(tmp_path, language):
+    opgen("init", "myops", cwd=tmp_path)
+    project = tmp_path / "myops"
+    (project / "pyproject.toml").unlink()
+    (code,) = [code for _, kind, code in blocks("building.md") if kind == language]
+    if language == "python":
+        (project / "setup.py").write_text(code)
+        run(
+            sys.executable,
+            "setup.py",
+            "build_ext",
+            "--inplace",
+            cwd=project,
+            env={"CXXFLAGS": "-O0"},
+        )
+    elif shutil.which("cmake"):
+        (project / "CMakeLists.txt").write_text(code)
+        settings = (
+            f"-DTORCH_DIR={Path(torch.__file__).parent}",
+            f"-DPython_EXECUTABLE={sys.executable}",
+        )
+        run("cmake", "-B", "out", *settings, cwd=project, env={"CXXFLAGS": None})
+        run("cmake", "--build", "out", "-j2", cwd=project)
+    else:
+        pytest.skip("needs cmake")
+    assert python_in(project, CALL).endswith("2.0\n")

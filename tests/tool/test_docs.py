@@ -1,0 +1,46 @@
+import re
+
+import pytest
+
+from opgen import keys
+from opgen.analysis.project import load_project
+from opgen.emit.project import emit
+from support.projects import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize(
+    ("record", "page"),
+    [
+        (keys.FILE, "ops-yaml.md"),
+        (keys.OP, "ops-yaml.md"),
+        (keys.AUTOCAST, "ops-yaml.md"),
+        (keys.BUILD, "building.md"),
+        (keys.TYPE, "typed-tensors.md"),
+    ],
+)
+def test_every_key_is_documented(record, page):
+    text = (ROOT / "docs" / page).read_text()
+    assert [key for key in record.keys if not re.search(rf"`{key}`|^ +{key}:", text, re.M)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`(?!\]\()", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_the_readme_shows_a_real_entry_and_true_counts():
+    readme, spec = (ROOT / "README.md").read_text(), (ROOT / "ops.yaml").read_text()
+    assert re.search(r"```yaml\n(.*?)```", readme, re.DOTALL)[1] in spec
+    per_op = re.compile(r"generated/(ops/|kernels/|_ops.py|__init__.py)")
+    files = emit(load_project(ROOT / "ops.yaml")).generated
+    generated = sum(text.count("\n") for path, text in files.items() if per_op.search(path))
+    assert f"{spec.count(chr(10))} lines of YAML" in readme
+    assert f"about {round(generated, -2):,} generated lines" in readme
