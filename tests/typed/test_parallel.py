@@ -10,7 +10,6 @@ from opgen import parallel
 from support.projects import run, write
 
 TWO_CPUS = [-1, -1]
-pytestmark = pytest.mark.skipif(not torch.version.cuda, reason="torch's scatter needs a CUDA build")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +61,7 @@ def test_what_cannot_be_split_or_joined_raises(shapes):
         parallel.scatter(a[0], TWO_CPUS)
 
 
+@pytest.mark.skipif(not torch.version.cuda, reason="needs a CUDA build of torch")
 def test_scatter_and_gather_across_fake_gpus():
     with torch._subclasses.FakeTensorMode():
         parts = parallel.scatter(Batch(torch.ones(4, device="cuda:0"), {}), [0, 1])

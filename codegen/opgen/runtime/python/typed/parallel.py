@@ -14,7 +14,7 @@ from torch.nn import parallel as torch_parallel
 
 from ..private import pytree
 from .tags import is_tagged, tag_of, untagged
-from .tensor import TypedTensor
+from .tensor import is_typed
 
 __all__ = ["DataParallel", "auto_model", "gather", "scatter"]
 
@@ -44,7 +44,11 @@ def _split(leaf: Any, devices: Sequence[Device], dim: int) -> Sequence[Any]:
     if not isinstance(leaf, Tensor):
         return [leaf] * len(devices)
     _check_is_batch_dim(leaf, dim)
-    parts = torch_parallel.scatter(untagged(leaf), devices, dim)
+    plain = untagged(leaf)
+    if all(device in (-1, torch.device("cpu")) for device in devices):
+        parts = plain.cpu().chunk(len(devices), dim)  # torch's scatter has no backward for these
+    else:
+        parts = torch_parallel.scatter(plain, devices, dim)
     return list(map(tag_of(leaf).apply, parts))
 
 
@@ -66,7 +70,7 @@ def _join(parts: Sequence[Any], device: Device | str, dim: int) -> Any:
 
 
 def _check_is_batch_dim(tensor: Tensor, dim: int) -> None:
-    if not isinstance(tensor, TypedTensor) or not tensor.trailing_dims:
+    if not is_typed(tensor) or not tensor.trailing_dims:
         return
     if not 0 <= (dim if dim >= 0 else dim + tensor.dim()) < len(tensor.batch_shape):
         name, shape = type(tensor).__name__, list(tensor.shape)

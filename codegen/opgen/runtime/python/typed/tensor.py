@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeGuard, TypeVar
 
 import torch
 from torch import Tensor
@@ -32,11 +32,11 @@ class TypedTensor(Tensor):
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.fields}
+        return {name: getattr(self, name) for name in type(self).fields}
 
     @property
     def batch_shape(self) -> torch.Size:
-        return self.shape[: self.dim() - len(self.trailing_dims)]
+        return self.shape[: self.dim() - len(type(self).trailing_dims)]
 
     def plain(self) -> Tensor:
         """The same values and graph, without the type."""
@@ -58,7 +58,7 @@ class TypedTensor(Tensor):
                 return result
             if not all(type(operand) is type(source) for operand in operands):
                 return result
-            if not survives(name, args, kwargs, source, len(source.trailing_dims), result):
+            if not survives(name, args, kwargs, source, len(type(source).trailing_dims), result):
                 return result
             if isinstance(result, tuple):
                 return tuple([tag(part, type(source), source.metadata) for part in result])
@@ -68,8 +68,9 @@ class TypedTensor(Tensor):
         if not self.is_leaf:
             raise RuntimeError(f"deepcopy can't copy a {type(self).__name__} that has a history")
         twin = copy.deepcopy(self.plain().detach(), memo).as_subclass(type(self))
-        memo[id(self)] = twin.requires_grad_(self.requires_grad)
+        memo[id(self)] = twin
         vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin.requires_grad_(self.requires_grad)
         twin.grad = copy.deepcopy(self.grad, memo)
         return twin
 
@@ -81,6 +82,11 @@ class TypedTensor(Tensor):
 
 
 _GET_DATA = Tensor.data.__get__  # type: ignore[attr-defined]
+
+
+def is_typed(value: object) -> TypeGuard[TypedTensor]:
+    """Each package has its own copy of the base class, so `isinstance` won't do."""
+    return isinstance(value, Tensor) and hasattr(type(value), "trailing_dims")
 
 
 def _check_not_mixed(name: str, operands: list[Any]) -> None:
@@ -122,7 +128,7 @@ def untag(value: Any, cls: type[TypedTensor], where: str, metadata: dict[str, An
         return [untag(item, cls, where, metadata) for item in value]
     if not isinstance(value, Tensor):
         return value
-    if isinstance(value, TypedTensor):
+    if is_typed(value):
         if not isinstance(value, cls):
             got = type(value).__name__
             raise TypeError(f"{where} must be {cls.__name__} or a plain tensor, but got {got}")
