@@ -45,3 +45,13 @@ def test_gauss_newton_finds_the_rotation_without_opgen(lie, lie_folder):
         lie_folder, script + "runpy.run_path('fit_rotation.py', run_name='__main__')"
     )
     assert float(re.search(r"error (\S+) radians", output)[1]) < 0.005
+
+
+def test_methods_and_operators_mean_the_same_compiled(lie):
+    def function(x, q):
+        return (x.exp() @ q.inverse()).log()
+
+    x = lie.so3(vectors(1, 2, 3, 4))
+    result = torch.compile(function, fullgraph=True)(x, x[[1, 2, 3, 0]].exp())
+    assert type(result) is lie.so3
+    assert_close(result, function(x, x[[1, 2, 3, 0]].exp()))

@@ -16,12 +16,12 @@ from opgen.syntax.document import Text
 from opgen.syntax.schema import parse_argument
 
 _FIELD_TYPES = ("int", "float", "bool", "str")
+_OPERATORS = ("__add__", "__sub__", "__mul__", "__truediv__", "__matmul__", "__neg__")
 # What the base class, or torch itself, needs a typed tensor to answer.
 _TAKEN_ATTRIBUTES = frozenset((
     "metadata", "fields", "trailing_dims", "batch_shape", "plain", "cls", "data", "shape", "size",
     "dim", "ndim", "dtype", "device", "layout", "grad", "grad_fn", "requires_grad", "is_leaf", "to",
-    "type", "detach", "clone", "stride", "numel", "names", "as_subclass", "__new__", "__init__",
-    "__torch_function__", "__torch_dispatch__", "__class__", "__dict__",
+    "type", "detach", "clone", "stride", "numel", "names", "as_subclass",
 ))  # fmt: skip
 
 
@@ -117,6 +117,9 @@ def read_typing(
             ):
                 message = "a method's first argument must be one typed tensor"
                 raise Mistake(text.position, message, "give it a type under `types`")
+            if text.value.startswith("__") and text.value not in _OPERATORS:
+                hint = f"choose from {', '.join(_OPERATORS)}"
+                raise Mistake(text.position, f"'{text.value}' can't be a method", hint)
             own = {name for type_, name in methods if type_ == owner}
             _check_name(text, _TAKEN_ATTRIBUTES | own | {f.name for f in types[owner].metadata})
             methods.add((owner, text.value))

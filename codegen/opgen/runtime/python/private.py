@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
+from torch._guards import TracingContext
 from torch.utils import _pytree
 
 _C: Any = torch._C
@@ -68,14 +69,22 @@ class VmapLevel:
 
 # The rest serves `abi: stable`.
 
-SingleLevelFunction: Any = torch.autograd.function._SingleLevelFunction
 any_requires_grad = _C._any_requires_grad
 has_kernel = _C._dispatch_has_kernel_for_dispatch_key
 is_forward_grad_enabled = _C._is_fwd_grad_enabled
 
 
+class SingleLevelFunction(torch.autograd.function._SingleLevelFunction):
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
+
+
 def is_forward_mode_on() -> bool:
-    return bool(torch.autograd.forward_ad._current_level >= 0)
+    """Whether it may be. A compiled graph enters a dual level without telling `forward_ad`."""
+    return bool(
+        torch.autograd.forward_ad._current_level >= 0
+        or _C._are_functorch_transforms_active()
+        or TracingContext.try_get() is not None
+    )
 
 
 def without_key(name: str) -> AbstractContextManager[None]:
@@ -111,6 +120,8 @@ def is_gradient_wanted(ctx: Any, index: int) -> bool:
     """Whether this backward pass needs the gradient of a node's tensor input."""
     if not ctx.needs_input_grad[index + 1]:
         return False
+    if torch.compiler.is_dynamo_compiling():
+        return True
     try:
         return bool(_C._will_engine_execute_node(ctx.next_functions[index][0]))
     except (RuntimeError, AttributeError):  # a leaf that autograd.grad asks for, or no engine

@@ -209,7 +209,7 @@ def _fill(hollow: Any, tensors: Any) -> Any:
     return None if hollow is None else next(tensors)
 
 
-class _Node(private.SingleLevelFunction):  # type: ignore[misc]
+class _Node(private.SingleLevelFunction):
     @staticmethod
     def forward(ctx: Any, run: _Run, *_inputs: Tensor) -> tuple[Tensor, ...]:
         ctx.run = run
@@ -224,7 +224,7 @@ class _Node(private.SingleLevelFunction):  # type: ignore[misc]
         return ctx.run.jvp(tangents)
 
 
-class _Overwritten(private.SingleLevelFunction):  # type: ignore[misc]
+class _Overwritten(private.SingleLevelFunction):
     @staticmethod
     def forward(ctx: Any, written: Tensor, message: str, *_inputs: Tensor) -> Tensor:
         ctx.message = message

@@ -13,6 +13,10 @@ from .survival import JOINS, survives
 
 Typed = TypeVar("Typed", bound="TypedTensor")
 
+_OPERATORS = {
+    "add": "__add__", "sub": "__sub__", "mul": "__mul__", "div": "__truediv__",
+    "matmul": "__matmul__", "neg": "__neg__",
+}  # fmt: skip
 # These take a second tensor without mixing its values in.
 _UNMIXED = ("to", "type_as", "view_as", "reshape_as", "expand_as", "grad", "backward")
 
@@ -40,7 +44,8 @@ class TypedTensor(Tensor):
 
     def plain(self) -> Tensor:
         """The same values and graph, without the type."""
-        return self.as_subclass(Tensor)
+        with private.without_subclass_hooks():
+            return self[...]  # torch.compile can't trace `as_subclass(Tensor)`
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -48,6 +53,11 @@ class TypedTensor(Tensor):
         if name == "__get__":
             name = "data" if func == _GET_DATA else ""
         first = args[0] if args else kwargs.get("tensors", kwargs.get("input"))
+        # torch.compile turns `a @ b` into `a.matmul(b)`, so the two must mean the same.
+        if name in _OPERATORS and type(first) is cls and func is not getattr(torch, name):
+            method = getattr(cls, _OPERATORS[name])
+            if method is not getattr(Tensor, _OPERATORS[name]):
+                return method(*args, **kwargs)
         operands = list(first) if name in JOINS else [first]
         if name not in _UNMIXED:
             _check_not_mixed(name, [*operands, *args[1:], *kwargs.values()])
@@ -56,13 +66,13 @@ class TypedTensor(Tensor):
             source = operands[0]
             if not isinstance(source, TypedTensor) or result is source:
                 return result
-            if not all(type(operand) is type(source) for operand in operands):
+            if not all(type(operand) is cls for operand in operands):
                 return result
-            if not survives(name, args, kwargs, source, len(type(source).trailing_dims), result):
+            if not survives(name, args, kwargs, source, len(cls.trailing_dims), result):
                 return result
             if isinstance(result, tuple):
-                return tuple([tag(part, type(source), source.metadata) for part in result])
-            return tag(result, type(source), source.metadata)
+                return tuple([tag(part, cls, source.metadata) for part in result])
+            return tag(result, cls, source.metadata)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         if not self.is_leaf:
