@@ -10,14 +10,14 @@ import torch
 
 
 def seconds(functions: Sequence[Callable[[], object]], budget: float = 2.0) -> list[float]:
-    """The median time of one call of each, over at least five turns."""
+    """The median time of one call of each, over at least three turns."""
     repeats = []
     for function in functions:
-        function()
-        repeats.append(max(1, int(0.005 / _time(function, 1))))
+        first = _time(function, 1)  # also a warm-up
+        repeats.append(1 if first > 0.1 else max(1, int(0.005 / _time(function, 1))))
     turns: list[list[float]] = []
     deadline = time.perf_counter() + budget
-    while len(turns) < 5 or time.perf_counter() < deadline:
+    while len(turns) < 3 or time.perf_counter() < deadline:
         turns.append(list(map(_time, functions, repeats)))
     return [statistics.median(times) for times in zip(*turns, strict=True)]
 

@@ -9,8 +9,12 @@ namespace opgen_vision {
 template <class A>
 struct Sample {
   HOST_DEVICE A weight(int corner) const { return along_y(corner) * along_x(corner); }
-  HOST_DEVICE A slope_y(int corner) const { return corner & 2 ? along_x(corner) : -along_x(corner); }
-  HOST_DEVICE A slope_x(int corner) const { return corner & 1 ? along_y(corner) : -along_y(corner); }
+  HOST_DEVICE A slope_y(int corner) const {
+    return corner & 2 ? along_x(corner) : -along_x(corner);
+  }
+  HOST_DEVICE A slope_x(int corner) const {
+    return corner & 1 ? along_y(corner) : -along_y(corner);
+  }
   HOST_DEVICE A along_y(int corner) const { return corner & 2 ? y : 1 - y; }
   HOST_DEVICE A along_x(int corner) const { return corner & 1 ? x : 1 - x; }
 
@@ -44,8 +48,8 @@ struct Deformation {
     const A x = A(pixel % output_width * stride_x - padding_x + tap % kernel_width * dilation_x) +
                 offset[sample.offset_index + plane()];
     if (!(y >= -1 && y < A(height) && x >= -1 && x < A(width))) return sample;  // or NaN
-    const int64_t top = int64_t(y) - (y < 0);
-    const int64_t left = int64_t(x) - (x < 0);
+    const int64_t top = int64_t(y) - (y < A(int64_t(y)));
+    const int64_t left = int64_t(x) - (x < A(int64_t(x)));
     sample.y = y - A(top);
     sample.x = x - A(left);
     for (int corner = 0; corner < 4; ++corner) {

@@ -76,7 +76,9 @@ struct Features {
   int64_t image_stride, channel_stride, row_stride, column_stride;
 };
 
-HOST_DEVICE inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+HOST_DEVICE inline int64_t divide_up(int64_t a, int64_t b) {
+  return (a + b - 1) / b;
+}
 
 template <class T>
 HOST_DEVICE T smaller(T a, T b) {

@@ -3,7 +3,7 @@
 template <class A>
 void gather_row(const Deformation<A>& geometry, int64_t row, const A* outside, A* columns) {
   for (Segments<A> at(geometry, row, 0, geometry.channels); at.next();) {
-    const A *pixels[4];
+    const A* pixels[4];
     A weights[4];
     for (int corner = 0; corner < 4; ++corner) {
       pixels[corner] = at.pixel(geometry.input, corner, outside);

@@ -43,7 +43,8 @@ struct Slab {
 };
 
 template <class A, class Run>
-void for_each_slab(const Pooling& sizes, const Tensor& boxes, const Tensor& argmax, const Run& run) {
+void for_each_slab(const Pooling& sizes, const Tensor& boxes, const Tensor& argmax,
+                   const Run& run) {
   const Tensor corners = converted(boxes, sizeof(A) == 8 ? ScalarType::Double : ScalarType::Float);
   const auto boxes_of = boxes_by_image(sizes, values<A>(corners));
   const int32_t* indices = values<int32_t>(argmax);
@@ -58,7 +59,8 @@ void for_each_slab(const Pooling& sizes, const Tensor& boxes, const Tensor& argm
              (image * sizes.channels + channel) * sizes.pixels()},
         scratch);
   });
-  STD_TORCH_CHECK(!has_stray_index, "opgen_vision::", sizes.op, ": argmax points outside the image");
+  STD_TORCH_CHECK(!has_stray_index, "opgen_vision::", sizes.op,
+                  ": argmax points outside the image");
 }
 
 }  // namespace

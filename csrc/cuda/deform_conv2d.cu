@@ -8,7 +8,8 @@ namespace opgen_vision::cuda {
 namespace {
 
 template <class A>
-DEVICE int64_t column_of(const Deformation<A>& geometry, int64_t row, int64_t tap, int64_t channel) {
+DEVICE int64_t column_of(const Deformation<A>& geometry, int64_t row, int64_t tap,
+                         int64_t channel) {
   const int64_t group = channel / geometry.group_channels;
   return geometry.column_index(group, row, tap) + channel - group * geometry.group_channels;
 }
@@ -75,7 +76,8 @@ struct Differentiate {
       const A gradient = d_columns[column_of(geometry, row, tap, c)];
       for (int corner = 0; corner < 4; ++corner) {
         const int64_t pixel = sample.pixels[corner];
-        if (pixel >= 0) products[corner] += gradient * geometry.input[pixel * geometry.channels + c];
+        if (pixel >= 0)
+          products[corner] += gradient * geometry.input[pixel * geometry.channels + c];
       }
     }
     geometry.store_gradients(sample, products, d_offset, d_mask);
@@ -92,7 +94,8 @@ struct Steps {
 
   template <class A>
   static void gather(const Deformation<A>& geometry, A* columns) {
-    launch(geometry.rows * geometry.taps() * geometry.channels, GatherColumns<A>{geometry, columns});
+    launch(geometry.rows * geometry.taps() * geometry.channels,
+           GatherColumns<A>{geometry, columns});
   }
 
   template <class A>

@@ -52,8 +52,12 @@ DEVICE void atomic_add(A* target, A value) {
 }
 
 // Products that are never fused into a following sum, and so round as they do on the CPU.
-DEVICE inline float rounded_product(float a, float b) { return __fmul_rn(a, b); }
-DEVICE inline double rounded_product(double a, double b) { return __dmul_rn(a, b); }
+DEVICE inline float rounded_product(float a, float b) {
+  return __fmul_rn(a, b);
+}
+DEVICE inline double rounded_product(double a, double b) {
+  return __dmul_rn(a, b);
+}
 
 #else
 

@@ -80,13 +80,14 @@ Tensor keep_best(const Tensor& boxes, const Tensor& scores, const int64_t* group
   const Tensor suppressed = stable::new_zeros(order, {words});
   const Tensor is_kept = stable::new_empty(order, {count}, ScalarType::Bool);
   with_wide_type(corners, [&]<class A>(A) {
-    launch(words * count, Compare<A>{values<A>(corners), values<int64_t>(order), groups, count,
-                                     rounded_down<A>(threshold),
-                                     mutable_values<uint64_t>(suppresses)});
+    launch(words * count,
+           Compare<A>{values<A>(corners), values<int64_t>(order), groups, count,
+                      rounded_down<A>(threshold), mutable_values<uint64_t>(suppresses)});
   });
   for (int64_t word = 0; word < words; ++word) {
-    launch(words - word, Settle{values<uint64_t>(suppresses), count, word,
-                                mutable_values<uint64_t>(suppressed), mutable_values<bool>(is_kept)});
+    launch(words - word,
+           Settle{values<uint64_t>(suppresses), count, word, mutable_values<uint64_t>(suppressed),
+                  mutable_values<bool>(is_kept)});
   }
   return selected(order, is_kept);
 }

@@ -9,6 +9,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from opgen.testing import cases
+
 
 def test_wrapper_has_the_schemas_signature(zoo):
     expected = "(x: torch.Tensor, y: torch.Tensor, a: float = 1.0) -> torch.Tensor"
@@ -144,3 +146,9 @@ def test_results_are_held_to_their_rule(zoo, name):
         RuntimeError, match=r"returned float32\[3\] for result, whose rule is T\[2\]"
     ):
         getattr(zoo, name)(torch.ones(3))
+
+
+def test_opgen_test_sees_what_a_cpp_kernel_leaves_unwritten(zoo, zoo_folder):
+    (case,) = cases(zoo_folder / "ops.yaml", ops=["idle"], checks=["written"])
+    with pytest.raises(AssertionError, match="left unwritten"):
+        case.run()

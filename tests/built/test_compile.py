@@ -1,6 +1,5 @@
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 
@@ -14,14 +13,13 @@ def test_five_sizes_make_one_graph_forward_and_backward(zoo):
         first, second = zoo.two(zoo.mul(x, x))
         return first.sum(1) * second, zoo.shaped(x.detach(), None, size, 2)[0]
 
-    counter = CompileCounterWithBackend("inductor")
-    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend=counter)
+    compiled = torch.compile(function, fullgraph=True, dynamic=True)
     for size in range(2, 7):
         x = torch.randn(size + 1, 4 * size + 9, requires_grad=True)
-        results = [f(x, 4 * size + 1) for f in (compiled, function)]
+        with torch.compiler.set_stance("fail_on_recompile" if size > 2 else "default"):
+            results = [f(x, 4 * size + 1) for f in (compiled, function)]
         assert_close(*results)
         assert_close(*(torch.autograd.grad(result[0].sum(), x) for result in results))
-    assert counter.frame_count == 1
 
 
 @pytest.mark.parametrize("transform", [torch.func.jacrev, torch.func.jacfwd, torch.vmap])

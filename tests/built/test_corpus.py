@@ -28,14 +28,17 @@ def covering_draw(schemas):
     return drawn
 
 
-@pytest.mark.parametrize("api", ["aten", "stable"])
-def test_every_type_compiles_and_registers_unchanged(tmp_path, quick_build, api):
+@pytest.mark.parametrize(("api", "abi"), [("aten", "native"), ("stable", "stable")])
+def test_every_type_compiles_and_registers_unchanged(tmp_path, quick_build, api, abi):
     schemas = native_schemas()
     if api == "stable":
         schemas = [s for s in schemas if "Scalar" not in s.replace("ScalarType", "")]
         schemas = [s for s in schemas if "Generator" not in s]
     drawn = covering_draw(schemas)
-    write(tmp_path, {"ops.yaml": spec_of(drawn, f"namespace: corpus_{api}\nkernel_api: {api}")})
+    write(
+        tmp_path,
+        {"ops.yaml": spec_of(drawn, f"namespace: corpus_{api}\nkernel_api: {api}\nabi: {abi}")},
+    )
     build_and_import(tmp_path, f"corpus_{api}", quick_build)
     for text in drawn:
         expected = torch._C.parse_schema(f"corpus_{api}::{text}")

@@ -41,6 +41,7 @@ OP = "- func: f(Tensor x, Tensor y) -> Tensor"
         (f"{OP}\n  dispatch: {{CPU: ‸'f(); abort'}}", "is not a function's name"),
         (f"{OP}\n  tags: [‸inplace]", "not that of an `inplace` op"),
         (f"{OP}\npackage: ‸../../up", "can't import a package"),
+        (f"{OP}\n  doc:\xa0pasted\n  ‸tags: []", "no-break space"),
         (f"{OP}\nversion: ‸2", "choose from 1"),
         ("- func: f(Scalar ‸s) -> ()\nkernel_api: stable", "stable API has no Scalar"),
     ],

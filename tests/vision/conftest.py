@@ -20,7 +20,8 @@ def rebuilt(folder, name, device, quick_build, flags):
                 "CPU": function + op["func"].partition("(")[0] * function.endswith(":")
             }
         op.pop("nondeterministic", None)
-    spec |= {"namespace": name, "build": {"cxx_flags": flags}}
+    # The stable target is the quicker to compile.
+    spec |= {"namespace": name, "abi": "stable", "build": {"cxx_flags": flags}}
     sources = sorted(ROOT.glob("csrc/cuda/*.cu" if device == "CUDA" else "csrc/cpu/*.cpp"))
     files = {f"csrc/{source.stem}.cpp": f'#include "{source}"\n' for source in sources}
     write(folder, files | {"ops.yaml": yaml.safe_dump(spec)})

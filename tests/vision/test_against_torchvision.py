@@ -68,6 +68,7 @@ def test_nms(ops, torchvision, dtype, count):
         assert torch.equal(ops.nms(rois, scores, threshold), expected)
         labels = torch.randint(4, (count,))
         if threshold >= 0:
+            rois += 32  # torchvision keeps labels apart by shifting, which needs positive corners
             expected = torchvision.ops.batched_nms(
                 rois.double(), scores.double(), labels, threshold
             )

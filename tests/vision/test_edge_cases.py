@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import random
 
 import pytest
@@ -142,3 +143,16 @@ def test_batch_indices_of_a_list_survive_bfloat16():
     input = torch.arange(300.0).view(300, 1, 1, 1)
     rois = [corners(1, 1, torch.bfloat16).zero_() for _ in range(300)]
     assert torch.equal(opgen_vision.roi_pool(input, rois, 1), input)
+
+
+@pytest.mark.skipif(
+    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12e9, reason="needs 12 GB of memory"
+)
+def test_more_than_2_to_the_31_output_elements():
+    input = torch.arange(2, dtype=torch.bfloat16).view(2, 1, 1, 1).expand(2, 1024, 2, 2)
+    rois = torch.tensor([0.0, 0, 0, 1, 1]).repeat(2050, 1)
+    rois[-1, 0] = 1
+    output = opgen_vision.roi_align(input, rois, 32, 1.0, 1)
+    assert output.numel() > 2**31
+    assert output[-1].eq(1).all()
+    assert output[[0, 1, -2]].eq(0).all()

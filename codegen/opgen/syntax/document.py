@@ -91,6 +91,8 @@ def _too_deep(position: Position) -> Mistake:
 
 def _hint(position: Position, lines: list[str]) -> str:
     line = lines[position.line - 1] if position.line <= len(lines) else ""
+    if "\xa0" in "".join(lines[max(position.line - 2, 0) : position.line]):
+        return "this line or the one above has a no-break space; type a plain one"
     if "\t" in line:
         return "indent with spaces, not tabs"
     if "{" in line or ": [" in line:

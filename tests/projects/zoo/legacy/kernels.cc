@@ -24,7 +24,9 @@ void fused_add_rms_norm(Tensor& x, Tensor& residual, Tensor& weight, double eps)
 }
 
 // Through `data`, so that torch itself sees no write.
-void add_(Tensor& x, const Tensor& y) { x.variable_data().add_(y); }
+void add_(Tensor& x, const Tensor& y) {
+  x.variable_data().add_(y);
+}
 
 Tensor keywords(const Tensor& in, int64_t a, double b, int64_t c, bool on) {
   return in.mul(a * b * c).add(on ? 1 : 0);

@@ -24,9 +24,16 @@ std::tuple<std::string, int64_t, double, bool, std::vector<int64_t>> describe(
     std::optional<std::string_view> text, const at::Scalar& number, c10::complex<double> z,
     const c10::List<std::optional<Tensor>>& tensors, at::ScalarType dtype, at::Layout layout,
     std::optional<at::Device> device, at::MemoryFormat format);
-inline void sevens(at::IntArrayRef, std::optional<at::Device>, Tensor& result) { result.fill_(7); }
-inline Tensor first_row(const Tensor& x) { return x.select(0, 0); }
-inline Tensor same(const Tensor& x) { return x; }
+inline void sevens(at::IntArrayRef, std::optional<at::Device>, Tensor& result) {
+  result.fill_(7);
+}
+inline Tensor first_row(const Tensor& x) {
+  return x.select(0, 0);
+}
+inline void idle(const Tensor&, Tensor&) {}
+inline Tensor same(const Tensor& x) {
+  return x;
+}
 bool wait_for_flag(const Tensor& flag);
 
 }  // namespace kernels

@@ -16,11 +16,15 @@ using Ints = std::vector<int64_t>;
 inline void add_(Tensor& x, const Tensor& y) {
   torch::stable::copy_(x, torch::stable::subtract(x, y, -1));
 }
-inline void shaped(Tensor, std::optional<Tensor>, int64_t, Ints, std::string, bool, Tensor&, Tensor&) {}
+inline void shaped(Tensor, std::optional<Tensor>, int64_t, Ints, std::string, bool, Tensor&,
+                   Tensor&) {}
 inline void sevens(Ints, std::optional<torch::stable::Device>, Tensor& result) {
   torch::stable::fill_(result, 7);
 }
-inline Tensor same(const Tensor& x) { return x; }
+inline void idle(const Tensor&, Tensor&) {}
+inline Tensor same(const Tensor& x) {
+  return x;
+}
 
 inline std::tuple<std::string, int64_t, double, bool, Ints> describe(
     Ints ints, std::optional<std::vector<double>> floats, std::array<bool, 2> flags,

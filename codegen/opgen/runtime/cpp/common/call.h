@@ -56,10 +56,18 @@ struct Axis {
   const Sizes* sizes = nullptr;
 };
 
-inline Axis any() { return Axis(Axis::kAny); }
-inline Axis batch() { return Axis(Axis::kBatch); }
-inline Axis dynamic() { return Axis(Axis::kDynamic); }
-inline Axis dynamic(Size bound) { return Axis(Axis::kBounded, std::move(bound)); }
+inline Axis any() {
+  return Axis(Axis::kAny);
+}
+inline Axis batch() {
+  return Axis(Axis::kBatch);
+}
+inline Axis dynamic() {
+  return Axis(Axis::kDynamic);
+}
+inline Axis dynamic(Size bound) {
+  return Axis(Axis::kBounded, std::move(bound));
+}
 
 // `T[N, 4]`. It points into the expression that made it, so it is only ever an argument.
 struct Form {
@@ -200,7 +208,8 @@ class Call {
   std::string fit_dtype(int index, ScalarType dtype, const Form& form);
   std::string fit_dim(int index, size_t dim, const Integer& size, const Axis& axis, bool is_trial);
   std::string fit_batch(int index, size_t item, Span<Integer> dims);
-  [[noreturn]] void refuse(int index, size_t item, const Value& given, const std::string& why) const;
+  [[noreturn]] void refuse(int index, size_t item, const Value& given,
+                           const std::string& why) const;
   void check_arguments();
   void broadcast_inputs();
   Value allocate_result(const Plan& plan) const;

@@ -72,11 +72,17 @@ void Op::bind(Step step, bool has_computed_dims) {
   definition_.has_computed_dims = has_computed_dims;
 }
 
-void Op::require(Step step) { definition_.require = step; }
+void Op::require(Step step) {
+  definition_.require = step;
+}
 
-void Op::plan(Step step) { definition_.plan = step; }
+void Op::plan(Step step) {
+  definition_.plan = step;
+}
 
-void Op::structured() { definition_.is_structured = true; }
+void Op::structured() {
+  definition_.is_structured = true;
+}
 
 void Op::kernel(Key key, Step step) {
   definition_.kernels.push_back({key, Definition::Kernel::kCpp, step});
@@ -125,6 +131,8 @@ void Op::tangents_cover(Places inputs) {
   for (const Place& input : inputs) definition_.values[input.index].is_covered_by_tangents = true;
 }
 
-void Op::has_opaque_results() { definition_.has_opaque_results = true; }
+void Op::has_opaque_results() {
+  definition_.has_opaque_results = true;
+}
 
 }  // namespace opgen

@@ -15,7 +15,9 @@ bool agree(const Integer& a, const Integer& b, bool is_trial) {
   return is_trial ? same.guard_or_true(__FILE__, __LINE__) : same.expect_true(__FILE__, __LINE__);
 }
 
-bool is_known_one(const Integer& size) { return size.sym_eq(1).guard_or_false(__FILE__, __LINE__); }
+bool is_known_one(const Integer& size) {
+  return size.sym_eq(1).guard_or_false(__FILE__, __LINE__);
+}
 
 bool are_known_equal(Span<Integer> a, Span<Integer> b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const Integer& x, const Integer& y) {

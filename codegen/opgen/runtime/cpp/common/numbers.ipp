@@ -17,9 +17,13 @@ Size checked(const Size& a, const Size& b, Overflows overflows, Symbolic symboli
   return result;
 }
 
-int64_t concrete(const Size& size) { return size.value.guard_int(__FILE__, __LINE__); }
+int64_t concrete(const Size& size) {
+  return size.value.guard_int(__FILE__, __LINE__);
+}
 
-double concrete(const Real& real) { return real.value.guard_float(__FILE__, __LINE__); }
+double concrete(const Real& real) {
+  return real.value.guard_float(__FILE__, __LINE__);
+}
 
 void check_divisor(const Truth& is_not_zero) {
   if (!is_not_zero.holds()) throw RuleError("an expression divides by zero");
@@ -37,15 +41,25 @@ size_t position(const Size& index, size_t count) {
 
 }  // namespace
 
-Truth::operator bool() const { return value.guard_bool(__FILE__, __LINE__); }
+Truth::operator bool() const {
+  return value.guard_bool(__FILE__, __LINE__);
+}
 
-Truth Truth::operator!() const { return value.sym_not(); }
+Truth Truth::operator!() const {
+  return value.sym_not();
+}
 
-Truth operator&(const Truth& a, const Truth& b) { return a.value.sym_and(b.value); }
+Truth operator&(const Truth& a, const Truth& b) {
+  return a.value.sym_and(b.value);
+}
 
-Truth operator|(const Truth& a, const Truth& b) { return a.value.sym_or(b.value); }
+Truth operator|(const Truth& a, const Truth& b) {
+  return a.value.sym_or(b.value);
+}
 
-bool Truth::holds() const { return value.expect_true(__FILE__, __LINE__); }
+bool Truth::holds() const {
+  return value.expect_true(__FILE__, __LINE__);
+}
 
 Real::Real(const Size& size) : value(size.value) {}
 
@@ -57,16 +71,22 @@ Real::Real(const Scalar& scalar) : value(scalar.toSymFloat()) {}
         a, b, [](int64_t x, int64_t y, int64_t* z) { return builtin(x, y, z); }, \
         [](const Integer& x, const Integer& y) { return x symbol y; });          \
   }                                                                              \
-  Real operator symbol(const Real& a, const Real& b) { return Real(a.value symbol b.value); }
+  Real operator symbol(const Real& a, const Real& b) {                           \
+    return Real(a.value symbol b.value);                                         \
+  }
 
 OPGEN_DEFINE_CHECKED(+, __builtin_add_overflow)
 OPGEN_DEFINE_CHECKED(-, __builtin_sub_overflow)
 OPGEN_DEFINE_CHECKED(*, __builtin_mul_overflow)
 #undef OPGEN_DEFINE_CHECKED
 
-#define OPGEN_DEFINE_COMPARISON(symbol, method)                                           \
-  Truth operator symbol(const Size& a, const Size& b) { return a.value.method(b.value); } \
-  Truth operator symbol(const Real& a, const Real& b) { return a.value.method(b.value); }
+#define OPGEN_DEFINE_COMPARISON(symbol, method)         \
+  Truth operator symbol(const Size& a, const Size& b) { \
+    return a.value.method(b.value);                     \
+  }                                                     \
+  Truth operator symbol(const Real& a, const Real& b) { \
+    return a.value.method(b.value);                     \
+  }
 
 OPGEN_DEFINE_COMPARISON(==, sym_eq)
 OPGEN_DEFINE_COMPARISON(!=, sym_ne)
@@ -76,7 +96,9 @@ OPGEN_DEFINE_COMPARISON(>, sym_gt)
 OPGEN_DEFINE_COMPARISON(>=, sym_ge)
 #undef OPGEN_DEFINE_COMPARISON
 
-Size operator-(const Size& a) { return Size(0) - a; }
+Size operator-(const Size& a) {
+  return Size(0) - a;
+}
 
 Size floor_divide(const Size& a, const Size& b) {
   check_divisor(b != 0);
@@ -107,11 +129,17 @@ Size power(const Size& base, const Size& exponent) {
   return result;
 }
 
-Size min(const Size& a, const Size& b) { return Size(a.value.min(b.value)); }
+Size min(const Size& a, const Size& b) {
+  return Size(a.value.min(b.value));
+}
 
-Size max(const Size& a, const Size& b) { return Size(a.value.max(b.value)); }
+Size max(const Size& a, const Size& b) {
+  return Size(a.value.max(b.value));
+}
 
-Real operator-(const Real& a) { return Real(-1.0) * a; }
+Real operator-(const Real& a) {
+  return Real(-1.0) * a;
+}
 
 Real operator/(const Real& a, const Real& b) {
   check_divisor(b != Real(0.0));
@@ -133,9 +161,13 @@ Real power(const Real& base, const Real& exponent) {
   return Real(std::pow(concrete(base), concrete(exponent)));
 }
 
-Real min(const Real& a, const Real& b) { return Real(a.value.min(b.value)); }
+Real min(const Real& a, const Real& b) {
+  return Real(a.value.min(b.value));
+}
 
-Real max(const Real& a, const Real& b) { return Real(a.value.max(b.value)); }
+Real max(const Real& a, const Real& b) {
+  return Real(a.value.max(b.value));
+}
 
 Sizes sizes(std::initializer_list<Size> items) {
   Sizes result;
@@ -149,7 +181,9 @@ Sizes sizes_in(const Value& list) {
   return result;
 }
 
-Size length(const Sizes& sizes) { return static_cast<int64_t>(sizes.size()); }
+Size length(const Sizes& sizes) {
+  return static_cast<int64_t>(sizes.size());
+}
 
 Size item(const Sizes& sizes, const Size& index) {
   return Size(sizes[position(index, sizes.size())]);
@@ -157,7 +191,9 @@ Size item(const Sizes& sizes, const Size& index) {
 
 Sizes slice(const Sizes& sizes, std::optional<int64_t> start, std::optional<int64_t> stop) {
   const auto count = static_cast<int64_t>(sizes.size());
-  const auto clamp = [&](int64_t i) { return std::clamp<int64_t>(i < 0 ? i + count : i, 0, count); };
+  const auto clamp = [&](int64_t i) {
+    return std::clamp<int64_t>(i < 0 ? i + count : i, 0, count);
+  };
   const int64_t first = clamp(start.value_or(0));
   const int64_t last = std::max(first, clamp(stop.value_or(count)));
   return Sizes(sizes.begin() + first, sizes.begin() + last);

@@ -52,7 +52,9 @@ void Call::plan_like(Place result, Place source, Fill fill) {
   plan.source = source.index;
 }
 
-void Call::plan_none(Place result) { plans_[result.index - op_.argument_count].kind = Plan::kNone; }
+void Call::plan_none(Place result) {
+  plans_[result.index - op_.argument_count].kind = Plan::kNone;
+}
 
 void Call::broadcast_inputs() {
   for (const Broadcast& entry : broadcasts_) {
@@ -73,7 +75,9 @@ void Call::broadcast_inputs() {
   }
 }
 
-bool Call::keeps_strides(int source) const { return !op_.values[source].arrives_contiguous; }
+bool Call::keeps_strides(int source) const {
+  return !op_.values[source].arrives_contiguous;
+}
 
 Value Call::allocate_result(const Plan& plan) const {
   const auto filled = [&](Tensor tensor) {
@@ -101,7 +105,8 @@ void Call::prepare() {
     for_each_tensor(arguments_[i], [&](auto& t, size_t) { is_ready &= is_known_contiguous(t); });
     if (is_ready) continue;
     if (op_.values[i].is(Op::kMutated)) originals_.emplace_back(i, arguments_[i]);
-    replace_tensors(arguments_[i], [](const Tensor& tensor, size_t) { return made_contiguous(tensor); });
+    replace_tensors(arguments_[i],
+                    [](const Tensor& tensor, size_t) { return made_contiguous(tensor); });
   }
   for (size_t i = 0; op_.is_structured && i < plans_.size(); ++i) {
     if (plans_[i].kind == Plan::kFresh || plans_[i].kind == Plan::kLike) {

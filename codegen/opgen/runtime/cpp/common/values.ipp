@@ -115,9 +115,13 @@ Value& Call::slot(int index) {
   return index < op_.argument_count ? arguments_[index] : results_[index - op_.argument_count];
 }
 
-const Value& Call::value(Place place) const { return const_cast<Call*>(this)->slot(place.index); }
+const Value& Call::value(Place place) const {
+  return const_cast<Call*>(this)->slot(place.index);
+}
 
-bool Call::has(Place place) const { return !is_absent(value(place)); }
+bool Call::has(Place place) const {
+  return !is_absent(value(place));
+}
 
 const Value& Call::present(Place place) const {
   if (!has(place)) {
@@ -126,11 +130,17 @@ const Value& Call::present(Place place) const {
   return value(place);
 }
 
-const Tensor& Call::operator[](Arg<Tensor> arg) const { return present(arg).toTensor(); }
+const Tensor& Call::operator[](Arg<Tensor> arg) const {
+  return present(arg).toTensor();
+}
 
-Size Call::operator[](Arg<Size> arg) const { return Size(present(arg).toSymInt()); }
+Size Call::operator[](Arg<Size> arg) const {
+  return Size(present(arg).toSymInt());
+}
 
-Sizes Call::operator[](Arg<Sizes> arg) const { return sizes_in(present(arg)); }
+Sizes Call::operator[](Arg<Sizes> arg) const {
+  return sizes_in(present(arg));
+}
 
 Size Call::operator[](Dim dim) const {
   const auto& single = bindings_.singles[dim.index];

@@ -12,7 +12,9 @@ namespace {
 
 using torch::autograd::isDifferentiableType;
 
-bool has_tangent(const Tensor& tensor) { return tensor._fw_grad(0).defined(); }
+bool has_tangent(const Tensor& tensor) {
+  return tensor._fw_grad(0).defined();
+}
 
 void redispatch(const Definition& op, const OperatorHandle& handle, DispatchKeySet keys,
                 Stack& stack) {
@@ -32,13 +34,14 @@ variable_list tensors_at(const std::vector<int>& places, Span<Value> values) {
 
 bool has_floating_output(const Definition& op, Span<Value> values) {
   const variable_list outputs = tensors_at(op.outputs, values);
-  return std::any_of(outputs.begin(), outputs.end(),
-                     [](const Tensor& tensor) { return isDifferentiableType(tensor.scalar_type()); });
+  return std::any_of(outputs.begin(), outputs.end(), [](const Tensor& tensor) {
+    return isDifferentiableType(tensor.scalar_type());
+  });
 }
 
 auto make_refusal(const Definition& op, const variable_list& inputs) {
-  auto node = make_node<Refusal>(op.name + ".backward",
-                                 op.name + ": the derivative is not implemented");
+  auto node =
+      make_node<Refusal>(op.name + ".backward", op.name + ": the derivative is not implemented");
   node->set_next_edges(torch::autograd::collect_next_edges(inputs));
   return node;
 }
@@ -92,9 +95,9 @@ void set_tangents(const Definition& op, Span<Value> values, const Bindings& bind
     const Tensor& result = values[output].toTensor();
     Tensor tangent = call.total(output);
     // A later in-place op on the result changes its tangent, which must then be its own.
-    const bool is_shared = tangent.is_view() || std::any_of(taken.begin(), taken.end(), [&](auto& t) {
-                             return t.is_same(tangent);
-                           });
+    const bool is_shared =
+        tangent.is_view() ||
+        std::any_of(taken.begin(), taken.end(), [&](auto& t) { return t.is_same(tangent); });
     if (!are_known_equal(tangent.sym_sizes(), result.sym_sizes())) {
       if (!at::is_expandable_to(tangent.sym_sizes(), result.sym_sizes())) {
         fail(op.name + ": the tangent of " + op.values[output].name + " must be " + show(result) +

@@ -62,8 +62,9 @@ void bump_versions(const Definition& op, const OperatorHandle& handle, DispatchK
   const Value* arguments = arguments_on(stack, op);
   for (int i = 0; i < op.argument_count; ++i) {
     if (!op.values[i].is(Op::kMutated)) continue;
-    for_each_tensor(arguments[i],
-                    [](const Tensor& tensor, size_t) { tensor.unsafeGetTensorImpl()->bump_version(); });
+    for_each_tensor(arguments[i], [](const Tensor& tensor, size_t) {
+      tensor.unsafeGetTensorImpl()->bump_version();
+    });
   }
   const at::AutoDispatchBelowADInplaceOrView guard;
   handle.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, &stack);

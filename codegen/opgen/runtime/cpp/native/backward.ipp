@@ -164,10 +164,10 @@ class Backward final : public torch::autograd::Node {
       return differentiate(op, record, tensors, seeds, is_needed);
     };
     const auto& compiler = compiled::getPyCompilerInterface();
-    const auto function = compiler->bind_function(
-        swap.get_py_compiler(), "OpgenBackward", functional,
-        std::vector<at::TypePtr>(saved.size(), at::TensorType::get()),
-        /*is_custom_function=*/true, /*is_traceable=*/true);
+    const auto function =
+        compiler->bind_function(swap.get_py_compiler(), "OpgenBackward", functional,
+                                std::vector<at::TypePtr>(saved.size(), at::TensorType::get()),
+                                /*is_custom_function=*/true, /*is_traceable=*/true);
     const auto output_metadata =
         compiled::IValuePacker<std::vector<std::optional<torch::autograd::InputMetadata>>>::pack(
             compiled::get_input_metadata(next_edges()));

@@ -104,7 +104,8 @@ bool read(PyObject* object, const Shape& shape, Value& value) {
   items.reserve(count);
   for (size_t i = 0; i < count; ++i) {
     Value item;
-    if (!read_single(is_sequence ? PySequence_Fast_GET_ITEM(object, i) : object, shape.kind, item)) {
+    if (!read_single(is_sequence ? PySequence_Fast_GET_ITEM(object, i) : object, shape.kind,
+                     item)) {
       return false;
     }
     items.push_back(std::move(item));
@@ -116,8 +117,8 @@ bool read(PyObject* object, const Shape& shape, Value& value) {
 bool is_plain_return(const c10::Argument& result) {
   const TypeKind kind = shape_of(result).kind;
   return kind == TypeKind::TensorType ||
-         (!shape_of(result).is_list && (kind == TypeKind::FloatType || kind == TypeKind::BoolType ||
-                                        kind == TypeKind::IntType));
+         (!shape_of(result).is_list &&
+          (kind == TypeKind::FloatType || kind == TypeKind::BoolType || kind == TypeKind::IntType));
 }
 
 PyObject* to_python(const Value& value);
@@ -165,7 +166,8 @@ PyObject* call(PyObject* self, PyObject* const* objects, Py_ssize_t count) {
   END_HANDLE_TH_ERRORS
 }
 
-PyMethodDef call_method = {"call", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)),
+PyMethodDef call_method = {"call",
+                           reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)),
                            METH_FASTCALL, nullptr};
 
 PyObject* bind(PyObject*, PyObject* arguments) {
@@ -177,7 +179,9 @@ PyObject* bind(PyObject*, PyObject* arguments) {
   const auto handle = c10::Dispatcher::singleton().findSchemaOrThrow(name, overload);
   const auto& returns = handle.schema().returns();
   // Like its op, a binding lives until the process ends.
-  auto* binding = new Binding{handle, {}, Py_NewRef(fallback),
+  auto* binding = new Binding{handle,
+                              {},
+                              Py_NewRef(fallback),
                               std::all_of(returns.begin(), returns.end(), is_plain_return)};
   for (const auto& argument : handle.schema().arguments()) {
     binding->arguments.push_back(shape_of(argument));

@@ -65,8 +65,12 @@ Returned call_op(const char* name, const char* overload, Operands operands, Keyw
 Returned call_torch(const char* name, Operands operands, Keywords keywords = {});
 Returned call_method(const char* name, Operands operands, Keywords keywords = {});
 
-inline Scalar scalar(const Size& size) { return size.value; }
-inline Scalar scalar(const Real& real) { return real.value; }
+inline Scalar scalar(const Size& size) {
+  return size.value;
+}
+inline Scalar scalar(const Real& real) {
+  return real.value;
+}
 
 // A call as a formula sees it. A seed is the gradient of a result, or the tangent of an input.
 class Derivative : public Call {

@@ -13,9 +13,13 @@ namespace {
 // Each level admits more conversions, so that the closest overload wins.
 enum class Fit { kExact, kWidened, kNumberAsTensor };
 
-bool is_integer(const Value& value) { return value.isInt() || value.isSymInt(); }
+bool is_integer(const Value& value) {
+  return value.isInt() || value.isSymInt();
+}
 
-bool is_real(const Value& value) { return value.isDouble() || value.isSymFloat(); }
+bool is_real(const Value& value) {
+  return value.isDouble() || value.isSymFloat();
+}
 
 std::optional<Value> convert(const Operand& operand, const c10::TypePtr& type, size_t length,
                              Fit fit);
@@ -31,8 +35,9 @@ std::optional<Value> convert_list(const Operand& operand, const c10::TypePtr& el
     items.push_back(std::move(*item));
   }
   // The dispatcher wants a list of plain integers typed as one.
-  const bool is_concrete = element->kind() == c10::TypeKind::SymIntType &&
-                           std::all_of(items.begin(), items.end(), [](auto& v) { return v.isInt(); });
+  const bool is_concrete =
+      element->kind() == c10::TypeKind::SymIntType &&
+      std::all_of(items.begin(), items.end(), [](auto& v) { return v.isInt(); });
   c10::impl::GenericList result(is_concrete ? c10::TypePtr(c10::IntType::get()) : element);
   for (Value& item : items) result.push_back(std::move(item));
   return result;
@@ -128,8 +133,9 @@ std::optional<torch::jit::Stack> arrange(const c10::FunctionSchema& schema, Oper
   torch::jit::Stack stack;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const c10::Argument& parameter = parameters[i];
-    auto value = chosen[i] ? convert(*chosen[i], parameter.real_type(), parameter.N().value_or(0), fit)
-                           : parameter.default_value();
+    auto value = chosen[i]
+                     ? convert(*chosen[i], parameter.real_type(), parameter.N().value_or(0), fit)
+                     : parameter.default_value();
     if (!value) return std::nullopt;
     stack.push_back(std::move(*value));
   }

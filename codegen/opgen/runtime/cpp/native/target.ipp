@@ -7,17 +7,23 @@
 
 namespace opgen {
 
-void fail(const std::string& message) { C10_THROW_ERROR(Error, message); }
+void fail(const std::string& message) {
+  C10_THROW_ERROR(Error, message);
+}
 
 [[noreturn]] void fail_unimplemented(const std::string& message) {
   C10_THROW_ERROR(NotImplementedError, message);
 }
 
-[[noreturn]] void not_implemented(const char* message) { fail_unimplemented(message); }
+[[noreturn]] void not_implemented(const char* message) {
+  fail_unimplemented(message);
+}
 
 namespace {
 
-Span<Integer> shape_of(const Tensor& tensor) { return tensor.sym_sizes(); }
+Span<Integer> shape_of(const Tensor& tensor) {
+  return tensor.sym_sizes();
+}
 
 Span<Integer> strides_of(const Tensor& tensor) {
   return tensor.layout() == at::kStrided ? tensor.sym_strides() : Span<Integer>();
@@ -31,13 +37,21 @@ bool is_known_contiguous(const Tensor& tensor) {
   return tensor.layout() != at::kStrided || tensor.is_contiguous_or_false();
 }
 
-std::string name_of(ScalarType dtype) { return std::string(c10::getDtypeNames(dtype).first); }
+std::string name_of(ScalarType dtype) {
+  return std::string(c10::getDtypeNames(dtype).first);
+}
 
-std::string name_of(const Device& device) { return device.str(); }
+std::string name_of(const Device& device) {
+  return device.str();
+}
 
-Tensor expanded(const Tensor& tensor, const Sizes& shape) { return tensor.expand_symint(shape); }
+Tensor expanded(const Tensor& tensor, const Sizes& shape) {
+  return tensor.expand_symint(shape);
+}
 
-Tensor made_contiguous(const Tensor& tensor) { return tensor.contiguous(); }
+Tensor made_contiguous(const Tensor& tensor) {
+  return tensor.contiguous();
+}
 
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
   if (device.is_cpu()) {
@@ -46,13 +60,21 @@ Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
   return at::empty_symint(shape, at::TensorOptions(dtype).device(device));
 }
 
-Tensor allocate_like(const Tensor& tensor) { return at::empty_like(tensor); }
+Tensor allocate_like(const Tensor& tensor) {
+  return at::empty_like(tensor);
+}
 
-void fill_with_zeros(const Tensor& tensor) { tensor.zero_(); }
+void fill_with_zeros(const Tensor& tensor) {
+  tensor.zero_();
+}
 
-void copy_into(const Tensor& target, const Tensor& source) { target.copy_(source); }
+void copy_into(const Tensor& target, const Tensor& source) {
+  target.copy_(source);
+}
 
-Tensor copy_of(const Tensor& tensor) { return tensor.clone(); }
+Tensor copy_of(const Tensor& tensor) {
+  return tensor.clone();
+}
 
 bool share_memory(const Tensor& a, const Tensor& b) {
   return a.is_same(b) || (a.has_storage() && b.has_storage() && a.is_alias_of(b));
@@ -65,7 +87,9 @@ Value with_items(const Value& value, const std::vector<Value>& items) {
   return list;
 }
 
-Value tensor_list(const std::vector<Tensor>& tensors) { return tensors; }
+Value tensor_list(const std::vector<Tensor>& tensors) {
+  return tensors;
+}
 
 }  // namespace
 }  // namespace opgen

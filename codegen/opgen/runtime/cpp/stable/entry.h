@@ -15,9 +15,8 @@ void implement(const Definition& op, Key key, Boxed function);
 template <Step step>
 void add_kernel(Op& op, Key key) {
   static const Definition* const definition = &op.definition();
-  implement(*definition, key, [](StableIValue* stack, uint64_t, uint64_t) {
-    run_boxed(*definition, step, stack);
-  });
+  implement(*definition, key,
+            [](StableIValue* stack, uint64_t, uint64_t) { run_boxed(*definition, step, stack); });
 }
 
 }  // namespace opgen

@@ -1,4 +1,5 @@
-// Hands each C++ kernel to the dispatcher. Python has defined the ops, and supplies every other key.
+// Hands each C++ kernel to the dispatcher. Python has defined the ops, and supplies every other
+// key.
 #include <torch/csrc/stable/accelerator.h>
 #include <torch/csrc/stable/library.h>
 
@@ -28,7 +29,9 @@ void run_boxed(const Definition& op, Step step, StableIValue* stack) {
 
 void implement(const Definition& op, Key key, Boxed function) {
   using stable::detail::StableLibrary;
-  const char* name = key == Key::CPU ? "CPU" : key == Key::CUDA ? "CUDA" : "CompositeExplicitAutograd";
+  const char* name = key == Key::CPU    ? "CPU"
+                     : key == Key::CUDA ? "CUDA"
+                                        : "CompositeExplicitAutograd";
   // Like its op, a registration lives until the process ends.
   (new StableLibrary(StableLibrary::Kind::IMPL, op.name_space.c_str(), name, "ops.yaml", 0))
       ->impl(op.name.c_str(), function);

@@ -7,7 +7,9 @@
 
 namespace opgen {
 
-void fail(const std::string& message) { throw std::runtime_error(message); }
+void fail(const std::string& message) {
+  throw std::runtime_error(message);
+}
 
 // Only the Python side can make this a NotImplementedError; it looks for the prefix.
 [[noreturn]] void not_implemented(const char* message) {
@@ -36,21 +38,26 @@ std::vector<int64_t> as_numbers(const Sizes& sizes) {
   return numbers;
 }
 
-Span<Integer> shape_of(const Tensor& tensor) { return as_integers(tensor.sizes()); }
+Span<Integer> shape_of(const Tensor& tensor) {
+  return as_integers(tensor.sizes());
+}
 
 Span<Integer> strides_of(const Tensor& tensor) {
   return is_strided(tensor) ? as_integers(tensor.strides()) : Span<Integer>();
 }
 
-Boolean contiguity_of(const Tensor& tensor) { return is_strided(tensor) && tensor.is_contiguous(); }
+Boolean contiguity_of(const Tensor& tensor) {
+  return is_strided(tensor) && tensor.is_contiguous();
+}
 
 bool is_known_contiguous(const Tensor& tensor) {
   return !is_strided(tensor) || tensor.is_contiguous();
 }
 
 std::string name_of(ScalarType dtype) {
-  constexpr const char* kNames[] = {"uint8",   "int8",    "int16",     "int32",     "int64",      "float16",
-                                    "float32", "float64", "complex32", "complex64", "complex128", "bool"};
+  constexpr const char* kNames[] = {"uint8",     "int8",      "int16",      "int32",
+                                    "int64",     "float16",   "float32",    "float64",
+                                    "complex32", "complex64", "complex128", "bool"};
   if (static_cast<size_t>(dtype) < std::size(kNames)) return kNames[static_cast<size_t>(dtype)];
   std::string name = torch::headeronly::toString(dtype);
   for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
@@ -83,19 +90,29 @@ Tensor expanded(const Tensor& tensor, const Sizes& shape) {
   return Tensor(view);
 }
 
-Tensor made_contiguous(const Tensor& tensor) { return stable::contiguous(tensor); }
+Tensor made_contiguous(const Tensor& tensor) {
+  return stable::contiguous(tensor);
+}
 
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
   return stable::empty(as_numbers(shape), dtype, std::nullopt, device);
 }
 
-Tensor allocate_like(const Tensor& tensor) { return stable::empty_like(tensor); }
+Tensor allocate_like(const Tensor& tensor) {
+  return stable::empty_like(tensor);
+}
 
-void fill_with_zeros(Tensor tensor) { stable::zero_(tensor); }
+void fill_with_zeros(Tensor tensor) {
+  stable::zero_(tensor);
+}
 
-void copy_into(Tensor target, const Tensor& source) { stable::copy_(target, source); }
+void copy_into(Tensor target, const Tensor& source) {
+  stable::copy_(target, source);
+}
 
-Tensor copy_of(const Tensor& tensor) { return stable::clone(tensor); }
+Tensor copy_of(const Tensor& tensor) {
+  return stable::clone(tensor);
+}
 
 // Empty tensors may seem to share; copying one costs nothing.
 bool share_memory(const Tensor& a, const Tensor& b) {
@@ -106,9 +123,13 @@ bool share_memory(const Tensor& a, const Tensor& b) {
   return is_strided(a) && is_strided(b) && start(a) == start(b);
 }
 
-Value with_items(const Value&, const std::vector<Value>& items) { return {std::in_place, items}; }
+Value with_items(const Value&, const std::vector<Value>& items) {
+  return {std::in_place, items};
+}
 
-Value tensor_list(const std::vector<Tensor>& tensors) { return to_value(tensors); }
+Value tensor_list(const std::vector<Tensor>& tensors) {
+  return to_value(tensors);
+}
 
 }  // namespace
 }  // namespace opgen
