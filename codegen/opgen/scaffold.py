@@ -13,7 +13,7 @@ from opgen.build.files import locked
 from opgen.build.manifest import BuildError
 from opgen.build.torch_install import REQUIREMENT
 from opgen.diagnostics import InvalidProject
-from opgen.emit.cpp.text import identifier
+from opgen.emit.cpp.text import namespace
 from opgen.emit.project import emit
 from opgen.emit.templating import render
 
@@ -34,7 +34,7 @@ def create_project(folder: Path) -> str:
     name = f"ops_{name}" if name[:1].isdigit() else name
     files = {
         path: render(
-            f"init/{template}", name=name, cpp_namespace=identifier(name), torch=REQUIREMENT
+            f"init/{template}", name=name, cpp_namespace=namespace(name), torch=REQUIREMENT
         )
         for path, template in _TEMPLATES.items()
     }

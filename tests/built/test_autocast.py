@@ -61,3 +61,13 @@ def test_kernels_and_formulas_run_with_autocast_off(zoo):
     (expected,) = torch.autograd.grad(out.sum(), q, retain_graph=True)
     with torch.autocast("cpu", dtype=bfloat16):
         assert torch.equal(torch.autograd.grad(out.sum(), q)[0], expected)
+
+
+def test_an_out_dtype_that_is_given_wins_over_output(zoo, ones):
+    x = ones(float16, 2, 2)
+    assert zoo.gemm_restored(x, x).dtype == float16
+    assert zoo.gemm_restored(x, x, float32).dtype == float32
+
+
+def test_what_shares_a_mutated_tensors_dtype_is_not_cast(zoo, ones):
+    assert zoo.add_out(ones(float32), ones(float32), out=ones(float32)).dtype == float32

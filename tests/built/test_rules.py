@@ -101,3 +101,12 @@ def test_tensors_must_share_a_device(zoo):
         RuntimeError, match="y must be on the same device as x, cpu, but is on meta"
     ):
         zoo.mul(torch.ones(1), torch.ones(1, device="meta"))
+
+
+@both_engines
+def test_like_and_conditions_hold_after_broadcasting(zoo, device):
+    small, large = torch.ones(3, device=device), torch.ones(50, 3, device=device)
+    assert zoo.add_out(large[:2], small, out=large[:2].clone()).shape == (2, 3)
+    for call in (lambda: zoo.add_(large, small), lambda: zoo.add_out(small, small, out=large)):
+        with pytest.raises(RuntimeError, match=r"< 100, but y = float32\[50, 3\]"):
+            call()

@@ -42,6 +42,20 @@ OP = "- func: f(Tensor x, Tensor y) -> Tensor"
         (f"{OP}\n  tags: [‸inplace]", "not that of an `inplace` op"),
         (f"{OP}\npackage: ‸../../up", "can't import a package"),
         (f"{OP}\n  doc:\xa0pasted\n  ‸tags: []", "no-break space"),
+        (
+            f"{OP}\n  derivatives:\n    x: grad\n    y: ‸grad\n  tangents: {{y: non_differentiable}}",
+            "has a formula",
+        ),
+        (f"{OP}\n  tensors:\n    x: like(‸y)\n    y: T[..., _]", "can't be shared"),
+        (
+            f"{OP}\n  tensors:\n    x, y: T[...]\n    result: T[()]\n  ‸tangents: {{result: x_t.sum()}}",
+            "has no `...`",
+        ),
+        (
+            f"{OP}\n  tangents:\n    result: ‸torch.nn.functional.unfold(x_t, 2)",
+            "may not be the ATen op",
+        ),
+        ("- func: f(int[][] p) -> ()\n  require: ‸p[0] > 0", "can't be indexed"),
         (f"{OP}\nversion: ‸2", "choose from 1"),
         ("- func: f(Scalar ‸s) -> ()\nkernel_api: stable", "stable API has no Scalar"),
     ],
@@ -69,6 +83,7 @@ def alias_bomb():
         lambda: "ops: " + "[" * 100_000,
         lambda: f"namespace: m\nops:\n{OP}\n  require: 0{'+1' * 99} > 0",
         lambda: f"namespace: m\nops:\n- func: f({', '.join(f'int a{i}' for i in range(65))}) -> ()",
+        lambda: f"namespace: m\nops:\n{OP}\n  require: min({'1,' * 1200}) > 0",
         alias_bomb,
     ],
 )

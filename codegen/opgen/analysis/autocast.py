@@ -7,7 +7,7 @@ from opgen.analysis.dtypes import dtype_sources, possible_dtypes
 from opgen.analysis.fields import Fields, read_fields
 from opgen.analysis.signature import find_value, split_names
 from opgen.diagnostics import Diagnostics, Mistake
-from opgen.model.expr import Constant
+from opgen.model.expr import Constant, ValueRef
 from opgen.model.project import Autocast, Rules
 from opgen.model.schema import Schema
 
@@ -21,9 +21,11 @@ def read_autocast(
     options = read_fields(table, keys.AUTOCAST, diagnostics) if table else Fields(fields.position)
     policy = options.word("policy", fields.word("autocast", "none"))
 
+    # A mutated tensor is never cast, so those that must have its dtype can't be either.
+    pinned = {source for tensor in schema.mutated for source in dtype_sources(tensor.name, rules)}
     casts = {
-        argument.name: "none" if argument.is_mutated else _fit(policy, argument.name, rules)
-        for argument in schema.tensor_arguments
+        name: "none" if dtype_sources(name, rules) & pinned else _fit(policy, name, rules)
+        for name in (argument.name for argument in schema.tensor_arguments)
     }
     for key, text in options.pairs("args"):
         for name in split_names(key):
@@ -50,7 +52,10 @@ def read_autocast(
             output = find_value(source, tensors, "a single tensor argument").name
     if output is None and set(casts.values()) <= {"none"}:
         return None
-    return Autocast(policy, casts, output, _restored(output, schema, rules) if output else ())
+    restored = _restored(output, schema, rules) if output else ()
+    sources = {source for name in restored for source in dtype_sources(name, rules)}
+    chosen_by = sorted(source.name for source in sources if isinstance(source, ValueRef))
+    return Autocast(policy, casts, output, restored, tuple(chosen_by))
 
 
 def _fit(policy: str, name: str, rules: Rules) -> str:

@@ -12,6 +12,7 @@ from opgen.analysis.formula import Callees, FormulaChecker
 from opgen.analysis.signature import find_value, split_names
 from opgen.diagnostics import AlreadyReported, Diagnostics, Mistake
 from opgen.model import expr as e
+from opgen.model import rules as r
 from opgen.model.expr import Expr, Kind
 from opgen.model.project import Autograd, Formula, Rules
 from opgen.model.schema import Value
@@ -44,6 +45,14 @@ class AutogradReader:
         results = [result for result in self.schema.fresh_returns if result.holds_tensors]
         backward = self.entries("derivatives", self.schema.tensor_arguments, "a tensor argument")
         forward = self.entries("tangents", results, "a tensor return")
+        for targets, text in backward:
+            if both := self.excluded.intersection(targets):
+                message = (
+                    f"'{min(both)}' has a formula, but `tangents` calls it {NON_DIFFERENTIABLE}"
+                )
+                self.diagnostics.error(
+                    text.position, message, "to lack a tangent, just leave it out"
+                )
         inputs = self.differentiable(self.schema.tensor_arguments)
         outputs = self.differentiable(results)
         autograd = Autograd((), (), frozenset(self.excluded), inputs, outputs)
@@ -114,12 +123,32 @@ class AutogradReader:
         elif lists:
             message = f"'{lists[0]}' is a Tensor[], which can't have derivatives in this version"
             hint = "mark it non_differentiable, or stack the list in a CompositeImplicitAutograd op"
+        elif reduced := self.result_without_batch(autograd):
+            message = f"'{reduced}' has no `...`, so formulas can't tell how inputs were broadcast"
+            hint = "give the inputs a group such as `*B` instead, and broadcast them before the op"
         elif not autograd.results:
             message, hint = "no result is differentiable", f"remove `{key}`"
         else:
             return False
         self.diagnostics.error(self.fields.at(key), message, hint)
         return True
+
+    def result_without_batch(self, autograd: Autograd) -> str | None:
+        """Formulas see the inputs as they came; only a gradient carries the whole batch."""
+
+        def broadcasts(name: str) -> bool:
+            entry = self.rules.get(name)
+            return entry is not None and any(
+                broadcasts(leaf.name) if isinstance(leaf, r.Like) else leaf.broadcasts
+                for leaf in r.leaves(entry.rule)
+                if not isinstance(leaf, r.Absent)
+            )
+
+        if sum(map(broadcasts, self.rules.inputs)) < 2:
+            return None
+        return next(
+            (n for n in autograd.results if n in self.rules.results and not broadcasts(n)), None
+        )
 
     def formulas(
         self,

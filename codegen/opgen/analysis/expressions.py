@@ -15,7 +15,7 @@ from opgen.diagnostics import AlreadyReported, Mistake, suggest
 from opgen.model import expr as e
 from opgen.model.dtypes import DTYPES, find_dtype
 from opgen.model.expr import NUMBERS, Expr, Kind, kind_of
-from opgen.model.schema import ListType, Schema
+from opgen.model.schema import ListType, Schema, Value
 from opgen.syntax.expression import Expression
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -214,6 +214,8 @@ class Checker:
         if len(kinds) > 1:
             message = f"one branch is {then.kind.value}, and the other {otherwise.kind.value}"
             raise self.mistake(node, message, "give both the same kind")
+        if kinds & {Kind.LIST, Kind.OTHER} and not may_be_none:
+            raise self.mistake(node, "these can't be chosen between here", "move the `if` outwards")
         return e.Choice(kinds.pop(), test, then, otherwise)
 
     def sequence(self, nodes: list[ast.expr]) -> Expr:
@@ -232,7 +234,7 @@ class Checker:
         index = self.expect(node.slice, Kind.INT)
         if sequence.kind is Kind.INTS:
             kind = Kind.INT
-        elif isinstance(sequence, e.ValueRef) and len(self.values[sequence.name].layers) <= 3:
+        elif isinstance(sequence, e.ValueRef) and _is_flat(self.values[sequence.name]):
             kind = e.KINDS.get(self.values[sequence.name].base, Kind.OTHER)
         else:
             raise self.mistake(node, "this can't be indexed", "index a list argument")
@@ -298,7 +300,13 @@ class Checker:
         return None
 
 
+def _is_flat(value: Value) -> bool:
+    return sum(isinstance(layer, ListType) for layer in value.layers) == 1
+
+
 def _is_negative(expr: Expr) -> bool:
+    if isinstance(expr, e.Unary):
+        return True
     return isinstance(expr, e.Constant) and isinstance(expr.value, int) and expr.value < 0
 
 

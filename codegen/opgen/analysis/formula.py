@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -17,13 +18,12 @@ from opgen.model.project import Rules
 from opgen.model.schema import ListType, Schema, Value
 from opgen.syntax.expression import Expression
 
-_SUBMODULES = {
-    "": "",
-    "special": "special_",
-    "linalg": "linalg_",
-    "fft": "fft_",
-    "nn.functional": "",
-}
+_SUBMODULES = {"": "", "special": "special_", "linalg": "linalg_", "fft": "fft_"}
+# Those of torch.nn.functional that take what their ATen op does.
+_FUNCTIONAL = (
+    "relu", "gelu", "silu", "elu", "mish", "leaky_relu", "softplus", "hardtanh", "sigmoid", "tanh",
+    "softmax", "log_softmax", "linear", "conv1d", "conv2d", "conv3d",
+)  # fmt: skip
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
 _ATTRIBUTES = {"T": "numpy_T", "mT": "mT", "mH": "mH", "real": "real", "imag": "imag"}
 _ACCEPTS = {
@@ -142,8 +142,13 @@ class FormulaChecker(Checker):
         module, _, function = path.removeprefix("torch.").rpartition(".")
         if path.startswith("torch.") and module in _SUBMODULES:
             return self.torch_call(node, _SUBMODULES[module] + function)
-        if path.startswith("torch.ops.aten."):
-            return self.torch_call(node, path.split(".")[3])
+        if module == "nn.functional" and path.startswith("torch."):
+            if function not in _FUNCTIONAL:
+                hint = f"write `torch.ops.aten.{function}`, with ATen's arguments"
+                raise self.mistake(node, f"'{path}' may not be the ATen op of that name", hint)
+            return self.torch_call(node, function)
+        if aten := re.fullmatch(r"torch\.ops\.aten\.(\w+)(\.\w+)?", path):
+            return self.torch_call(node, aten[1])
         if found := self.builtin(node):
             return found
         if isinstance(node.func, ast.Attribute):

@@ -122,6 +122,9 @@ class RuleChecker(Checker):
         entry = self.inputs.get(source.name)
         if entry and isinstance(entry.rule, r.Form) and r.Wildcard() not in entry.rule.axes:
             return entry.rule
+        if entry and any(form.broadcasts for form in r.forms(entry.rule)):
+            message = f"'{source.name}' is broadcast, and its rule can't be shared"
+            raise self.mistake(node, message, "write this rule out, with `...` and named dims")
         shape = e.Property(Kind.INTS, source, "shape")
         return r.Form(e.Property(Kind.DTYPE, source, "dtype"), (shape,))
 

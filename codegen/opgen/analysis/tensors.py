@@ -33,7 +33,9 @@ def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tupl
 
     checked: dict[str, TensorRule] = {}
     inputs: dict[str, TensorRule] = {}
-    for value in schema.values.values():
+    # An input that is `like` another shares its rule, which must be read first.
+    arguments = sorted(schema.arguments, key=lambda a: "like(" in str(written.get(a.name, "")))
+    for value in (*arguments, *schema.returns):
         if expression := written.get(value.name):
             with diagnostics.collect():
                 rule = RuleChecker(expression, scope, value, inputs).rule(expression.tree)

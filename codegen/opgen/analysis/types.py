@@ -19,7 +19,8 @@ _FIELD_TYPES = ("int", "float", "bool", "str")
 _OPERATORS = ("__add__", "__sub__", "__mul__", "__truediv__", "__matmul__", "__neg__")
 # What the base class, or torch itself, needs a typed tensor to answer.
 _TAKEN_ATTRIBUTES = frozenset((
-    "metadata", "fields", "trailing_dims", "batch_shape", "plain", "cls", "data", "shape", "size",
+    "metadata", "fields", "required",
+    "trailing_dims", "batch_shape", "plain", "cls", "data", "shape", "size",
     "dim", "ndim", "dtype", "device", "layout", "grad", "grad_fn", "requires_grad", "is_leaf", "to",
     "type", "detach", "clone", "stride", "numel", "names", "as_subclass",
 ))  # fmt: skip

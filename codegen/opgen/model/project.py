@@ -74,6 +74,7 @@ class Autocast:
     casts: Mapping[str, str]  # the policy of every tensor argument
     output: str | None = None
     restored: tuple[str, ...] = ()  # the results that take `output`'s dtype
+    unless_given: tuple[str, ...] = ()  # ScalarType arguments that choose theirs instead
 
 
 @dataclass(frozen=True)

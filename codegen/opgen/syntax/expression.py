@@ -83,7 +83,7 @@ def _disguise_keywords(line: str, text: Text) -> str:
             else:
                 wants_operand = True
         else:
-            wants_operand = not (token[-1].isalnum() or token[-1] in "_)]'\"" or token == "...")
+            wants_operand = not (token[0].isalnum() or token[0] in "_)]'\"" or token == "...")
     if open_brackets:
         bracket = line[open_brackets[-1] + 1]
         raise Mistake(text.at(open_brackets[-1]), f"'{bracket}' is never closed", "close it")
@@ -91,8 +91,15 @@ def _disguise_keywords(line: str, text: Text) -> str:
 
 
 def _depth(tree: ast.AST) -> int:
-    depth, level = 0, [tree]
-    while level:
-        depth += 1
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-    return depth
+    """Once checked, where `a or b or c` and `min(a, b, c)` have become chains of pairs."""
+    deepest, waiting = 0, [(tree, 1)]
+    while waiting:
+        node, depth = waiting.pop()
+        deepest = max(deepest, depth)
+        match node:
+            case ast.BoolOp(values=operands) | ast.Compare(comparators=operands):
+                depth += len(operands) - 1
+            case ast.Call(func=ast.Name(id="min" | "max"), args=operands):
+                depth += len(operands)
+        waiting += [(child, depth + 1) for child in ast.iter_child_nodes(node)]
+    return deepest

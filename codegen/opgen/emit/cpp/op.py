@@ -198,6 +198,8 @@ class _OpFile:
         lines = [f"op.cast({self.place(name)}, Cast::{cast});" for name, cast in casts]
         if autocast.output:
             places = f"{self.places(autocast.restored)}, {self.place(autocast.output)}"
+            if autocast.unless_given:
+                places += f", /*unless_given=*/{self.places(autocast.unless_given)}"
             lines.append(f"op.restore_dtype({places});")
         return lines
 

@@ -61,8 +61,8 @@ class Signatures:
     def function(self, kernel: Kernel) -> str:
         if kernel.origin is Origin.CPP:
             return kernel.target
-        parts = (self.project.namespace, kernel.key.lower(), self.op.schema.flat_name)
-        return "::".join(map(text.identifier, parts))
+        name = text.identifier(self.op.schema.flat_name)
+        return f"{text.namespace(self.project.namespace)}::{kernel.key.lower()}::{name}"
 
     def declaration(self, name: str, closing: str = ")") -> str:
         names = self.names

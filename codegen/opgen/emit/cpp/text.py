@@ -18,6 +18,11 @@ _RESERVED = frozenset("""
     alloca assert errno linux offsetof setjmp stderr stdin stdout unix va_arg va_end va_start
     int64_t
 """.split())  # fmt: skip  # noqa: SIM905
+# A namespace can't share a name with a global. These are the ones that a library may well choose.
+_C_FUNCTIONS = frozenset("""
+    abs access clock cos div erf exp floor free gamma index link log main nan pipe pow rand random
+    read remainder round select signal sin sleep sqrt stat sync system tan tanh time write
+""".split())  # fmt: skip  # noqa: SIM905
 
 
 def is_reserved(name: str) -> bool:
@@ -27,6 +32,10 @@ def is_reserved(name: str) -> bool:
 
 def identifier(name: str) -> str:
     return f"{name}_" if is_reserved(name) else name
+
+
+def namespace(name: str) -> str:
+    return f"{name}_" if name in _C_FUNCTIONS else identifier(name)
 
 
 def string(text: str) -> str:

@@ -111,6 +111,7 @@ def _in_python(project: Project, op: Op, functions: dict[str, list[str]]) -> dic
         "casts": _dict({name: f'"{how}"' for name, how in autocast.casts.items() if how != "none"}),
         "restored": _names(autocast.restored),
         "restored_from": autocast.output and text.literal(autocast.output),
+        "restored_unless_given": _names(autocast.unless_given),
         "inputs": _names(autograd.inputs),
         "outputs": _names(autograd.results),
         "derivatives": formulas("derivative", autograd.derivatives),

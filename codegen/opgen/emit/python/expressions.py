@@ -59,13 +59,16 @@ class Expressions:
 
     def binary(self, expr: e.Binary) -> str:
         operator = expr.operator
-        both = f"{self.code(expr.left)}, {self.code(expr.right)}"
         if operator in _FUNCTIONS:
-            return f"{_FUNCTIONS[operator]}({both})"
+            return self.of_both(_FUNCTIONS[operator], expr)
         if expr.left.kind is Kind.INTS:
-            return f"equal({both})" if operator == "==" else f"torch.sym_not(equal({both}))"
+            same = self.of_both("equal", expr)
+            return same if operator == "==" else f"torch.sym_not({same})"
         if operator == "**" and expr.kind is Kind.INT:
-            return f"call.power({both})"
+            return self.of_both("call.power", expr)
         if operator in ("and", "or") and e.is_plain_arithmetic(expr):
             operator = "&" if operator == "and" else "|"  # these don't branch on a size
         return f"{self.grouped(expr.left)} {operator} {self.grouped(expr.right)}"
+
+    def of_both(self, function: str, expr: e.Binary) -> str:
+        return f"{function}({self.code(expr.left)}, {self.code(expr.right)})"

@@ -44,9 +44,11 @@ def tensor_class(signatures: Signatures, type_: TensorType) -> dict[str, object]
         f"trailing_dims = {text.literal(type_.dims)}",
         f"fields = {text.literal(tuple(field.name for field in fields))}",
     ]
+    attributes.append(f"required = {text.literal(tuple(f.name for f in fields if not f.default))}")
+    # Each has a value here, which hides any attribute of that name that a tensor has.
     for field in fields:
-        default = f" = {text.literal(field.default.value)}" if field.default else ""
-        attributes.append(f"{field.name}: {signatures.annotation(field.type, True)}{default}")
+        default = text.literal(field.default.value if field.default else None)
+        attributes.append(f"{field.name}: {signatures.annotation(field.type, True)} = {default}")
     methods = {
         method: function_name(op)
         for op in signatures.project.ops

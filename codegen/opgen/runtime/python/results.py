@@ -20,6 +20,8 @@ def broadcast_inputs(call: Call) -> None:
             call.values[name] = [_broadcast(call, parameter, f"{name}[{i}]", v) for i, v in items]
         else:
             call.values[name] = _broadcast(call, parameter, name, value)
+    if len(call.batch_ranks) > 1 and call.op.require:
+        call.op.require(call)  # a condition may look at what has just changed
 
 
 def _broadcast(call: Call, parameter: Parameter, label: str, tensor: Any) -> Any:

@@ -65,6 +65,7 @@ struct Definition {
 
   bool has_autocast = false;
   int restored_from = -1;
+  std::vector<int> restored_unless_given;
 
   std::vector<int> inputs;   // differentiable
   std::vector<int> outputs;  // likewise

@@ -107,7 +107,8 @@ void Op::cast(Place argument, Cast cast) {
   definition_.has_autocast = true;
 }
 
-void Op::restore_dtype(Places results, Place argument) {
+void Op::restore_dtype(Places results, Place argument, Places unless_given) {
+  definition_.restored_unless_given = indices(unless_given);
   for (const Place& result : results) definition_.values[result.index].is_restored = true;
   definition_.restored_from = argument.index;
   definition_.has_autocast = true;

@@ -49,7 +49,7 @@ class Op {
   void nondeterministic(Key key);
 
   void cast(Place argument, Cast cast);
-  void restore_dtype(Places results, Place argument);
+  void restore_dtype(Places results, Place argument, Places unless_given = {});
 
   struct Uses {
     Places tensors = {};

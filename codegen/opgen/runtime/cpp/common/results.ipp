@@ -98,7 +98,10 @@ Value Call::allocate_result(const Plan& plan) const {
 }
 
 void Call::prepare() {
-  if (batches_differ_) broadcast_inputs();
+  if (batches_differ_) {
+    broadcast_inputs();
+    if (op_.require) op_.require(*this);  // a condition may look at what has just changed
+  }
   for (int i = 0; i < op_.argument_count; ++i) {
     if (!op_.values[i].arrives_contiguous) continue;
     bool is_ready = true;

@@ -35,6 +35,9 @@ void run_autocast(const Definition& op, DeviceType device, const OperatorHandle&
       if (is_castable(tensor)) arrived = tensor.scalar_type();
     });
   }
+  for (const int index : op.restored_unless_given) {
+    if (!arguments[index].isNone()) arrived.reset();
+  }
   const ScalarType widest = widest_dtype(op, arguments);
   for (int i = 0; i < op.argument_count; ++i) {
     const Cast cast = op.values[i].cast;

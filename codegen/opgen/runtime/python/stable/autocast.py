@@ -20,7 +20,8 @@ def autocast_kernel(op: StableOp, device: str, key: str) -> Callable[..., Any]:
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         values = op.gather(args, kwargs)
-        arrived = _dtypes(values.get(op.restored_from))
+        is_chosen = any(values[name] is not None for name in op.restored_unless_given)
+        arrived = _dtypes(None if is_chosen else values.get(op.restored_from))
         promoted = _dtypes(*(values[name] for name, how in op.casts.items() if how == "promote"))
         dtypes = {
             "fp32": torch.float32,

@@ -30,6 +30,7 @@ class StableOp(Op):
     casts: Mapping[str, str] = field(default_factory=dict)
     restored: Sequence[str] = ()
     restored_from: str = ""
+    restored_unless_given: Sequence[str] = ()
     inputs: Sequence[str] = ()  # differentiable
     outputs: Sequence[str] = ()  # likewise
     derivatives: Sequence[Formula] = ()

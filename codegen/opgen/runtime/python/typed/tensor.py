@@ -26,6 +26,7 @@ class TypedTensor(Tensor):
 
     trailing_dims: ClassVar[tuple[int | None, ...]] = ()
     fields: ClassVar[tuple[str, ...]] = ()
+    required: ClassVar[tuple[str, ...]] = ()  # the fields without a default
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -155,7 +156,7 @@ def tag(value: Any, cls: type[TypedTensor], metadata: dict[str, Any]) -> Any:
         return value
     typed = value.as_subclass(cls)
     for name in cls.fields:
-        if name not in metadata and not hasattr(cls, name):
+        if name not in metadata and name in cls.required:
             raise TypeError(
                 f"a {cls.__name__} needs `{name}`, and no argument has one: pass it typed"
             )
