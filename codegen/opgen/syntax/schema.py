@@ -35,7 +35,7 @@ _OTHER_SPELLINGS = {
     "Optional": "Tensor?", "List": "Tensor[]", "void": "()", "None": "()",
 }  # fmt: skip
 
-# torch's schema parser refuses most of these, and the Python that torch.fx writes can't hold the rest.
+# torch's schema parser refuses most of these, and torch.fx can't print the rest.
 _RESERVED = frozenset((*keyword.kwlist, "Ellipsis", "NoneType"))
 
 _ENUMS = {
