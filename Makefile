@@ -11,7 +11,7 @@ demo: build
 	$(VENV)/bin/python examples/demo.py
 
 test: build
-	$(RUN) pytest
+	$(RUN) pytest -n 2 --dist loadgroup
 
 test-fast: $(VENV)/.ready
 	$(RUN) pytest tests/tool

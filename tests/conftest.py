@@ -12,11 +12,24 @@ def pytest_addoption(parser):
     parser.addoption("--build-flags", default="", help="more flags for the tests' own builds")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Tests that share a build go to one worker."""
+    if not config.pluginmanager.hasplugin("xdist"):
+        return
+    for item in items:
+        shared = [name for name in ("zoo", "faults", "bare") if name in item.fixturenames]
+        place = item.path.name if item.path.parent.name == "built" else item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else place))
+
+
 @pytest.fixture(scope="session")
 def quick_build(tmp_path_factory, pytestconfig):
     """The environment for building a test's project: strict, unoptimised and without CUDA."""
     flags = pytestconfig.getoption("build_flags")
-    cache = tmp_path_factory.mktemp("objects")
+    base = tmp_path_factory.getbasetemp()
+    cache = (base.parent if hasattr(pytestconfig, "workerinput") else base) / "objects"
+    cache.mkdir(exist_ok=True)
     compiler = [sys.executable, "-S", ROOT / "tests/support/caching_compiler.py", cache, "c++"]
     return {
         "CXX": shlex.join(map(str, compiler)),
