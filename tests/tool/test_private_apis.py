@@ -1,0 +1,22 @@
+import re
+
+import torch
+from support.projects import ROOT
+
+RUNTIME = ROOT / "codegen/opgen/runtime/python"
+
+
+def test_only_one_module_of_the_runtime_uses_private_torch():
+    private = re.compile(r"\btorch[\w.]*\._(?!_)|from torch[\w.]* import _")
+    users = [path.name for path in RUNTIME.rglob("*.py") if private.search(path.read_text())]
+    assert users == ["private.py"]
+
+
+def test_this_torch_has_everything_that_it_uses():
+    paths = set(re.findall(r"\b_C\.([\w.]+)", (RUNTIME / "private.py").read_text()))
+    assert len(paths) > 20
+    for path in paths:
+        owner = torch._C
+        for name in path.split("."):
+            assert hasattr(owner, name), path
+            owner = getattr(owner, name)
