@@ -52,7 +52,7 @@ def test_an_existing_build_takes_in_the_generated_sources(tmp_path, language):
             "build_ext",
             "--inplace",
             cwd=project,
-            env={"CXXFLAGS": "-O0"},
+            env={"CXXFLAGS": "-O0 -g0", "CFLAGS": "-O0 -g0"},
         )
     elif shutil.which("cmake"):
         (project / "CMakeLists.txt").write_text(code)

@@ -117,6 +117,7 @@ def _in_python(project: Project, op: Op, functions: dict[str, list[str]]) -> dic
         "derivatives": formulas("derivative", autograd.derivatives),
         "tangents": formulas("tangent", autograd.tangents),
         "covered_by_tangents": _names(autograd.covered_by_tangents),
+        "has_tensor_lists": any(v.holds_tensors and v.is_list for v in op.schema.values.values()),
         "has_opaque_results": autograd.has_opaque_results,
     }
 

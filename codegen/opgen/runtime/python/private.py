@@ -70,6 +70,7 @@ class VmapLevel:
 # The rest serves `abi: stable`.
 
 any_requires_grad = _C._any_requires_grad
+autograd_excluded = _C._AutoDispatchBelowADInplaceOrView
 has_kernel = _C._dispatch_has_kernel_for_dispatch_key
 is_forward_grad_enabled = _C._is_fwd_grad_enabled
 
@@ -85,6 +86,20 @@ def is_forward_mode_on() -> bool:
         or _C._are_functorch_transforms_active()
         or TracingContext.try_get() is not None
     )
+
+
+def is_anything_above_autograd(args: tuple[Any, ...]) -> bool:
+    return bool(
+        _C._has_torch_function(args)
+        or _C._is_any_autocast_enabled()
+        or _C._is_tracing()
+        or is_forward_mode_on()
+    )
+
+
+def function_of(overload: Any) -> Any:
+    """What `overload(...)` calls."""
+    return overload._op
 
 
 def without_key(name: str) -> AbstractContextManager[None]:
@@ -129,7 +144,7 @@ def is_gradient_wanted(ctx: Any, index: int) -> bool:
 
 
 def below_autograd(overload: Any, mutates: bool) -> Callable[[Any, Any, Any], Any]:
-    guard = _C._AutoDispatchBelowAutograd if mutates else _C._AutoDispatchBelowADInplaceOrView
+    guard = _C._AutoDispatchBelowAutograd if mutates else autograd_excluded
     redispatch, rest = overload._handle.redispatch_boxed, _C._after_autograd_keyset
 
     def call(keys: Any, args: Any, kwargs: Any) -> Any:

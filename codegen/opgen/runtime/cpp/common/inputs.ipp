@@ -21,7 +21,9 @@ bool is_known_one(const Integer& size) {
 
 bool are_known_equal(Span<Integer> a, Span<Integer> b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const Integer& x, const Integer& y) {
-    return x.sym_eq(y).guard_or_false(__FILE__, __LINE__);
+    const auto m = x.maybe_as_int();
+    const auto n = y.maybe_as_int();
+    return m && n ? *m == *n : x.sym_eq(y).guard_or_false(__FILE__, __LINE__);
   });
 }
 

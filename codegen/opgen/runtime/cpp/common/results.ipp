@@ -36,7 +36,7 @@ void Call::plan(Place result, const Form& form, Fill fill) {
     }
   }
   for (const Integer& size : plan.shape) {
-    if (!(Size(size) >= 0).holds()) {
+    if (size.maybe_as_int().value_or(-1) < 0 && !(Size(size) >= 0).holds()) {
       const auto& entry = op_.values[result.index];
       fail(op_.name + ": " + entry.name + " is " + entry.rule + ", which these arguments make " +
            show(plan.dtype, plan.shape));

@@ -17,7 +17,7 @@ from ..values import tensors_in
 from .autocast import autocast_kernel
 from .autograd import autograd_kernel
 from .description import StableOp
-from .stubs import raise_if_unimplemented
+from .shortcut import caller
 
 _EXPLICIT = "CompositeExplicitAutograd"
 
@@ -49,7 +49,7 @@ class StableLibrary(Library):
         if op.is_implicit:
             return
         add("Autograd", autograd_kernel(op), with_keyset=True)
-        if any(parameter.is_mutated for parameter in op.arguments):
+        if op.mutates:
             add("ADInplaceOrView", _version_kernel(op), with_keyset=True)
         if set(op.nondeterministic) & set(op.cpp_kernels) or not op.always_has_tensor:
             add("BackendSelect", _backend_kernel(op), with_keyset=True)
@@ -77,17 +77,8 @@ class StableLibrary(Library):
 
     def bind(self, name: str) -> Callable[..., Any]:
         op = self.ops[name]
-        is_plain = not any(p.is_keyword_only or p.list_size for p in op.arguments)
-        function = op.overload if is_plain else op.call_by_position
-
-        def call(*args: Any) -> Any:
-            try:
-                return function(*args)
-            except RuntimeError as error:
-                raise_if_unimplemented(error)
-                raise
-
-        return call
+        assert isinstance(op, StableOp)
+        return caller(op)
 
 
 def _zero(inputs: list[torch.Tensor], _why: str) -> torch.Tensor:
