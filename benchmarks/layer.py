@@ -100,6 +100,14 @@ def calls(_device: str) -> None:
         print_row(*row)
 
 
+def _write_with_shared_kernels(folder: Path, count: int, more: int) -> None:
+    """`count` ops that call the first one's kernel, which is quicker to set up; then `more`."""
+    _write_spec(folder, count + more)
+    first, *rest = (folder / "ops.yaml").read_text().split("[CPU]")
+    kernels = ["[CPU]", *["{CPU: bench::cpu::mul0}"] * (count - 1), *["[CPU]"] * more]
+    (folder / "ops.yaml").write_text(first + "".join(map(str.__add__, kernels, rest)))
+
+
 def rebuilds(_device: str) -> None:
     os.environ["CCACHE_DISABLE"] = "1"
     columns = ("ops", "torch/extension.h", "edit a kernel", "ratio", "add an op", "ratio")
@@ -110,7 +118,9 @@ def rebuilds(_device: str) -> None:
         folder = Path(scratch)
         (folder / "peer.cpp").write_text("#include <torch/extension.h>\n")
         for count in (10, 100):
-            _write_spec(folder, count)
+            for stub in folder.glob("csrc/cpu/mul[1-9]*.cpp"):
+                stub.unlink()
+            _write_with_shared_kernels(folder, count, 0)
             _opgen(folder, "build")
             turns = []
             for turn in range(1, 4):
@@ -118,7 +128,7 @@ def rebuilds(_device: str) -> None:
                 with (folder / "csrc/cpu/mul0.cpp").open("a") as kernel:
                     kernel.write(f"int edit_{count}_{turn};\n")
                 edit = _opgen(folder, "build")
-                _write_spec(folder, count + turn)
+                _write_with_shared_kernels(folder, count, turn)
                 turns.append((whole, edit, _opgen(folder, "build")))
             whole, *ours = map(statistics.median, zip(*turns, strict=True))
             cells = (cell for one in ours for cell in (duration(one), f"{one / whole:.2f}"))

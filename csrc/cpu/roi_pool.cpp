@@ -80,10 +80,13 @@ void roi_pool_backward(const Tensor& d_output, const Tensor& boxes, const Tensor
     T* target = mutable_values<T>(d_input);
     for_each_slab<A>(sizes, boxes, argmax, [&](const Slab& slab, Scratch<A>& scratch) {
       const int64_t count = slab.lanes * sizes.pixels();
-      A* sums = scratch.reserve(count + 1) + 1;  // index -1 takes what belongs nowhere
-      std::fill_n(sums - 1, count + 1, A(0));
-      slab.for_each_bin([&](int64_t index, int64_t pixel) { sums[pixel] += A(source[index]); });
-      std::copy_n(sums, count, target + slab.start);
+      constexpr bool kIsWide = std::is_same_v<T, A>;
+      A* sums = kIsWide ? reinterpret_cast<A*>(target + slab.start) : scratch.reserve(count);
+      std::fill_n(sums, count, A(0));
+      slab.for_each_bin([&](int64_t index, int64_t pixel) {
+        if (pixel >= 0) sums[pixel] += A(source[index]);
+      });
+      if (!kIsWide) std::copy_n(sums, count, target + slab.start);
     });
   });
 }

@@ -44,13 +44,13 @@ OP = "- func: f(Tensor x, Tensor y) -> Tensor"
         (f"{OP}\n  doc:\xa0pasted\n  ‸tags: []", "no-break space"),
         (
             f"{OP}\n  derivatives:\n    x: grad\n    y: ‸grad\n"
-            "  tangents: {{y: non_differentiable}}",
+            "  tangents: {y: non_differentiable}",
             "has a formula",
         ),
         (f"{OP}\n  tensors:\n    x: like(‸y)\n    y: T[..., _]", "can't be shared"),
         (
             f"{OP}\n  tensors:\n    x, y: T[...]\n    result: T[()]\n"
-            "  ‸tangents: {{result: x_t.sum()}}",
+            "  ‸tangents: {result: x_t.sum()}",
             "has no `...`",
         ),
         (

@@ -1,6 +1,7 @@
 import re
 
 import torch
+
 from support.projects import ROOT
 
 RUNTIME = ROOT / "codegen/opgen/runtime/python"

@@ -16,7 +16,7 @@ LINKED = "linked.so"
 LINK_LOG = "link.log"
 OPS_WORTH_PRECOMPILING = 4
 # NDEBUG drops the assertions in torch's headers, as torch's own build does.
-_GENERATED_FLAGS = ("-O2", "-DNDEBUG", "-fno-plt")
+_GENERATED_FLAGS = ("-DNDEBUG", "-fno-plt")
 
 # A tool writes beside its output, so that a build which is killed leaves no half-written one.
 # Python's own symbols are rightly missing at link time, so the others are looked for in a log.
@@ -86,8 +86,8 @@ class _Graph:
     def add_generated(self) -> None:
         toolchain = self.toolchain
         # The user's flags, such as -ffast-math, are meant for kernels and not for the runtime.
-        self.tool("runtime", toolchain.cxx(*_GENERATED_FLAGS, with_options=False))
-        self.tool("op", toolchain.cxx(*_GENERATED_FLAGS, *toolchain.cuda_macros))
+        self.tool("runtime", toolchain.cxx("-O3", *_GENERATED_FLAGS, with_options=False))
+        self.tool("op", toolchain.cxx("-O2", *_GENERATED_FLAGS, *toolchain.cuda_macros))
         ops = [source for source in self.manifest.sources if source.startswith(f"{GENERATED}/ops/")]
         for source in sorted(set(self.manifest.sources) - set(ops)):
             version = f'-DOPGEN_TORCH_VERSION="{toolchain.torch.version}"'

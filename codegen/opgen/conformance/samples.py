@@ -20,7 +20,8 @@ from opgen.runtime.python.values import map_tensors, repeated
 
 def listed_dtypes(op: Op) -> list[str]:
     """One name for each round of checks. Where the YAML lists none, float32 stands for all."""
-    return list(max(op.rules.dtypes.values(), key=len)) if op.rules.dtypes else ["float32"]
+    longest = max(op.rules.dtypes.values() or [("float32",)], key=len)
+    return list(longest)
 
 
 class Samples:

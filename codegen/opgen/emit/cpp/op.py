@@ -174,8 +174,15 @@ class _OpFile:
     def adapter(self, kernel: Kernel) -> list[str]:
         signatures, names = self.signatures, self.signatures.names
         passed = (*self.op.schema.arguments, *signatures.outputs)
+        # Where opgen's declaration makes a tensor const, the kernel can borrow it.
+        is_declared = kernel in declared_kernels(self.project, self.op)
+        can_borrow = is_declared and (
+            self.project.kernel_api == "aten" or self.project.abi == "stable"
+        )
         lines = [
-            f"auto {names[v.name]} = call.get<{signatures.local(v)}>({self.place(v.name)});"
+            f"const auto& {names[v.name]} = call[{self.place(v.name)}];"
+            if can_borrow and v.type == BaseType("Tensor") and v not in signatures.outputs
+            else f"auto {names[v.name]} = call.get<{signatures.local(v)}>({self.place(v.name)});"
             for v in passed
         ]
         returns = self.op.schema.returns
@@ -186,7 +193,7 @@ class _OpFile:
         for index, result in enumerate(returns):
             if not result.is_mutated:
                 value = f"std::get<{index}>(returned)" if len(returns) > 1 else "returned"
-                value = names[result.name] if self.op.is_structured else value
+                value = f"std::move({names[result.name]})" if self.op.is_structured else value
                 lines.append(f"call.set({self.place(result.name)}, {value});")
         return lines
 

@@ -115,7 +115,7 @@ struct Bindings {
     int source = -1;  // the argument that bound it
   };
 
-  Small<Single, 12> singles;
+  Small<Single, 8> singles;
   Small<std::optional<Sizes>, 1> groups;
   Sizes batch;
 };

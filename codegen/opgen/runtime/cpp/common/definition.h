@@ -70,6 +70,7 @@ struct Definition {
   std::vector<int> inputs;   // differentiable
   std::vector<int> outputs;  // likewise
   std::vector<Rule> derivatives;
+  size_t most_saved = 0;
   std::vector<Rule> tangents;
   bool has_opaque_results = false;
 

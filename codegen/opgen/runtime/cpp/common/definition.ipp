@@ -120,6 +120,7 @@ void Op::differentiable(Places inputs, Places results) {
 }
 
 void Op::derivative(Places inputs, Formula formula, Uses uses) {
+  definition_.most_saved += uses.tensors.size();
   definition_.derivatives.push_back(
       {indices(inputs), formula, indices(uses.tensors), indices(uses.shapes), uses.dims});
 }

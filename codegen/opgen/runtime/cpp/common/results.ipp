@@ -165,6 +165,13 @@ void Call::conform_result(int index) {
     fail(op_.name + ": the kernel returned None for " + entry.name + ", whose rule is " +
          entry.rule);
   }
+  if (plan.kind == Plan::kFresh && plan.dynamic_dims == 0 && result.isTensor()) {
+    const Tensor& tensor = result.toTensor();
+    if (tensor.scalar_type() == plan.dtype && are_known_equal(shape_of(tensor), plan.shape) &&
+        tensor.device() == device_ && is_known_contiguous(tensor)) {
+      return;  // as it nearly always is
+    }
+  }
   const Value* source = plan.kind == Plan::kLike ? &arguments_[plan.source] : nullptr;
   if (result.isList() && result.toListRef().size() != source->toListRef().size()) {
     fail(op_.name + ": the kernel returned " + show(result) + " for " + entry.name +
@@ -177,16 +184,20 @@ void Call::conform_result(int index) {
 
 // The schema promises a new tensor, and autograd would write its history on a shared one.
 void Call::separate_result(int index) {
-  Value& result = slot(index);
-  replace_tensors(result, [&](const Tensor& tensor, size_t item) {
-    bool is_shared = false;
+  const auto is_shared = [&](const Tensor& tensor, size_t item) {
+    bool shares = false;
     for (int i = 0; i <= index; ++i) {
       if (!op_.values[i].is(Op::kTensors)) continue;
       for_each_tensor(slot(i), [&](const Tensor& other, size_t other_item) {
-        is_shared |= (i < index || other_item < item) && share_memory(tensor, other);
+        shares |= (i < index || other_item < item) && share_memory(tensor, other);
       });
     }
-    return is_shared ? copy_of(tensor) : tensor;
+    return shares;
+  };
+  Value& result = slot(index);
+  if (result.isTensor() && !is_absent(result) && !is_shared(result.toTensor(), 0)) return;
+  replace_tensors(result, [&](const Tensor& tensor, size_t item) {
+    return is_shared(tensor, item) ? copy_of(tensor) : tensor;
   });
 }
 

@@ -53,7 +53,7 @@ void refuse_gradients(const Definition& op, Span<Value> values) {
   }
 }
 
-void set_tangents(const Definition& op, Span<Value> values, const Bindings& bindings) {
+void set_tangents(const Definition& op, Span<Value> values, const Bindings* bindings) {
   std::vector<Value> primals(values.begin(), values.end());
   for (int i = 0; i < op.argument_count; ++i) {
     if (!op.values[i].is(Op::kTensors)) continue;
@@ -182,11 +182,11 @@ void run_autograd(const Definition& op, const OperatorHandle& handle, DispatchKe
   const auto uses_dims = [](const std::vector<Definition::Rule>& rules) {
     return std::any_of(rules.begin(), rules.end(), [](auto& rule) { return rule.uses_dims; });
   };
-  Bindings bindings;
+  SharedBindings bindings;
   if ((needs_backward && uses_dims(op.derivatives)) || (needs_tangents && uses_dims(op.tangents))) {
     Call call(op, values.data());
     call.bind();
-    bindings = call.bindings();
+    bindings = std::make_shared<const Bindings>(call.bindings());
   }
 
   decltype(make_node<Backward>(op)) node;
@@ -209,9 +209,9 @@ void run_autograd(const Definition& op, const OperatorHandle& handle, DispatchKe
       }
     }
   }
-  if (needs_tangents) naming_the_op(op, [&] { set_tangents(op, values, bindings); });
+  if (needs_tangents) naming_the_op(op, [&] { set_tangents(op, values, bindings.get()); });
   // Last, since a saved result must have its history and its tangent.
-  if (node) node->save(values, bindings);
+  if (node) node->save(values, std::move(bindings));
 }
 
 // `_opgen_opaque(Tensor[] inputs, str why) -> Tensor` is a zero that refuses to be differentiated.

@@ -31,8 +31,11 @@ void run_kernel(const Definition& op, const Definition::Kernel& kernel, Stack& s
   c10::OptionalDeviceGuard device_guard;
   if (!call.device().is_cpu() && !op.is_implicit) device_guard.reset_device(call.device());
   // The ops inside an implicit composite are its meaning, so they see autocast as the caller's do.
-  const c10::impl::ExcludeDispatchKeyGuard autocast_guard(
-      op.is_implicit ? DispatchKeySet() : c10::autocast_dispatch_keyset);
+  std::optional<c10::impl::ExcludeDispatchKeyGuard> autocast_guard;
+  const DispatchKeySet excluded = c10::impl::tls_local_dispatch_key_set().excluded_;
+  if (!op.is_implicit && !excluded.isSupersetOf(c10::autocast_dispatch_keyset)) {
+    autocast_guard.emplace(c10::autocast_dispatch_keyset);
+  }
   call.prepare();
   kernel.step(call);
   call.finish();

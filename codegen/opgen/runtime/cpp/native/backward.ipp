@@ -15,17 +15,20 @@ using torch::autograd::SavedVariable;
 using torch::autograd::variable_list;
 namespace compiled = torch::dynamo::autograd;
 
+// Null unless a formula uses dims. Held apart, since a small node is quicker to allocate.
+using SharedBindings = std::shared_ptr<const Bindings>;
+
 // What formulas know of a forward call, other than its tensors' values.
 struct Record {
   struct Position {
     int index;
-    size_t item;
+    unsigned item;
   };
 
-  std::vector<Value> values;  // a tensor is `true` here: present, and held elsewhere or not at all
+  Small<Value, 6> values;  // a tensor is `true` here: present, and held elsewhere or not at all
   std::vector<std::optional<Metadata>> stand_ins;
-  Bindings bindings;
-  Small<Position, 6> saved_at;
+  SharedBindings bindings;
+  Small<Position, 4> saved_at;
 };
 
 Value without_tensors(const Value& value) {
@@ -55,7 +58,7 @@ variable_list differentiate(const Definition& op, const Record& record, const va
   if (std::none_of(grads.begin(), grads.end(), [](const Tensor& grad) { return grad.defined(); })) {
     return gradients;
   }
-  std::vector<Value> values = record.values;
+  std::vector<Value> values(record.values.begin(), record.values.end());
   for (size_t i = 0; i < saved.size(); ++i) {
     Value& value = values[record.saved_at[i].index];
     if (value.isList()) {
@@ -66,7 +69,7 @@ variable_list differentiate(const Definition& op, const Record& record, const va
       value = saved[i];
     }
   }
-  Derivative call(op, values, record.bindings, record.stand_ins);
+  Derivative call(op, values, record.bindings.get(), record.stand_ins);
   for (size_t i = 0; i < grads.size(); ++i) call.seeds[op.outputs[i]] = grads[i];
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     call.is_wanted[op.inputs[i]] = is_needed[i];
@@ -105,8 +108,9 @@ class Backward final : public torch::autograd::Node {
   std::string name() const override { return op_.name + ".backward"; }
 
   // `values` are the arguments, then the results.
-  void save(Span<Value> values, const Bindings& bindings) {
-    record_.bindings = bindings;
+  void save(Span<Value> values, SharedBindings bindings) {
+    record_.bindings = std::move(bindings);
+    saved_.reserve(op_.most_saved);
     record_.values.reserve(values.size());
     for (int i = 0; i < op_.value_count(); ++i) {
       record_.values.push_back(op_.values[i].is(Op::kTensors) ? without_tensors(values[i])
@@ -144,8 +148,10 @@ class Backward final : public torch::autograd::Node {
     }
     // The traced function has these built in, so each value gets a graph of its own.
     std::string key;
-    for (const auto& single : record_.bindings.singles) key += show(single.value) + ",";
-    for (const auto& group : record_.bindings.groups) key += group ? show(*group) : "-";
+    if (const Bindings* bindings = record_.bindings.get()) {
+      for (const auto& single : bindings->singles) key += show(single.value) + ",";
+      for (const auto& group : bindings->groups) key += group ? show(*group) : "-";
+    }
     for (const auto& like : record_.stand_ins) {
       key += like ? show(like->dtype, like->shape) + show(like->strides) + like->device.str() : "-";
     }
@@ -185,7 +191,7 @@ class Backward final : public torch::autograd::Node {
   void save_tensors(int index, const Value& value) {
     for_each_tensor(value, [&](const Tensor& tensor, size_t item) {
       saved_.emplace_back(tensor, /*is_output=*/index >= op_.argument_count);
-      record_.saved_at.push_back({index, item});
+      record_.saved_at.push_back({index, static_cast<unsigned>(item)});
     });
   }
 

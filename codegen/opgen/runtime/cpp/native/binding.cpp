@@ -30,6 +30,7 @@ struct Binding {
   std::vector<Shape> arguments;
   PyObject* fallback;
   bool has_plain_returns;
+  torch::jit::Stack spare = {};  // saves an allocation; the GIL guards it
 };
 
 Shape shape_of(const c10::Argument& argument) {
@@ -146,7 +147,7 @@ PyObject* to_python(const Value& value) {
 
 PyObject* call(PyObject* self, PyObject* const* objects, Py_ssize_t count) {
   HANDLE_TH_ERRORS
-  const auto& binding = *static_cast<Binding*>(PyCapsule_GetPointer(self, nullptr));
+  auto& binding = *static_cast<Binding*>(PyCapsule_GetPointer(self, nullptr));
   bool is_direct = binding.has_plain_returns && !at::impl::torch_function_mode_enabled() &&
                    static_cast<size_t>(count) == binding.arguments.size();
   // These outlive the call: dropping a tensor's last C++ reference would need the GIL.
@@ -156,13 +157,19 @@ PyObject* call(PyObject* self, PyObject* const* objects, Py_ssize_t count) {
   }
   if (!is_direct) return PyObject_Vectorcall(binding.fallback, objects, count, nullptr);
 
-  torch::jit::Stack stack(arguments.begin(), arguments.end());
+  torch::jit::Stack stack = std::move(binding.spare);
+  stack.assign(arguments.begin(), arguments.end());
   {
     const pybind11::gil_scoped_release no_gil;
     binding.handle.callBoxed(stack);
   }
-  if (stack.empty()) Py_RETURN_NONE;
-  return stack.size() == 1 ? to_python(stack[0]) : to_sequence<true>(stack);
+  PyObject* result = stack.empty()         ? Py_NewRef(Py_None)
+                     : stack.size() > 1    ? to_sequence<true>(stack)
+                     : stack[0].isTensor() ? THPVariable_Wrap(std::move(stack[0]).toTensor())
+                                           : to_python(stack[0]);
+  stack.clear();
+  binding.spare = std::move(stack);
+  return result;
   END_HANDLE_TH_ERRORS
 }
 

@@ -75,7 +75,7 @@ inline Scalar scalar(const Real& real) {
 // A call as a formula sees it. A seed is the gradient of a result, or the tangent of an input.
 class Derivative : public Call {
  public:
-  Derivative(const Definition& op, std::vector<Value>& values, const Bindings& bindings,
+  Derivative(const Definition& op, std::vector<Value>& values, const Bindings* bindings,
              const std::vector<std::optional<Metadata>>& stand_ins);
 
   bool needs_grad(Place input) const { return is_wanted[input.index]; }

@@ -64,11 +64,11 @@ Tensor tensor(const Value& value) {
   return value.toTensor();
 }
 
-Derivative::Derivative(const Definition& op, std::vector<Value>& values, const Bindings& bindings,
+Derivative::Derivative(const Definition& op, std::vector<Value>& values, const Bindings* bindings,
                        const std::vector<std::optional<Metadata>>& stand_ins)
     : Call(op, values.data()) {
   for (int i = op.argument_count; i < op.value_count(); ++i) slot(i) = values[i];
-  if (!bindings.singles.empty() || !bindings.groups.empty()) bindings_ = bindings;
+  if (bindings) bindings_ = *bindings;
   stand_ins_ = &stand_ins;
   seeds.resize(op.value_count());
   sums.resize(op.value_count());

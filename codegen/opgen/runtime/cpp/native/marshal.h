@@ -114,6 +114,10 @@ auto to_native(const std::vector<T>& given) {
   return items;
 }
 
+inline Value to_value(Tensor&& given) {
+  return std::move(given);
+}
+
 template <class T>
 Value to_value(const T& given) {
   return Value(to_native(given));

@@ -1,5 +1,6 @@
+#include <ATen/Context.h>
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/empty_cpu_dispatch.h>
 #include <ATen/ops/empty_like.h>
 #include <c10/util/Exception.h>
 
@@ -54,8 +55,11 @@ Tensor made_contiguous(const Tensor& tensor) {
 }
 
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
-  if (device.is_cpu()) {
-    if (const auto sizes = c10::asIntArrayRefSlowOpt(shape)) return at::cpu::empty(*sizes, dtype);
+  // Only the longer way fills new memory in deterministic mode.
+  if (device.is_cpu() && !at::globalContext().deterministicAlgorithms()) {
+    if (const auto sizes = c10::asIntArrayRefSlowOpt(shape)) {
+      return at::detail::empty_cpu(*sizes, dtype);
+    }
   }
   return at::empty_symint(shape, at::TensorOptions(dtype).device(device));
 }

@@ -1,4 +1,4 @@
-"""What an op's node keeps of a forward call, and how it runs the formulas. It mirrors backward.ipp."""
+"""What a node keeps of a forward call, and how it runs the formulas. It mirrors backward.ipp."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Record:
         for name in shapes:
             if values[name] is not None:
                 self.stand_ins[name] = Metadata(values[name])
-        tensors = []
+        tensors: list[Tensor] = []
         for name in self.saved:
             tensors += [values[name]] if type(values[name]) is Tensor else tensors_in(values[name])
         ctx.save_for_backward(*tensors)
