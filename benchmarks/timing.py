@@ -13,8 +13,8 @@ def seconds(functions: Sequence[Callable[[], object]], budget: float = 2.0) -> l
     """The median time of one call of each, over at least three turns."""
     repeats = []
     for function in functions:
-        first = _time(function, 1)  # also a warm-up
-        repeats.append(1 if first > 0.1 else max(1, int(0.005 / _time(function, 1))))
+        function()
+        repeats.append(max(1, int(0.005 / _time(function, 1))))
     turns: list[list[float]] = []
     deadline = time.perf_counter() + budget
     while len(turns) < 3 or time.perf_counter() < deadline:

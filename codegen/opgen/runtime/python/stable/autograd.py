@@ -15,12 +15,12 @@ from torch.autograd import forward_ad
 from .. import private
 from ..values import equal, is_known, map_tensors, show, tensors_in
 from .description import StableOp
-from .record import Node, Record
+from .record import Record
 from .stubs import raise_if_unimplemented
 
 
 def autograd_kernel(op: StableOp) -> Callable[..., Any]:
-    node = type(op.name, (_Dual,), {})
+    node = type(op.name, (_Node,), {})
     below = private.below_autograd(op.overload, op.mutates)
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
@@ -132,11 +132,17 @@ class _Run:
         return tangent.to(result.dtype, copy=True)
 
 
-class _Dual(Node):
+class _Node(private.SingleLevelFunction):
+    """A function for one level of torch.func only, as a built-in op's node is."""
+
     @staticmethod
     def forward(ctx: Any, run: _Run, *_inputs: Tensor) -> tuple[Tensor, ...]:
         ctx.run, ctx.record = run, run.record
         return run.forward(ctx)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> Any:
+        return None, *ctx.record.backward(ctx, grads)
 
     @staticmethod
     def jvp(ctx: Any, _run: None, *tangents: Tensor | None) -> Any:

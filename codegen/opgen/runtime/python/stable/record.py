@@ -100,11 +100,3 @@ def _fill(hollow: Any, tensors: Iterator[Tensor]) -> Any:
     if isinstance(hollow, list):
         return [_fill(item, tensors) for item in hollow]
     return None if hollow is None else next(tensors)
-
-
-class Node(private.SingleLevelFunction):
-    """A function for one level of torch.func only, as a built-in op's node is."""
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        return None, *ctx.record.backward(ctx, grads)
