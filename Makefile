@@ -46,11 +46,12 @@ format: $(VENV)/.ready
 
 # Python isn't linked with libstdc++, which the sanitizer must find at start-up to follow exceptions.
 sanitize: $(VENV)/.ready
-	OPGEN_CUDA=off CXXFLAGS='-fsanitize=address -g1 -O1' LDFLAGS=-fsanitize=address $(RUN) opgen build
+	OPGEN_CUDA=off CXXFLAGS='-fsanitize=address -g1 -O1' LDFLAGS=-fsanitize=address \
+	  $(RUN) opgen build --abi stable
 	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 $(RUN) pytest tests/vision/test_edge_cases.py \
 	  --build-flags='-fsanitize=address -g1'
-	$(RUN) opgen build
+	$(RUN) opgen generate
 
 benchmark: build
 	$(RUN) benchmarks

@@ -108,7 +108,10 @@ def _check_inputs(
 ) -> None:
     def function(*inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         results = subject.run(values | dict(zip(names, inputs, strict=True)))
-        return tuple(differentiable_results(subject.op, results))
+        outputs = differentiable_results(subject.op, results)
+        # gradcheck's fast mode loses its place when an output is outside the graph.
+        zero = inputs[0].flatten()[:0].sum().real
+        return tuple(t if t.requires_grad else t + zero.to(t.dtype) for t in outputs)
 
     inputs = [values[name].clone().requires_grad_() for name in names]
     precision = max(torch.finfo(tensor.dtype).eps for tensor in (*inputs, *function(*inputs)))

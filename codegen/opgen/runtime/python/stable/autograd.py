@@ -89,7 +89,7 @@ class _Run:
                 results[name],
             )
         self.record.drop_tensors()
-        vars(self).clear()  # the node still points here
+        del self.below, self.tensors  # the node still points here
         return self.op.pack(list(results.values()))
 
     def forward(self, ctx: Any) -> tuple[Tensor, ...]:
