@@ -28,17 +28,20 @@ void run_kernel(const Definition& op, const Definition::Kernel& kernel, Stack& s
   naming_the_op(op, [&] { call.check(); });
   if (kernel.is_nondeterministic) at::globalContext().alertNotDeterministic(op.name);
 
-  c10::OptionalDeviceGuard device_guard;
-  if (!call.device().is_cpu() && !op.is_implicit) device_guard.reset_device(call.device());
   // The ops inside an implicit composite are its meaning, so they see autocast as the caller's do.
-  std::optional<c10::impl::ExcludeDispatchKeyGuard> autocast_guard;
-  const DispatchKeySet excluded = c10::impl::tls_local_dispatch_key_set().excluded_;
-  if (!op.is_implicit && !excluded.isSupersetOf(c10::autocast_dispatch_keyset)) {
-    autocast_guard.emplace(c10::autocast_dispatch_keyset);
+  const c10::impl::ExcludeDispatchKeyGuard autocast_guard(
+      op.is_implicit ? DispatchKeySet() : c10::autocast_dispatch_keyset);
+  const auto run = [&] {
+    call.prepare();
+    kernel.step(call);
+    call.finish();
+  };
+  if (call.device().is_cpu() || op.is_implicit) {
+    run();
+  } else {
+    const c10::DeviceGuard device_guard(call.device());
+    run();
   }
-  call.prepare();
-  kernel.step(call);
-  call.finish();
 
   torch::jit::drop(stack, op.argument_count);
   for (Value& result : call.results()) stack.push_back(std::move(result));
