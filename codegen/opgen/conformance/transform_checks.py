@@ -149,8 +149,8 @@ def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:
         raise NotApplicable
     batched = {name: stack(first[name], value) for name, value in second.items()}
     dims = {name: map_tensors(lambda _: dim, value) for name, value in batched.items()}
-    actual = torch.vmap(one_sample, in_dims=(dims,), out_dims=dim)(batched)
-    expected = {label: stack(value, looped[1][label]) for label, value in looped[0].items()}
+    actual = torch.vmap(one_sample, in_dims=(dims,))(batched)
+    expected = {label: torch.stack([value, looped[1][label]]) for label, value in looped[0].items()}
     assert_same(actual, expected, f"under vmap of {', '.join(second)}, against a loop")
 
 
