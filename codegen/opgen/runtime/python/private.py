@@ -40,6 +40,14 @@ def without_autocast() -> AbstractContextManager[None]:
     return guard
 
 
+def let_subclasses_compile() -> None:
+    """Before 2.16, a debugging check on a compiled graph's first run fails on any subclass."""
+    from torch._functorch import config
+
+    if torch.__version__ < "2.16.0.dev0" and hasattr(config, "check_custom_op_aliasing"):
+        config.check_custom_op_aliasing = False
+
+
 class VmapLevel:
     """The innermost vmap, for a kernel on one of its dispatch keys."""
 

@@ -31,6 +31,7 @@ class TypedTensor(Tensor):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         torch.serialization.add_safe_globals([cls])
+        private.let_subclasses_compile()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass  # `__new__` has done it all
