@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib.util
 import json
 import shlex
 import sys
@@ -15,9 +16,11 @@ from opgen import __version__, commands, keys
 from opgen.analysis.project import load_project
 from opgen.build.manifest import BuildError
 from opgen.diagnostics import InvalidProject
+from opgen.model.devices import DEVICES
 from opgen.model.dtypes import DTYPES
 from opgen.scaffold import create_project
 from opgen.summary import summarize
+from opgen.torch_names import verify_calls
 
 
 class _Commands(click.Group):
@@ -35,6 +38,7 @@ class _Commands(click.Group):
         sys.exit(1)
 
 
+_DEVICE_TYPES = [device.type for device in DEVICES.values()]
 _spec = click.argument(
     "spec",
     metavar="[ops.yaml]",
@@ -62,8 +66,11 @@ def main() -> None:
 @_spec
 @_abi
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if generated files are stale.")
-def generate(spec: Path, abi: str | None, check: bool) -> None:
+@click.option("--verify-calls", "verifies", is_flag=True, hidden=True)  # for the build backend
+def generate(spec: Path, abi: str | None, check: bool, verifies: bool) -> None:
     """Write the generated files, and a stub for each missing kernel."""
+    if verifies and importlib.util.find_spec("torch"):
+        verify_calls(load_project(spec, abi), spec)
     changes = commands.stale_files(spec, abi) if check else commands.generate(spec, abi)
     if not changes:
         click.echo("up to date")
@@ -94,8 +101,8 @@ def check(spec: Path, abi: str | None) -> None:
 @_abi
 def build(spec: Path, abi: str | None) -> None:
     """Generate, then compile in place, so that python/ is importable."""
-    binary = commands.build(spec, abi)
-    click.echo(f"opgen: {binary.relative_to(commands.root_of(spec))} is up to date")
+    built = commands.build(spec, abi)
+    click.echo(f"opgen: {built.relative_to(commands.root_of(spec))} is up to date")
 
 
 @main.command()
@@ -103,14 +110,14 @@ def build(spec: Path, abi: str | None) -> None:
 @_abi
 @click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op.")
 @click.option("--check", "checks", multiple=True, metavar="NAME", help="Only this check.")
-@click.option("--device", "devices", multiple=True, type=click.Choice(["cpu", "cuda"]))
+@click.option("--device", "devices", multiple=True, type=click.Choice(_DEVICE_TYPES))
 @click.option("--dtype", "dtypes", multiple=True, type=click.Choice(list(DTYPES)), metavar="NAME")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draw other inputs.")
 @click.option("--jobs", type=click.IntRange(min=1), help="How many ops to check at once.")
 @click.option("--timeout", type=click.FloatRange(0, 1e6), default=600, help="Seconds for a check.")
 def test(spec: Path, jobs: int | None, timeout: float, **selection: Any) -> None:
     """Run the conformance checks on the built ops."""
-    load_project(spec, selection["abi"])  # its mistakes print before the wait for torch
+    verify_calls(load_project(spec, selection["abi"]), spec)  # mostly, before the wait for torch
     from opgen.conformance.outcome import Selection
     from opgen.conformance.report import run_and_report
 
@@ -119,9 +126,10 @@ def test(spec: Path, jobs: int | None, timeout: float, **selection: Any) -> None
 
 @main.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
-def init(folder: Path) -> None:
+@click.option("--python", "is_python", is_flag=True, help="A Python kernel, and no compiler.")
+def init(folder: Path, is_python: bool) -> None:
     """Start a project with one working op, named after DIR."""
-    name = create_project(folder)
+    name = create_project(folder, is_python)
     click.echo(f"created the package {name}. Next:\n")
     click.echo(f"  cd {shlex.quote(str(folder))}\n  pip install -e .\n  opgen test")
 
@@ -140,10 +148,3 @@ def import_(module: str, namespace: str) -> None:
 def schema() -> None:
     """Print the JSON Schema of ops.yaml, for editors."""
     click.echo(json.dumps(keys.json_schema(), indent=2))
-
-
-@main.command(hidden=True)
-@_spec
-def positions(spec: Path) -> None:
-    """Print where each formula stands, for the build backend's error messages."""
-    click.echo(json.dumps(commands.formula_positions(spec, load_project(spec))))

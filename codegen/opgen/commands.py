@@ -9,9 +9,9 @@ from opgen.analysis.project import load_project
 from opgen.build.compile import compile_project
 from opgen.build.files import locked
 from opgen.build.manifest import read_manifest
-from opgen.emit.cpp.formulas import label
 from opgen.emit.project import Output, emit
-from opgen.model.project import Project
+from opgen.summary import compiler_hint
+from opgen.torch_names import verify_calls
 
 
 def root_of(spec: Path) -> Path:
@@ -29,22 +29,19 @@ def generate(spec: Path, abi: str | None) -> writer.Changes:
 
 
 def build(spec: Path, abi: str | None) -> Path:
-    """Return the binary."""
+    """Return the binary, or the package if it has none."""
     project, root = load_project(spec, abi), root_of(spec)
+    verify_calls(project, spec)
+    if hint := compiler_hint(project):
+        print(f"opgen: {hint}")
     with locked(root) as lock:
         for path in _write(root, emit(project)).created:
             print(f"opgen: created {path}")
         manifest = read_manifest(root)
         assert manifest is not None
-        return compile_project(manifest, lambda: formula_positions(spec, project), lock)
-
-
-def formula_positions(spec: Path, project: Project) -> dict[str, str]:
-    return {
-        label(project, op, formula): f"{spec}:{formula.position.line}:{formula.position.column}"
-        for op in project.ops
-        for formula in op.autograd.formulas
-    }
+        return (
+            compile_project(manifest, lock) if project.target.has_binary else manifest.package_dir
+        )
 
 
 def _write(root: Path, output: Output) -> writer.Changes:

@@ -16,7 +16,8 @@ from opgen.analysis.project import read_project
 from opgen.build.manifest import BuildError
 from opgen.diagnostics import InvalidProject
 from opgen.emit.templating import render
-from opgen.model.project import DEVICE_KEYS, EXPLICIT, IMPLICIT
+from opgen.model.devices import DEFAULT_KEYS
+from opgen.model.project import EXPLICIT, IMPLICIT
 
 _C: Any = torch._C
 
@@ -72,12 +73,12 @@ def _entry(name: str) -> list[str]:
     text = str(schema).partition("::")[2]
     lines = [f"- func: {json.dumps(text) if re.search(r': | #|[^ -~]', text) else text}"]
 
-    if devices := [key for key in DEVICE_KEYS if has(key)]:
+    if devices := [key for key in DEFAULT_KEYS if has(key)]:
         lines.append(f"  dispatch: [{', '.join(devices)}]")
         lines.append(f"  # TODO: to keep a kernel, name it: `dispatch: {{{devices[0]}: ns::fn}}`")
     else:
         key = IMPLICIT if has(IMPLICIT) else EXPLICIT
-        function = qualified + f"_{overload}" * bool(overload)
+        function = f"{qualified}_{overload}" if overload else qualified
         lines += ["  dispatch:", f"    {key}: {function}  # TODO: the function's real name"]
 
     packet = getattr(

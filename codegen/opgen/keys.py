@@ -7,9 +7,10 @@ from typing import Any
 
 from opgen.model.dtypes import DTYPES
 from opgen.model.project import DISPATCH_KEYS
+from opgen.targets import TARGETS
 
 FORMAT_VERSION = 1
-ABIS = ("native", "stable")
+ABIS = tuple(TARGETS)
 POLICIES = ("fp32", "lower_precision", "promote", "none")
 TAGS = (
     "core", "cudagraph_unsafe", "data_dependent_output", "dynamic_output_shape", "flexible_layout",
@@ -126,7 +127,7 @@ FILE = Record({
     "package": Key(Word(), "The Python package. The default is the namespace."),
     "version": Key(Word((str(FORMAT_VERSION),)), "The version of this format."),
     "kernel_api": Key(Word(("aten", "stable")), "The tensor class that C++ kernels take."),
-    "abi": Key(Word(ABIS), "The torch interface that the binary uses."),
+    "abi": Key(Word(ABIS), "The torch interface that the binary uses; `python` has no binary."),
     "build": Key(BUILD, "More inputs and flags for the compiler and linker."),
     "types": Key(MapOf(TYPE), "Tensor subclasses to generate, by name."),
     "ops": Key(ListOf(OP), "One entry for each op."),

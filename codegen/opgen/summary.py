@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from opgen.emit.cpp.kernels import unfilled_stub
+from opgen.emit.fast_path import choose_fast_path, why_no_fast_path
 from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Origin, Project
 from opgen.table import format_table
 
@@ -12,9 +13,14 @@ _SHORT_KEYS = {IMPLICIT: "composite", EXPLICIT: "any device"}
 
 
 def summarize(project: Project, root: Path) -> str:
-    rows = [["op", "kernels", "autocast", "derivatives", "tangents", "compile", "vmap"]]
+    rows = [
+        ["op", "kernels", "autocast", "derivatives", "tangents", "compile", "vmap", "fast path"]
+    ]
+    notes = []
     for op in project.ops:
-        autograd = op.autograd
+        autograd, fast_path = op.autograd, choose_fast_path(project, op)
+        left_out = fast_path.left_out if fast_path else []
+        notes += [f"{op.schema.full_name}: {why}, so Python runs it" for why in left_out]
         rows.append(
             [
                 op.schema.full_name,
@@ -24,16 +30,31 @@ def summarize(project: Project, root: Path) -> str:
                 _coverage(op, autograd.covered_by_tangents),
                 _compile(op),
                 _vmap(op),
+                _fast_path(project, op, is_partial=bool(left_out)),
             ]
         )
-    return format_table(rows)
+    if hint := compiler_hint(project):
+        notes.append(hint)
+    return "\n\n".join(filter(None, [format_table(rows), "\n".join(notes)]))
+
+
+def compiler_hint(project: Project) -> str:
+    if not project.target.has_binary or any(op.cpp_kernels for op in project.ops):
+        return ""
+    return "no kernel is in C++: with `abi: python`, nothing needs compiling"
+
+
+def _fast_path(project: Project, op: Op, is_partial: bool) -> str:
+    if why := why_no_fast_path(project, op):
+        return f"no ({why})"
+    return "partly" if is_partial else "yes"
 
 
 def _kernel(op: Op, kernel: Kernel, root: Path) -> str:
     name = _SHORT_KEYS.get(kernel.key, kernel.key)
     if unfilled_stub(op, kernel, root):
         return f"{name} (stub)"
-    return name + " (Python)" * (kernel.origin is Origin.PYTHON)
+    return f"{name} (Python)" if kernel.origin is Origin.PYTHON else name
 
 
 def _coverage(op: Op, covered: tuple[str, ...]) -> str:
@@ -58,5 +79,6 @@ def _vmap(op: Op) -> str:
         return "traced"
     if op.has_data_dependent_shape:
         return "n/a"
-    dims = ["..."] * bool(op.batching.core_ranks) + [fold.dim for fold in op.batching.folds]
+    dims = ["..."] if op.batching.core_ranks else []
+    dims += [fold.dim for fold in op.batching.folds]
     return f"folds {', '.join(dims)}" if dims else "loops"

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opgen.build.files import PARTIAL, has_content, write_atomically
-from opgen.build.manifest import BINARY, BuildError, read_manifest
+from opgen.build.manifest import BuildError, read_manifest
 from opgen.emit.project import Output
 from opgen.emit.templating import MARK
+from opgen.layout import BINARY
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ def find_changes(root: Path, output: Output) -> Changes:
     previous = read_manifest(root)
     if previous and previous.package_dir.resolve().is_relative_to(root.resolve()):
         is_renamed = previous.package_dir / "_generated" not in folders
-        folders += [previous.package_dir / "_generated"] * is_renamed
+        if is_renamed:
+            folders.append(previous.package_dir / "_generated")
         if is_renamed or previous.abi != output.abi:
             orphans += previous.package_dir.glob(f"{BINARY}.*.so")
     expected = {root / path for path in output.generated}

@@ -7,11 +7,12 @@ from opgen.analysis.dtypes import dtype_sources, possible_dtypes
 from opgen.analysis.fields import Fields, read_fields
 from opgen.analysis.signature import find_value, split_names
 from opgen.diagnostics import Diagnostics, Mistake
+from opgen.model.dtypes import CASTABLE, LOWER_PRECISION
 from opgen.model.expr import Constant, ValueRef
 from opgen.model.project import Autocast, Rules
 from opgen.model.schema import Schema
 
-_LOWER = {"float16", "bfloat16"}
+_LOWER = set(LOWER_PRECISION)
 
 
 def read_autocast(
@@ -63,7 +64,7 @@ def _fit(policy: str, name: str, rules: Rules) -> str:
     allowed = possible_dtypes(name, rules)
     if policy == "none" or allowed is None:
         return policy
-    if not allowed & {"float32", *_LOWER}:
+    if not allowed & set(CASTABLE):
         return "none"
     is_fixed = all(isinstance(source, Constant) for source in dtype_sources(name, rules))
     if is_fixed and "float32" not in allowed:

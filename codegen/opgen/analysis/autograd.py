@@ -62,19 +62,22 @@ class AutogradReader:
             hint = f"remove `{key}`, or use CompositeExplicitAutograd"
             self.diagnostics.error(self.fields.at(key), message, hint)
             return autograd
-        if (backward or forward) and self.is_refused(key, autograd):
+        claims = [text for _, text in backward + forward if text.value.strip() != NOT_IMPLEMENTED]
+        unclaimed = {n for names, text in backward + forward if text not in claims for n in names}
+        if claims and self.is_refused(key, autograd, unclaimed):
             return autograd
 
         grads = {f"grad_{name}": e.Grad(Kind.TENSOR, name) for name in outputs}
         if len(outputs) == 1:
             grads["grad"] = e.Grad(Kind.TENSOR, outputs[0])
-        tangents = {f"{name}_t": e.Tangent(Kind.TENSOR, name) for name in inputs}
+        single = (name for name in inputs if not self.schema.values[name].is_list)
+        tangents = {f"{name}_t": e.Tangent(Kind.TENSOR, name) for name in single}
         autograd = replace(
             autograd,
             derivatives=self.formulas(backward, grads, autograd, is_backward=True),
             tangents=self.formulas(forward, tangents, autograd, is_backward=False),
         )
-        covered = _seeds_used(autograd.tangents)
+        covered = _incoming_used(autograd.tangents)
         autograd = replace(autograd, covered_by_tangents=tuple(n for n in inputs if n in covered))
         has_every_formula = len(autograd.derivatives) == len(backward)
         is_sound = self.scope.is_complete and len(self.diagnostics.mistakes) == before
@@ -115,14 +118,18 @@ class AutogradReader:
         names = (value.name for value in values if value.name not in self.excluded)
         return tuple(name for name in names if can_be_floating(name, self.rules))
 
-    def is_refused(self, key: str, autograd: Autograd) -> bool:
-        lists = [n for n in (*autograd.inputs, *autograd.results) if self.schema.values[n].is_list]
+    def is_refused(self, key: str, autograd: Autograd, unclaimed: set[str]) -> bool:
+        names = [name for name in autograd.inputs if name not in unclaimed] + [*autograd.results]
+        lists = [name for name in names if self.schema.values[name].is_list]
         if self.schema.mutated:
             message = "a mutating op can't have derivatives in this version"
             hint = "give them to an op that returns new tensors, which may call this one on copies"
         elif lists:
             message = f"'{lists[0]}' is a Tensor[], which can't have derivatives in this version"
-            hint = "mark it non_differentiable, or stack the list in a CompositeImplicitAutograd op"
+            hint = (
+                f"mark it {NON_DIFFERENTIABLE} or {NOT_IMPLEMENTED},"
+                " or stack the list in a CompositeImplicitAutograd op"
+            )
         elif reduced := self.result_without_batch(autograd):
             message = f"'{reduced}' has no `...`, so formulas can't tell how inputs were broadcast"
             hint = "give the inputs a group such as `*B` instead, and broadcast them before the op"
@@ -153,12 +160,12 @@ class AutogradReader:
     def formulas(
         self,
         entries: list[tuple[tuple[str, ...], Text]],
-        seeds: dict[str, e.Grad] | dict[str, e.Tangent],
+        incoming: dict[str, e.Grad] | dict[str, e.Tangent],
         autograd: Autograd,
         is_backward: bool,
     ) -> tuple[Formula, ...]:
         taken = {*self.schema.values, *self.scope.variables}
-        free = {name: seed for name, seed in seeds.items() if name not in taken}
+        free = {name: value for name, value in incoming.items() if name not in taken}
         formulas = []
         for targets, text in entries:
             with self.diagnostics.collect():
@@ -173,17 +180,17 @@ class AutogradReader:
                     checker.present.add(targets[0])
                 expr = checker.check(expression.tree)
                 _check_yield(expr, targets, text)
-                self.check_is_seeded(expr, list(free), text)
+                self.check_uses_incoming(expr, list(free), text)
                 expr = self.guard_opaque_results(expr)
                 formulas.append(Formula(targets, expr, str(expression), text.position))
         return tuple(formulas)
 
-    def check_is_seeded(self, expr: Expr, seeds: list[str], text: Text) -> None:
+    def check_uses_incoming(self, expr: Expr, names: list[str], text: Text) -> None:
         is_zero = isinstance(expr, e.TorchCall) and "zeros" in expr.name
-        if not is_zero and not e.seeds(expr):
+        if not is_zero and not e.incoming(expr):
             if not self.scope.is_complete:
                 raise AlreadyReported
-            message = f"the formula uses none of {', '.join(seeds) or 'the incoming derivatives'}"
+            message = f"the formula uses none of {', '.join(names) or 'the incoming derivatives'}"
             hint = f"apply the chain rule, or write `torch.zeros_like(x)` or {NON_DIFFERENTIABLE}"
             raise Mistake(text.position, message, hint)
 
@@ -223,7 +230,7 @@ class AutogradReader:
                 self.diagnostics.error(self.fields.at("derivatives"), message, hint)
 
     def check_gradients_used(self, autograd: Autograd) -> None:
-        used = _seeds_used(autograd.derivatives)
+        used = _incoming_used(autograd.derivatives)
         for name in autograd.results:
             if used and name not in used:
                 message = f"no formula uses grad_{name}, so that term would be dropped"
@@ -231,8 +238,8 @@ class AutogradReader:
                 self.diagnostics.error(self.fields.at("derivatives"), message, hint)
 
 
-def _seeds_used(formulas: Iterable[Formula]) -> set[str]:
-    return {name for formula in formulas if formula.expr for name in e.seeds(formula.expr)}
+def _incoming_used(formulas: Iterable[Formula]) -> set[str]:
+    return {name for formula in formulas if formula.expr for name in e.incoming(formula.expr)}
 
 
 def _check_yield(expr: Expr, targets: tuple[str, ...], text: Text) -> None:
@@ -253,6 +260,8 @@ def _check_yield(expr: Expr, targets: tuple[str, ...], text: Text) -> None:
             message = f"the formula gives {expr.kind.value}, not a tensor"
             raise Mistake(text.position, message, "for a zero, write `torch.zeros_like(x)`")
     if count != len(targets):
-        message = f"the formula gives {count} tensor{'s' * (count > 1)} for {', '.join(targets)}"
+        message = (
+            f"the formula gives {count} tensor{'s' if count > 1 else ''} for {', '.join(targets)}"
+        )
         hint = "name one for each, as in `a, b: f(grad)`, or take one with `f(grad)[0]`"
         raise Mistake(text.position, message, hint)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import string
+
 from opgen.analysis.expressions import Scope
 from opgen.analysis.fields import Fields
 from opgen.diagnostics import Diagnostics, suggest
@@ -26,22 +28,32 @@ def read_batching(fields: Fields, scope: Scope, rules: Rules, diagnostics: Diagn
     has_all_rules = len(rules.results) == len(schema.returns)
     if schema.mutated or not has_all_rules or _reads_layout(rules):
         return Batching()
-    folds = (_fold(name, schema, rules) for name in dict.fromkeys(wanted))
-    return Batching(tuple(filter(None, folds)), _core_ranks(schema, rules))
+    folds = tuple(filter(None, (_fold(name, schema, rules) for name in dict.fromkeys(wanted))))
+    if _may_take_an_axis(schema, rules):  # which would be another one, once a dim is added
+        return Batching(tuple(fold for fold in folds if not fold.is_group))
+    return Batching(folds, _core_ranks(schema, rules))
 
 
-def _all_expressions(rules: Rules) -> list[Expr]:
+def _may_take_an_axis(schema: Schema, rules: Rules) -> bool:
+    """By its name, such as `dim`, `axis` or `start_dim`. One that a rule uses is a size."""
     entries = (*rules.inputs.values(), *rules.results.values())
-    roots = [expr for entry in entries for expr in r.expressions(entry.rule)]
-    roots += [condition.expr for condition in rules.require]
-    return [node for root in roots for node in root.walk()]
+    nodes = (
+        node for entry in entries for expr in r.expressions(entry.rule) for node in expr.walk()
+    )
+    sizes = {node.name for node in nodes if isinstance(node, e.ValueRef)}
+    return any(
+        word.rstrip(string.digits).lower() in ("dim", "dims", "axis", "axes")
+        for argument in schema.arguments
+        if argument.base in ("int", "SymInt") and argument.name not in sizes
+        for word in argument.name.split("_")
+    )
 
 
 def _reads_layout(rules: Rules) -> bool:
     """Whether a check looks at a tensor as a whole, which folding would change."""
     return any(
         isinstance(node, e.Property) and node.name not in ("dtype", "device")
-        for node in _all_expressions(rules)
+        for node in rules.expressions
     )
 
 
@@ -77,7 +89,7 @@ def _position(dim: e.Variable, form: r.Form) -> int | None:
 
 def _fold(name: str, schema: Schema, rules: Rules) -> Fold | None:
     dim = e.Variable(rules.variables[name], name)
-    if dim in _all_expressions(rules):
+    if dim in rules.expressions:
         return None
     places: dict[str, int] = {}
     for value in schema.values.values():

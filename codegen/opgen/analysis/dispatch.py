@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from opgen.analysis.fields import Fields, choose
-from opgen.analysis.signature import split_names
+from opgen.analysis.signature import is_identifier, split_names
 from opgen.diagnostics import Diagnostics, Mistake
-from opgen.model.project import DEVICE_KEYS, DISPATCH_KEYS, IMPLICIT, Kernel, Op, Origin
-from opgen.model.schema import Schema
+from opgen.model.devices import DEFAULT_KEYS
+from opgen.model.project import DISPATCH_KEYS, IMPLICIT, Kernel, Op, Origin
 from opgen.syntax.document import Text
-
-_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-_PYTHON_FUNCTION = re.compile(rf"{_NAME}(\.{_NAME})*:{_NAME}(\.{_NAME})*")
-_CPP_FUNCTION = re.compile(rf"(::)?{_NAME}(::{_NAME})*")
 
 
 def read_kernels(fields: Fields, diagnostics: Diagnostics) -> tuple[Kernel, ...]:
@@ -25,9 +20,10 @@ def read_kernels(fields: Fields, diagnostics: Diagnostics) -> tuple[Kernel, ...]
                 listed.append((name, _mapped_kernel(choose(name, DISPATCH_KEYS).value, target)))
     for name in fields.texts("dispatch"):
         with diagnostics.collect():
-            if name.value not in DEVICE_KEYS:
+            if name.value not in DEFAULT_KEYS:
                 hint = f"use a mapping: `{name.value}: package.module:function`"
-                raise Mistake(name.position, "opgen names only CPU and CUDA kernels", hint)
+                message = f"opgen names only {' and '.join(DEFAULT_KEYS)} kernels"
+                raise Mistake(name.position, message, hint)
             listed.append((name, Kernel(name.value, Origin.NAMED_BY_OPGEN)))
 
     kernels: dict[str, Kernel] = {}
@@ -36,7 +32,7 @@ def read_kernels(fields: Fields, diagnostics: Diagnostics) -> tuple[Kernel, ...]
             diagnostics.error(name.position, f"{kernel.key} has two kernels", "keep one")
         kernels[kernel.key] = kernel
     if "dispatch" not in fields:
-        kernels = {key: Kernel(key, Origin.NAMED_BY_OPGEN) for key in DEVICE_KEYS}
+        kernels = {key: Kernel(key, Origin.NAMED_BY_OPGEN) for key in DEFAULT_KEYS}
     elif not kernels and not diagnostics.mistakes:
         diagnostics.error(fields.at("dispatch"), "the op has no kernel", "write `[CPU]`")
     if IMPLICIT in kernels and len(kernels) > 1:
@@ -54,9 +50,9 @@ def read_kernels(fields: Fields, diagnostics: Diagnostics) -> tuple[Kernel, ...]
 
 
 def _mapped_kernel(key: str, target: Text) -> Kernel:
-    if _PYTHON_FUNCTION.fullmatch(target.value):
+    if _is_python_function(target.value):
         return Kernel(key, Origin.PYTHON, target.value)
-    if _CPP_FUNCTION.fullmatch(target.value):
+    if all(map(is_identifier, target.value.removeprefix("::").split("::"))):
         return Kernel(key, Origin.CPP, target.value.removeprefix("::"))
     hint = "write `fn` or `ns::fn` for C++, and `package.module:fn` for Python"
     raise Mistake(target.position, f"'{target.value}' is not a function's name", hint)
@@ -64,20 +60,22 @@ def _mapped_kernel(key: str, target: Text) -> Kernel:
 
 def read_python_function(fields: Fields, key: str, diagnostics: Diagnostics) -> str | None:
     text = fields.text(key)
-    if text and not _PYTHON_FUNCTION.fullmatch(text.value):
+    if text and not _is_python_function(text.value):
         message = f"'{text.value}' is not a Python function's name"
         diagnostics.error(text.position, message, "write `package.module:fn`")
     return text.value if text else None
 
 
 def read_tags(fields: Fields, op: Op, diagnostics: Diagnostics) -> tuple[str, ...]:
-    mutation = _mutation_tag(op.schema)
+    mutation = op.schema.mutation_tag
     tags = {mutation} if mutation else set()
     for tag in fields.texts("tags"):
         if tag.value in ("inplace", "out") and tag.value != mutation:
             message = f"the schema is not that of an `{tag.value}` op"
             diagnostics.error(tag.position, message, "remove the tag: opgen adds it where it fits")
         tags.add(tag.value)
+    if any(argument.base == "Generator" for argument in op.schema.arguments):
+        tags.add("nondeterministic_seeded")
     if op.rules.is_dynamic:
         tags.add("dynamic_output_shape")
     returns_alias = any(result.alias for result in op.schema.returns)
@@ -86,12 +84,17 @@ def read_tags(fields: Fields, op: Op, diagnostics: Diagnostics) -> tuple[str, ..
     return tuple(sorted(tags))
 
 
-def _mutation_tag(schema: Schema) -> str | None:
-    returned = tuple(schema.source_of(result) for result in schema.returns)
-    if not returned or returned != schema.mutated:
-        return None
-    if not all(value.is_tensor and not value.is_optional for value in schema.mutated):
-        return None
-    if all(value.is_keyword_only for value in schema.mutated):
-        return "out"
-    return "inplace" if schema.mutated == schema.arguments[:1] else None
+def without_misleading_tags(ops: list[Op], written: list[Fields]) -> list[Op]:
+    """Inductor takes an op tagged `out` for a twin of its functional namesake, and calls it so."""
+    functional = {op.schema.name for op in ops if not op.schema.mutated}
+    return [
+        replace(op, tags=tuple(tag for tag in op.tags if tag != "out"))
+        if op.schema.name in functional and "out" not in [tag.value for tag in fields.texts("tags")]
+        else op
+        for op, fields in zip(ops, written, strict=True)
+    ]
+
+
+def _is_python_function(text: str) -> bool:
+    module, _, function = text.partition(":")
+    return all(map(is_identifier, [*module.split("."), *function.split(".")]))

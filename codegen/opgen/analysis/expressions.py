@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import reduce
-from itertools import pairwise
+from functools import cache, reduce
+from itertools import islice, pairwise
 
+from opgen import limits
 from opgen.analysis.signature import find_name
 from opgen.diagnostics import AlreadyReported, Mistake, suggest
 from opgen.model import expr as e
@@ -37,6 +38,8 @@ class Scope:
 
 
 class Checker:
+    arithmetic_kinds: tuple[Kind, ...] = NUMBERS
+
     def __init__(self, expression: Expression, scope: Scope) -> None:
         self.expression = expression
         self.scope = scope
@@ -74,9 +77,7 @@ class Checker:
             case ast.BoolOp():
                 return self.logical("and" if isinstance(node.op, ast.And) else "or", node.values)
             case ast.Compare():
-                pairs = zip(node.ops, pairwise([node.left, *node.comparators]), strict=True)
-                parts = [self.compare(operator, *sides) for operator, sides in pairs]
-                return reduce(lambda a, b: self.binary(node, "and", a, b), parts)
+                return self.comparisons(node)
             case ast.IfExp():
                 return self.choice(node, may_be_none)
             case ast.Subscript():
@@ -140,7 +141,7 @@ class Checker:
             return e.Unary(Kind.BOOL, "not", self.expect(node.operand, Kind.BOOL))
         if isinstance(node.op, ast.Invert):
             raise self.mistake(node, "`~` needs a tensor", "write `not`")
-        return self.signed(node, self.expect(node.operand, *NUMBERS))
+        return self.signed(node, self.expect(node.operand, *self.arithmetic_kinds))
 
     def signed(self, node: ast.UnaryOp, operand: Expr) -> Expr:
         if isinstance(node.op, ast.UAdd):
@@ -148,6 +149,10 @@ class Checker:
         if isinstance(operand, e.Constant) and isinstance(operand.value, int | float):
             return e.Constant(operand.kind, -operand.value)
         return e.Unary(Kind.FLOAT if operand.kind is Kind.SCALAR else operand.kind, "-", operand)
+
+    def absolute(self, operand: ast.expr) -> Expr:
+        value = self.expect(operand, *self.arithmetic_kinds)
+        return e.Unary(Kind.FLOAT if value.kind is Kind.SCALAR else value.kind, "abs", value)
 
     def binary(self, node: ast.expr, operator: str, left: Expr, right: Expr) -> Expr:
         kinds = {left.kind, right.kind}
@@ -182,7 +187,21 @@ class Checker:
                 result = e.Binary(Kind.BOOL, operator, result, self.expect(node, Kind.BOOL))
         return result
 
-    def compare(self, operator: ast.cmpop, left: ast.expr, right: ast.expr) -> Expr:
+    def comparisons(self, node: ast.Compare) -> Expr:
+        check = cache(self.check)  # the middle of a chain stands in two comparisons
+        pairs = zip(node.ops, pairwise([node.left, *node.comparators]), strict=True)
+        parts = [self.compare(operator, left, right, check) for operator, (left, right) in pairs]
+        chain = reduce(lambda a, b: self.binary(node, "and", a, b), parts)
+        if next(islice(chain.walk(), limits.MAX_EXPRESSION_NODES, None), None):
+            message = (
+                f"written out, this is past the limit of {limits.MAX_EXPRESSION_NODES:,} terms"
+            )
+            raise self.mistake(node, message, "don't nest `in` or chains of comparisons so deep")
+        return chain
+
+    def compare(
+        self, operator: ast.cmpop, left: ast.expr, right: ast.expr, check: Callable[..., Expr]
+    ) -> Expr:
         if isinstance(operator, ast.Is | ast.IsNot):
             subject = self.check(left, may_be_none=True)
             if self.check(right).kind is not Kind.NONE or not isinstance(
@@ -194,11 +213,11 @@ class Checker:
         if isinstance(operator, ast.In | ast.NotIn):
             if not isinstance(right, ast.List | ast.Tuple) or not 0 < len(right.elts) <= 64:
                 raise self.mistake(right, "`in` needs a short, written list", "`D in (64, 128)`")
-            subject = self.check(left)
+            subject = check(left)
             options = [self.binary(item, "==", subject, self.check(item)) for item in right.elts]
             test = reduce(lambda a, b: self.binary(left, "or", a, b), options)
             return test if isinstance(operator, ast.In) else e.Unary(Kind.BOOL, "not", test)
-        return self.binary(left, OPERATORS[type(operator)], self.check(left), self.check(right))
+        return self.binary(left, OPERATORS[type(operator)], check(left), check(right))
 
     def choice(self, node: ast.IfExp, may_be_none: bool) -> Expr:
         test = self.expect(node.test, Kind.BOOL)
@@ -281,9 +300,7 @@ class Checker:
                 operands = [self.expect(operand, *NUMBERS) for operand in node.args]
                 return reduce(lambda a, b: self.binary(node, name, a, b), operands)
             case ast.Name(id="abs"), [operand]:
-                number = self.expect(operand, *NUMBERS)
-                negated = self.binary(node, "-", e.Constant(Kind.INT, 0), number)
-                return self.binary(node, "max", number, negated)
+                return self.absolute(operand)
             case ast.Name(id="len"), [operand]:
                 return e.Length(Kind.INT, self.expect(operand, Kind.LIST, Kind.INTS))
             case ast.Attribute(attr="size" | "stride" as name, value=owner), [] | [_]:
@@ -306,7 +323,7 @@ def _is_flat(value: Value) -> bool:
 
 def _is_negative(expr: Expr) -> bool:
     if isinstance(expr, e.Unary):
-        return True
+        return expr.operator == "-"
     return isinstance(expr, e.Constant) and isinstance(expr.value, int) and expr.value < 0
 
 

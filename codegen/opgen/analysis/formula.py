@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ast
 import math
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opgen.analysis.expressions import Checker, Scope
-from opgen.analysis.signature import find_name
+from opgen.analysis.signature import find_name, is_identifier
 from opgen.diagnostics import AlreadyReported, suggest
 from opgen.model import expr as e
 from opgen.model.dtypes import find_dtype
@@ -18,14 +17,8 @@ from opgen.model.project import Rules
 from opgen.model.schema import ListType, Schema, Value
 from opgen.syntax.expression import Expression
 
-_SUBMODULES = {"": "", "special": "special_", "linalg": "linalg_", "fft": "fft_"}
-# Those of torch.nn.functional that take what their ATen op does.
-_FUNCTIONAL = (
-    "relu", "gelu", "silu", "elu", "mish", "leaky_relu", "softplus", "hardtanh", "sigmoid", "tanh",
-    "softmax", "log_softmax", "linear", "conv1d", "conv2d", "conv3d",
-)  # fmt: skip
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
-_ATTRIBUTES = {"T": "numpy_T", "mT": "mT", "mH": "mH", "real": "real", "imag": "imag"}
+_ATTRIBUTES = ("T", "mT", "H", "mH", "real", "imag")
 _ACCEPTS = {
     Kind.FLOAT: NUMBERS,
     Kind.SCALAR: (*NUMBERS, Kind.BOOL),
@@ -45,44 +38,44 @@ class Callees:
 
 
 class FormulaChecker(Checker):
+    arithmetic_kinds = (Kind.TENSOR, *NUMBERS)
+
     def __init__(
         self,
         expression: Expression,
         scope: Scope,
         rules: Rules,
         callees: Callees,
-        seeds: Mapping[str, e.Grad | e.Tangent],
+        incoming: Mapping[str, e.Grad | e.Tangent],
         is_backward: bool,
     ) -> None:
         super().__init__(expression, scope)
         self.values = dict(scope.schema.values)
         self.rules = rules
         self.callees = callees
-        self.seeds = seeds
+        self.incoming = incoming
         self.is_backward = is_backward
 
     def known_names(self) -> list[str]:
-        return [*self.seeds, *super().known_names()]
+        return [*self.incoming, *super().known_names()]
 
     def can_be_none(self, name: str) -> bool:
         return self.rules.may_be_none(self.values[name]) and name not in self.present
 
     def name(self, node: ast.Name, may_be_none: bool) -> Expr:
         spelling = self.expression.name(node)
-        if seed := self.seeds.get(spelling):
-            return type(seed)(Kind.TENSOR, seed.name, may_be_none and self.can_be_none(seed.name))
+        if found := self.incoming.get(spelling):
+            return replace(found, may_be_none=may_be_none and self.can_be_none(found.name))
         is_unknown = not find_name(spelling, self.known_names()) and self.scope.is_complete
         if is_unknown and (spelling.startswith("grad") or spelling.endswith("_t")):
-            hint = "this formula can use " + (", ".join(self.seeds) or "none")
+            hint = "this formula can use " + (", ".join(self.incoming) or "none")
             raise self.mistake(node, f"there is no '{spelling}' here", hint)
         return super().name(node, may_be_none)
 
     def unary(self, node: ast.UnaryOp) -> Expr:
-        if isinstance(node.op, ast.Not):
-            return super().unary(node)
         if isinstance(node.op, ast.Invert):
             return e.Unary(Kind.TENSOR, "~", self.expect(node.operand, Kind.TENSOR))
-        return self.signed(node, self.expect(node.operand, Kind.TENSOR, *NUMBERS))
+        return super().unary(node)
 
     def binary(self, node: ast.expr, operator: str, left: Expr, right: Expr) -> Expr:
         kinds = {left.kind, right.kind}
@@ -90,14 +83,6 @@ class FormulaChecker(Checker):
             return super().binary(node, operator, left, right)
         if operator == "and":
             raise self.mistake(node, "tensors can't be compared in a chain", "join parts with `&`")
-        if operator == "@":
-            return e.TorchCall(Kind.TENSOR, "matmul", (left, right))
-        if operator == "**":
-            return e.TorchCall(Kind.TENSOR, "pow", (left, right))
-        if operator == "//":
-            return e.TorchCall(Kind.TENSOR, "floor_divide", (left, right))
-        if operator == "%":
-            return e.TorchCall(Kind.TENSOR, "remainder", (left, right))
         return e.Binary(Kind.TENSOR, operator, left, right)
 
     def sequence(self, nodes: list[ast.expr]) -> Expr:
@@ -127,8 +112,7 @@ class FormulaChecker(Checker):
                 return e.Constant(Kind.FLOAT, _CONSTANTS[node.attr])
         elif node.attr in _ATTRIBUTES:
             tensor = self.expect(node.value, Kind.TENSOR)
-            is_method = node.attr not in ("real", "imag")
-            return e.TorchCall(Kind.TENSOR, _ATTRIBUTES[node.attr], (tensor,), (), is_method)
+            return e.TorchCall(Kind.TENSOR, e.ATTRIBUTE, node.attr, (tensor,))
         return super().attribute(node)
 
     def call(self, node: ast.Call) -> Expr:
@@ -139,16 +123,12 @@ class FormulaChecker(Checker):
             return self.op_call(node, self.callees.schemas[name])
         if path == "needs_grad":
             return self.needs_grad(node)
-        module, _, function = path.removeprefix("torch.").rpartition(".")
-        if path.startswith("torch.") and module in _SUBMODULES:
-            return self.torch_call(node, _SUBMODULES[module] + function)
-        if module == "nn.functional" and path.startswith("torch."):
-            if function not in _FUNCTIONAL:
-                hint = f"write `torch.ops.aten.{function}`, with ATen's arguments"
-                raise self.mistake(node, f"'{path}' may not be the ATen op of that name", hint)
-            return self.torch_call(node, function)
-        if aten := re.fullmatch(r"torch\.ops\.aten\.(\w+)(\.\w+)?", path):
-            return self.torch_call(node, aten[1])
+        module, _, function = path.rpartition(".")
+        if module in e.TORCH_MODULES:
+            return self.torch_call(node, module, function)
+        packet_module, _, packet = module.rpartition(".")
+        if packet_module == e.ATEN:
+            return self.torch_call(node, e.ATEN, packet, overload=function)
         if found := self.builtin(node):
             return found
         if isinstance(node.func, ast.Attribute):
@@ -173,11 +153,18 @@ class FormulaChecker(Checker):
         tensor = self.expect(method.value, Kind.TENSOR)
         name = self.expression.name(method)
         if (dtype := find_dtype(name)) and not node.args and not node.keywords:
-            return e.TorchCall(Kind.TENSOR, "to", (tensor, e.Constant(Kind.DTYPE, dtype)), (), True)
-        return self.torch_call(node, name, tensor)
+            return e.TorchCall(Kind.TENSOR, e.METHOD, "to", (tensor, e.Constant(Kind.DTYPE, dtype)))
+        return self.torch_call(node, e.METHOD, name, (tensor,))
 
-    def torch_call(self, node: ast.Call, name: str, tensor: Expr | None = None) -> Expr:
-        if not name.isascii() or not name.isidentifier():
+    def torch_call(
+        self,
+        node: ast.Call,
+        owner: str,
+        name: str,
+        first: tuple[Expr, ...] = (),
+        overload: str = "",
+    ) -> Expr:
+        if not is_identifier(name) or not is_identifier(overload or name):
             raise self.mistake(node, f"'{name}' is not an op's name", "write `torch.<op>(...)`")
         if name.endswith("_") or any(keyword.arg == "out" for keyword in node.keywords):
             hint = "use the form that returns a new tensor"
@@ -185,8 +172,7 @@ class FormulaChecker(Checker):
         if name == "item":
             raise self.mistake(node, "`.item()` would cut the graph", "keep the value a tensor")
         arguments, keywords = self.arguments(node)
-        first = (tensor,) if tensor else ()
-        call = e.TorchCall(Kind.TENSOR, name, first + arguments, keywords, tensor is not None)
+        call = e.TorchCall(Kind.TENSOR, owner, name, first + arguments, keywords, overload)
         return call if keywords else _without_values(call)
 
     def arguments(self, node: ast.Call) -> tuple[tuple[Expr, ...], tuple[str, ...]]:
@@ -246,11 +232,11 @@ def _without_values(call: e.TorchCall) -> Expr:
         case "zeros_like" | "ones_like", [_]:
             arguments = (shape, dtype, e.Property(Kind.DEVICE, model, "device"))
             name = call.name.removesuffix("_like")
-            return e.TorchCall(Kind.TENSOR, name, arguments, ("dtype", "device"))
+            return e.TorchCall(Kind.TENSOR, "torch", name, arguments, ("dtype", "device"))
         case "expand_as" | "view_as" | "reshape_as", [tensor, _]:
             return e.TorchCall(
-                Kind.TENSOR, call.name.removesuffix("_as"), (tensor, shape), (), True
+                Kind.TENSOR, e.METHOD, call.name.removesuffix("_as"), (tensor, shape)
             )
         case "type_as", [tensor, _]:
-            return e.TorchCall(Kind.TENSOR, "to", (tensor, dtype), (), True)
+            return e.TorchCall(Kind.TENSOR, e.METHOD, "to", (tensor, dtype))
     return call

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import keyword
-import re
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,20 +11,26 @@ from opgen import keys, limits
 from opgen.analysis.autocast import read_autocast
 from opgen.analysis.autograd import AutogradReader, declared_non_differentiable
 from opgen.analysis.batching import read_batching
-from opgen.analysis.dispatch import read_kernels, read_python_function, read_tags
+from opgen.analysis.dispatch import (
+    read_kernels,
+    read_python_function,
+    read_tags,
+    without_misleading_tags,
+)
 from opgen.analysis.fields import Fields, read_fields
 from opgen.analysis.formula import Callees
-from opgen.analysis.signature import check_schema, check_stable_types
+from opgen.analysis.signature import check_schema, check_stable_types, is_identifier
+from opgen.analysis.target import check_kernel_api, check_kernels
 from opgen.analysis.tensors import read_rules
 from opgen.analysis.types import read_types, read_typing
 from opgen.diagnostics import Diagnostics, InvalidProject, Mistake, Position
 from opgen.model.project import IMPLICIT, Op, Origin, Project
 from opgen.model.schema import Schema
-from opgen.runtime.python.spec_file import decode, digest
+from opgen.spec_file import decode, digest
 from opgen.syntax.document import Items, Text, parse_document
 from opgen.syntax.schema import parse_schema, registered_name
+from opgen.targets import TARGETS
 
-_IDENTIFIER = re.compile(rf"[A-Za-z_][A-Za-z0-9_]{{0,{limits.MAX_NAME_LENGTH - 1}}}")
 _TAKEN_NAMESPACES = (
     "aten", "prim", "prims", "quantized", "higher_order", "at", "c10", "torch", "std", "opgen", "_",
 )  # fmt: skip
@@ -47,7 +51,7 @@ def load_project(path: Path, abi: str | None = None) -> Project:
         with path.open("rb") as file:
             data = file.read(limits.MAX_FILE_BYTES + 1)
     except OSError as error:
-        hint = "\n      = help: `opgen init DIR` starts a project" * (not path.exists())
+        hint = "" if path.exists() else "\n      = help: `opgen init DIR` starts a project"
         raise InvalidProject(f"{path}: error: {error.strerror}{hint}") from None
     return read_project(data, str(path), abi)
 
@@ -91,7 +95,7 @@ def _read_file(
         with diagnostics.collect():
             op_fields = read_fields(node, keys.OP, diagnostics)
             if func := op_fields.text("func"):
-                name = re.findall(r"\w+", func.value.partition("(")[0])
+                name = func.value.partition("(")[0].replace("::", " ").replace(".", " ").split()
                 words |= {*name, "_".join(name[-2:])}
                 entries.append(_Entry(op_fields, func, parse_schema(func, namespace)))
     _check_op_names(entries, diagnostics)
@@ -108,42 +112,32 @@ def _read_file(
         )
         for entry in entries
     ]
-    abi = abi or fields.word("abi", "native")
-    if abi == "stable":
-        _check_stable_abi(fields, zip(entries, ops, strict=True), diagnostics)
+    target = TARGETS[abi or fields.word("abi", "native")]
+    check_kernel_api(target, fields, diagnostics)
+    for entry, op in zip(entries, ops, strict=True):
+        check_kernels(target, op, entry.fields, diagnostics)
     return Project(
         file_name=file_name,
         digest=checksum,
         namespace=namespace,
         package=package,
         kernel_api=kernel_api,
-        abi=abi,
+        target=target,
         build=_read_build(fields, diagnostics),
         types=types,
-        ops=tuple(ops),
+        ops=tuple(without_misleading_tags(ops, [entry.fields for entry in entries])),
     )
 
 
-def _check_stable_abi(
-    fields: Fields, ops: Iterable[tuple[_Entry, Op]], diagnostics: Diagnostics
-) -> None:
-    if fields.word("kernel_api") != "stable" and "kernel_api" not in fields.malformed:
-        place = fields.at("kernel_api" if "kernel_api" in fields else "abi")
-        hint = "set `kernel_api: stable`, and write the kernels on torch::stable::Tensor"
-        diagnostics.error(place, "`abi: stable` can't carry `kernel_api: aten`", hint)
-    for entry, op in ops:
-        for kernel in op.kernels:
-            if kernel.key in ("Meta", IMPLICIT) and kernel.origin is Origin.CPP:
-                message = f"a {kernel.key} kernel is traced, which the stable ABI can't carry"
-                hint = "write it in Python, or use `abi: native`"
-                diagnostics.error(entry.fields.at("dispatch"), message, hint)
+def _is_name(text: str) -> bool:
+    return is_identifier(text) and len(text) <= limits.MAX_NAME_LENGTH
 
 
 def _read_names(fields: Fields, diagnostics: Diagnostics) -> tuple[str, str]:
     namespace = fields.text("namespace")
     if namespace is None:
         return "", ""
-    if not _IDENTIFIER.fullmatch(namespace.value):
+    if not _is_name(namespace.value):
         hint = "use letters, digits and `_`, and start with a letter"
         diagnostics.error(namespace.position, f"'{namespace.value}' can't be a namespace", hint)
         return "", ""
@@ -153,7 +147,7 @@ def _read_names(fields: Fields, diagnostics: Diagnostics) -> tuple[str, str]:
         return "", ""
     package = fields.text("package") or namespace
     parts = package.value.split(".")
-    if not all(_IDENTIFIER.fullmatch(part) and not keyword.iskeyword(part) for part in parts):
+    if not all(_is_name(part) and not keyword.iskeyword(part) for part in parts):
         message = f"Python can't import a package named '{package.value}'"
         diagnostics.error(package.position, message, "set `package:` to a Python name")
     elif parts[0] in sys.stdlib_module_names or parts[0] in ("torch", "opgen"):
@@ -171,10 +165,14 @@ def _read_build(fields: Fields, diagnostics: Diagnostics) -> dict[str, tuple[str
         for text in options.texts(key):
             if not text.value or not text.value.isprintable():
                 diagnostics.error(text.position, "expected text on one line", "use one item a line")
-            elif key == "headers" and re.search(r'["\\]|.<|>.', text.value):
+            elif key == "headers" and not _can_include(text.value):
                 message = f"#include can't take '{text.value}'"
                 diagnostics.error(text.position, message, "write `csrc/ops.h` or `<lib/ops.h>`")
     return {key: tuple(text.value for text in options.texts(key)) for key in keys.BUILD.keys}
+
+
+def _can_include(header: str) -> bool:
+    return not ('"' in header or "\\" in header or "<" in header[1:] or ">" in header[:-1])
 
 
 def _check_op_names(entries: list[_Entry], diagnostics: Diagnostics) -> None:

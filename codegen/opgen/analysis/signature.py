@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import keyword
-import re
 from collections.abc import Iterable
 
 from opgen.diagnostics import Diagnostics, Mistake, suggest
@@ -20,8 +19,8 @@ def check_schema(schema: Schema, text: Text, is_implicit: bool, diagnostics: Dia
 
     seen: dict[str, Value] = {}
     for value in (*schema.arguments, *schema.returns):
-        # A keyword gains a `_` in Python.
-        if seen.setdefault(value.name + "_" * keyword.iskeyword(value.name), value) is not value:
+        in_python = f"{value.name}_" if keyword.iskeyword(value.name) else value.name
+        if seen.setdefault(in_python, value) is not value:
             error(value, f"the name '{value.name}' is used twice", "rename one")
         if value.alias and not value.holds_tensors:
             error(value, "only tensors can have an alias annotation", "remove it")
@@ -71,4 +70,14 @@ def find_value(text: Text, values: Iterable[Value], what: str) -> Value:
 
 def split_names(key: Text) -> list[Text]:
     """The names of a key such as `a, b`."""
-    return [Text(m[0], key.at(m.start())) for m in re.finditer(r"[^,\s]+", key.value)] or [key]
+    names, end = [], 0
+    for name in key.value.replace(",", " ").split():
+        start = key.value.index(name, end)
+        names.append(Text(name, key.at(start)))
+        end = start + len(name)
+    return names or [key]
+
+
+def is_identifier(text: str) -> bool:
+    """In both C++ and Python, keywords aside."""
+    return text.isascii() and text.isidentifier()

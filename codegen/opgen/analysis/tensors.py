@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
+import ast
 
 from opgen import keys
 from opgen.analysis.expressions import Checker, Scope
 from opgen.analysis.fields import Fields, texts
 from opgen.analysis.rule import RuleChecker, bare_names
-from opgen.analysis.signature import find_value, split_names
+from opgen.analysis.signature import find_name, find_value, split_names
 from opgen.diagnostics import Diagnostics, Mistake, suggest
 from opgen.model import expr as e
 from opgen.model import rules as r
@@ -33,9 +33,7 @@ def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tupl
 
     checked: dict[str, TensorRule] = {}
     inputs: dict[str, TensorRule] = {}
-    # An input that is `like` another shares its rule, which must be read first.
-    arguments = sorted(schema.arguments, key=lambda a: "like(" in str(written.get(a.name, "")))
-    for value in (*arguments, *schema.returns):
+    for value in (*_in_reading_order(schema, written), *schema.returns):
         if expression := written.get(value.name):
             with diagnostics.collect():
                 rule = RuleChecker(expression, scope, value, inputs).rule(expression.tree)
@@ -71,6 +69,24 @@ def _parse_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> di
     return written
 
 
+def _in_reading_order(schema: Schema, written: dict[str, Expression]) -> list[Value]:
+    """An input that is `like` another shares its rule, which must be read first."""
+    sources: dict[str, set[str | None]] = {argument.name: set() for argument in schema.arguments}
+    for name in sources.keys() & written.keys():
+        for node in ast.walk(written[name].tree):
+            match node:
+                case ast.Call(func=ast.Name(id="like"), args=[ast.Name() as source]):
+                    sources[name].add(find_name(written[name].name(source), sources))
+    ordered: list[Value] = []
+    while sources:
+        # Inputs that are like each other have no first.
+        ready = [name for name in sources if sources[name].isdisjoint(sources)] or [*sources][:1]
+        for name in ready:
+            ordered.append(schema.values[name])
+            del sources[name]
+    return ordered
+
+
 def _find_variables(
     written: dict[str, Expression], schema: Schema, diagnostics: Diagnostics
 ) -> dict[str, Kind]:
@@ -82,7 +98,7 @@ def _find_variables(
                 if not name.isascii() or name.startswith("__"):
                     raise expression.mistake(node, f"'{name}' can't name a variable", "use letters")
                 # Taken for a variable, a mistyped `flaot32` would let every dtype through.
-                if kind is Kind.DTYPE and re.fullmatch(r"[a-z][a-z0-9_]+", name):
+                if kind is Kind.DTYPE and len(name) > 1 and name[0].islower() and name.islower():
                     hint = f"{suggest(name, [*DTYPES, *ALIASES])} (a variable starts in upper case)"
                     raise expression.mistake(node, f"'{name}' is not a dtype", hint)
                 if (first := variables.setdefault(name, kind)) is not kind:

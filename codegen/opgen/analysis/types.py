@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import keyword
-import re
 from collections.abc import Mapping
 
 from opgen import keys
 from opgen.analysis.fields import Fields, read_fields
-from opgen.analysis.signature import find_value, split_names
+from opgen.analysis.signature import find_value, is_identifier, split_names
 from opgen.diagnostics import Diagnostics, Mistake, suggest
 from opgen.model.project import TensorType, Typing
 from opgen.model.schema import Schema, Value
@@ -44,14 +43,15 @@ def read_types(fields: Fields, ops: set[str], diagnostics: Diagnostics) -> dict[
 
 
 def _check_name(text: Text, taken: set[str] | frozenset[str]) -> None:
-    if not re.fullmatch(r"[A-Za-z_]\w*", text.value, re.ASCII) or keyword.iskeyword(text.value):
+    if not is_identifier(text.value) or keyword.iskeyword(text.value):
         raise Mistake(text.position, f"'{text.value}' is not a Python name", "use letters and `_`")
     if text.value in taken:
         raise Mistake(text.position, f"the name '{text.value}' is taken", "choose another")
 
 
 def _read_dim(text: Text) -> int | None:
-    if not re.fullmatch(r"_|[0-9]{1,9}", text.value):
+    is_size = text.value.isascii() and text.value.isdecimal() and len(text.value) < 10
+    if not is_size and text.value != "_":
         raise Mistake(
             text.position, f"'{text.value}' is not a size", "write a number, or `_` for any"
         )

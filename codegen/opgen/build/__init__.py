@@ -1,4 +1,5 @@
 """Compiles what `opgen generate` left.
 
-A copy of this package is each project's build backend, so it imports nothing else of opgen's.
+A copy of this package is each project's build backend, so of opgen's other modules it imports
+only `layout`, `spec_file` and `targets`, which are copied too.
 """

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import importlib
 import os
 import shutil
 import subprocess
@@ -17,20 +17,14 @@ from unittest.mock import patch
 
 import setuptools
 from setuptools import build_meta
-from setuptools.command.build_ext import build_ext
 
-from .compile import compile_project
-from .files import locked
-from .manifest import BINARY, BuildError, Manifest, read_manifest
-from .sources import distributed_files
-from .spec_file import decode, digest
-from .torch_install import REQUIREMENT, find_torch, is_isolated_by_pip, run_in_target
+from opgen.layout import GENERATED
+from opgen.spec_file import decode, digest
+
+from .environment import is_isolated_by_pip, run_in_target
+from .manifest import BuildError, Manifest, read_manifest
 
 _IS_OPGEN_ITSELF = __package__ == "opgen.build"
-
-
-def _skips_build() -> bool:
-    return os.environ.get("OPGEN_SKIP_BUILD", "").lower() not in ("", "0", "false", "off")
 
 
 def _run_opgen(*arguments: str) -> subprocess.CompletedProcess[str] | None:
@@ -65,7 +59,7 @@ def _generated() -> Manifest:
         is_current = False
     # A source distribution is built as it was released, whatever opgen is at hand.
     is_released = is_current and (root / "PKG-INFO").exists()
-    done = None if is_released else _run_opgen("generate", str(spec))
+    done = None if is_released else _run_opgen("generate", "--verify-calls", str(spec))
     if done and done.returncode != 0:
         raise SystemExit(done.stdout + done.stderr)
     manifest = read_manifest(root)
@@ -77,45 +71,19 @@ def _generated() -> Manifest:
     return manifest
 
 
-@cache
-def _positions() -> dict[str, str]:
-    done = _run_opgen("positions", str(Path.cwd() / _generated().spec_file))
-    positions: dict[str, str] = json.loads(done.stdout) if done and done.returncode == 0 else {}
-    return positions
-
-
-def _compile() -> Path | None:
-    manifest = _generated()
-    if _skips_build():
-        return None
-    with locked(manifest.root) as lock:
-        return compile_project(manifest, _positions, lock)
+def _extension() -> Any:
+    """The module that builds a binary. A project that has none doesn't carry it."""
+    return importlib.import_module(".extension", __package__) if _generated().sources else None
 
 
 @contextmanager
-def _with_extension(sources: list[str], binary: Path | None = None) -> Iterator[None]:
-    """Tell setuptools of the binary, so that it tags the wheel and lists the sources."""
-
-    class CopyBinary(build_ext):
-        def build_extension(self, ext: Any) -> None:
-            if ext is not extension:
-                return super().build_extension(ext)
-            target = Path(self.get_ext_fullpath(ext.name))
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(str(binary), target)
-
+def _setup_changed(change: Callable[[dict[str, Any]], None]) -> Iterator[None]:
     def setup(**options: Any) -> Any:
-        if sources or binary:
-            options["ext_modules"] = [*options.get("ext_modules", []), extension]
-            options["cmdclass"] = {**options.get("cmdclass", {}), "build_ext": CopyBinary}
         # In a folder that lasts, files of ops that are gone would find their way into the wheel.
         options.setdefault("options", {}).setdefault("build", {})["build_base"] = scratch
-        if binary and is_stable:
-            options["options"].setdefault("bdist_wheel", {})["py_limited_api"] = "cp311"
+        change(options)
         return original(**options)
 
-    name, is_stable = f"{_generated().package}.{BINARY}", _generated().abi == "stable"
-    extension = setuptools.Extension(name, sources, py_limited_api=is_stable)
     original = setuptools.setup
     with tempfile.TemporaryDirectory() as scratch, patch.object(setuptools, "setup", setup):
         yield
@@ -135,25 +103,33 @@ def _hook(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @_hook
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
-    # The torch that will run the ops is the one to build against, so none is fetched if it exists.
-    return [] if _skips_build() or find_torch() else [REQUIREMENT]
+    return _extension().requirements() if _extension() else []
 
 
 @_hook
 def build_wheel(*args: Any, **kwargs: Any) -> str:
-    with _with_extension([], _compile()):
+    binary = _extension() and _extension().build(_generated())
+    with _setup_changed(lambda options: binary and _extension().add(options, _generated(), binary)):
         return build_meta.build_wheel(*args, **kwargs)
 
 
 @_hook
 def build_editable(*args: Any, **kwargs: Any) -> str:
-    _compile()
+    if _extension():
+        _extension().build(_generated())
     return build_meta.build_editable(*args, **kwargs)
 
 
 @_hook
 def build_sdist(*args: Any, **kwargs: Any) -> str:
-    with _with_extension(distributed_files(_generated())):
+    found = Path(GENERATED).rglob("*.*")
+    files = [_generated().spec_file, *(str(path) for path in found if path.suffix != ".pyc")]
+    files += _extension().distributed_files(_generated()) if _extension() else []
+
+    def add_files(options: dict[str, Any]) -> None:
+        options["data_files"] = [*options.get("data_files", []), ("", files)]
+
+    with _setup_changed(add_files):
         return build_meta.build_sdist(*args, **kwargs)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,40 +12,60 @@ import sysconfig
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
+from opgen.layout import BINARY, BUILD_FOLDER, BUILD_RECORD, GENERATED
+from opgen.targets import TARGETS, TORCH_REQUIREMENT
+
 from . import explain
 from .cuda import choose_cuda
 from .files import write_if_changed
-from .manifest import BINARY, BuildError, Manifest
+from .manifest import BuildError, Manifest
 from .ninja_file import LINK_LOG, LINKED, write_ninja_file
 from .sources import needs_cuda, user_sources
 from .toolchain import Toolchain
-from .torch_install import REQUIREMENT, find_torch
+from .torch_install import find_torch
 
 
-def compile_project(manifest: Manifest, positions: explain.Positions, lock: int) -> Path:
+def compile_project(manifest: Manifest, lock: int) -> Path:
     """Return the binary. The caller holds the project's lock."""
     torch = find_torch()
     if torch is None:
-        raise BuildError(f"torch is not installed. Run `pip install '{REQUIREMENT}'`.")
+        raise BuildError(f"torch is not installed. Run `pip install '{TORCH_REQUIREMENT}'`.")
     sources = user_sources(manifest)
     has_cuda_kernel = any(kernel.key == "CUDA" for kernel in manifest.kernels)
     cuda, why = choose_cuda(torch, has_cuda_kernel or any(map(needs_cuda, sources)))
     print(f"opgen: building {manifest.package} for torch {torch.version}\nopgen: {why}", flush=True)
 
-    target = f"torch-{torch.version}-{sys.implementation.cache_tag}-{manifest.abi}"
-    target += "-cuda" if cuda else ""
-    folder = manifest.root / "build" / "opgen" / target
+    variant = f"torch-{torch.version}-{sys.implementation.cache_tag}-{manifest.abi}"
+    folder = manifest.root / BUILD_FOLDER / (f"{variant}-cuda" if cuda else variant)
     sources = [source for source in sources if cuda or not needs_cuda(source)]
     write_ninja_file(folder, Toolchain(manifest, torch, cuda), sources)
-    _run_ninja(folder, manifest, positions, lock)
+    _run_ninja(folder, manifest, lock)
     link_log = (folder / LINK_LOG).read_text(errors="replace")
     if symbols := explain.undefined_symbols(link_log):
         raise BuildError(explain.explain_undefined(manifest, symbols))
 
-    suffix = ".abi3.so" if manifest.abi == "stable" else EXTENSION_SUFFIXES[0]
+    suffix = ".abi3.so" if TARGETS[manifest.abi].uses_stable_abi else EXTENSION_SUFFIXES[0]
     binary = manifest.package_dir / (BINARY + suffix)
     write_if_changed(binary, (folder / LINKED).read_bytes(), mode=0o777)
+    _record_sources(manifest.root, folder, binary)
     return binary
+
+
+def _record_sources(root: Path, folder: Path, binary: Path) -> None:
+    """So that an import can tell that the user has edited one since."""
+    command = [_find_ninja(), "-t", "deps"]
+    listed = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    names = {line.strip() for line in listed.stdout.splitlines() if line.startswith(" ")}
+    paths = {(folder / name).resolve() for name in names}
+    others = ((root / GENERATED).resolve(), folder.resolve())
+    sources = {
+        str(path.relative_to(root.resolve())): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in sorted(paths)
+        if path.is_relative_to(root.resolve()) and path.is_file()
+        if not any(map(path.is_relative_to, others))
+    }
+    record = {"binary": [binary.stat().st_mtime_ns, binary.stat().st_size], "sources": sources}
+    write_if_changed(root / BUILD_RECORD, json.dumps(record, indent=2).encode())
 
 
 def _find_ninja() -> str:
@@ -64,8 +85,8 @@ def _jobs() -> int:
     return int(jobs)
 
 
-def _run_ninja(folder: Path, manifest: Manifest, positions: explain.Positions, lock: int) -> None:
-    to_root = re.escape(os.path.relpath(manifest.root, folder) + "/")
+def _run_ninja(folder: Path, manifest: Manifest, lock: int) -> None:
+    to_root = os.path.relpath(manifest.root, folder) + "/"
     output = []
     with subprocess.Popen(
         [_find_ninja(), "-j", str(_jobs())],
@@ -81,7 +102,7 @@ def _run_ninja(folder: Path, manifest: Manifest, positions: explain.Positions, l
         assert ninja.stdout is not None
         for line in ninja.stdout:
             if not line.startswith("ninja: no work to do"):
-                output.append(explain.with_yaml_positions(re.sub(to_root, "", line), positions))
+                output.append(line.replace(to_root, ""))
                 print(output[-1], end="", flush=True)
     if ninja.returncode != 0:
         raise BuildError(explain.explain_compile_errors(manifest, "".join(output)))

@@ -4,18 +4,10 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Callable, Mapping
 
 from .manifest import ExpectedKernel, Manifest
 
-Positions = Callable[[], Mapping[str, str]]
-
-_LABEL = re.compile(r"([^\s:]+\[[\w.]+\])(?::\d+)+")
 _UNDEFINED = re.compile(r"undefined (?:reference to [`']|symbol: )(.+?)'?$", re.MULTILINE)
-
-
-def with_yaml_positions(line: str, positions: Positions) -> str:
-    return _LABEL.sub(lambda label: positions().get(label[1], label[0]), line)
 
 
 def undefined_symbols(link_log: str) -> list[str]:

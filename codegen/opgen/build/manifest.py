@@ -6,9 +6,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-GENERATED = "csrc/generated"
-MANIFEST = f"{GENERATED}/manifest.json"
-BINARY = "_opgen_C"
+from opgen.layout import MANIFEST
 
 
 class BuildError(Exception):

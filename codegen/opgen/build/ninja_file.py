@@ -7,8 +7,9 @@ import os
 import shlex
 from pathlib import Path
 
+from opgen.layout import GENERATED
+
 from .files import write_if_changed
-from .manifest import GENERATED
 from .sources import missing_declarations
 from .toolchain import Toolchain
 
@@ -91,13 +92,13 @@ class _Graph:
         ops = [source for source in self.manifest.sources if source.startswith(f"{GENERATED}/ops/")]
         for source in sorted(set(self.manifest.sources) - set(ops)):
             version = f'-DOPGEN_TORCH_VERSION="{toolchain.torch.version}"'
-            self.compile(source, "runtime", [version] * source.endswith("/stamp.cpp"))
+            self.compile(source, "runtime", [version] if source.endswith("/stamp.cpp") else [])
 
         more, after = [], ""
         if toolchain.can_precompile and len(ops) >= OPS_WORTH_PRECOMPILING:
             header = self.folder / "precompiled.h"
-            name = "entry" if self.manifest.abi == "stable" else "formula"
-            write_if_changed(header, f'#include "generated/opgen/{name}.h"\n'.encode())
+            included = f"generated/opgen/{toolchain.target.cpp_header}"
+            write_if_changed(header, f'#include "{included}"\n'.encode())
             more, after = ["-include", header.name], f"{header.name}.gch"
             self.edge(
                 after, os.path.relpath(header, self.manifest.root), "op", ["-x", "c++-header"]

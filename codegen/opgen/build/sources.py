@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import glob
 import os
-import re
+import string
 from collections import defaultdict
 from pathlib import Path
 
-from .manifest import GENERATED, BuildError, Manifest
+from opgen.layout import GENERATED
+
+from .manifest import BuildError, Manifest
 
 _COMPILED = (".cpp", ".cu")
 _HEADERS = (".h", ".hpp", ".cuh", ".inc", ".ipp")
+# A dot stays, since `x.add(y)` says nothing of a kernel named add.
+_BETWEEN_NAMES = {ord(char): " " for char in string.punctuation if char not in "_."}
 
 
 def files_under(root: Path, folder: str) -> list[str]:
@@ -69,7 +73,7 @@ def missing_declarations(manifest: Manifest, sources: list[str]) -> dict[str, li
     missing = {}
     for source in sources:
         text = (manifest.root / source).read_text("utf-8", errors="replace")
-        names = set(re.findall(r"(?<![.\w])(\w+)\s*\(", text)) if "Tensor" in text else set()
+        names = set(text.translate(_BETWEEN_NAMES).split()) if "Tensor" in text else set()
         found = {header for name in names & headers.keys() for header in headers[name]}
         missing[source] = sorted(h for h in found if h.removeprefix("csrc/") not in text)
     return missing

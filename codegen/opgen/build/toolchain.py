@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from opgen.targets import OLDEST_TORCH, TARGETS, Target
+
 from .cuda import Cuda
 from .manifest import BuildError, Manifest
-from .torch_install import OLDEST, Torch
+from .torch_install import Torch
 
-_STABLE_TARGET = "-DTORCH_TARGET_VERSION=0x{:02x}{:02x}000000000000".format(*OLDEST)
+_STABLE_TARGET = "-DTORCH_TARGET_VERSION=0x{:02x}{:02x}000000000000".format(*OLDEST_TORCH)
 
 # torch builds its own extensions so, and existing kernels count on it.
 _HALF_MACROS = (
@@ -36,6 +38,10 @@ class Toolchain:
     manifest: Manifest
     torch: Torch
     cuda: Cuda | None
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.manifest.abi]
 
     @cached_property
     def compiler(self) -> list[str]:
@@ -71,7 +77,7 @@ class Toolchain:
         system += [self.cuda.root / "include"] if self.cuda else []
         return [
             "-std=c++20",
-            *([_STABLE_TARGET] if self.manifest.abi == "stable" else []),
+            *([_STABLE_TARGET] if self.target.uses_stable_abi else []),
             f"-I{self.manifest.root / 'csrc'}",
             *(f"-I{self.manifest.root / f}" for f in self.manifest.options["include_dirs"]),
             *(word for folder in system for word in ("-isystem", str(folder))),

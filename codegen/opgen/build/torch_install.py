@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import importlib.util
-import os
 import re
 import runpy
-import subprocess
-import sys
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from .manifest import BuildError
+from opgen.targets import OLDEST_TORCH, TORCH_REQUIREMENT
 
-OLDEST = (2, 11)
-REQUIREMENT = f"torch>={OLDEST[0]}.{OLDEST[1]}"
+from .environment import is_isolated_by_pip, run_in_target
+from .manifest import BuildError
 
 
 @dataclass(frozen=True)
@@ -23,17 +19,6 @@ class Torch:
     folder: Path
     version: str
     cuda: str | None
-
-
-def run_in_target(arguments: list[str]) -> subprocess.CompletedProcess[str]:
-    """Run Python as it is outside pip's build isolation, which works through PYTHONPATH."""
-    with tempfile.TemporaryDirectory() as empty:
-        command = [sys.executable, *["-E"] * is_isolated_by_pip(), *arguments]
-        return subprocess.run(command, cwd=empty, capture_output=True, text=True, check=False)
-
-
-def is_isolated_by_pip() -> bool:
-    return "pip-build-env" in os.environ.get("PYTHONPATH", "")
 
 
 def find_torch() -> Torch | None:
@@ -49,6 +34,7 @@ def find_torch() -> Torch | None:
     folder = Path(origin).parent
     facts = runpy.run_path(str(folder / "version.py"))
     release = tuple(map(int, re.findall(r"\d+", facts["__version__"])[:2]))
-    if release < OLDEST:
-        raise BuildError(f"found torch {facts['__version__']}. Run `pip install '{REQUIREMENT}'`.")
+    if release < OLDEST_TORCH:
+        cure = f"Run `pip install '{TORCH_REQUIREMENT}'`."
+        raise BuildError(f"found torch {facts['__version__']}. {cure}")
     return Torch(folder, facts["__version__"], facts.get("cuda"))

@@ -12,7 +12,7 @@ from opgen.conformance import gradient_checks, kernel_checks, transform_checks
 from opgen.conformance.outcome import NotApplicable, Outcome, Selection, Skip, Status
 from opgen.conformance.samples import Samples, listed_dtypes
 from opgen.conformance.subject import Subject
-from opgen.model.project import EXPLICIT, IMPLICIT, Op
+from opgen.model.project import Op
 
 
 def _widest_dtypes(op: Op) -> list[str]:
@@ -25,7 +25,7 @@ def _widest_dtypes(op: Op) -> list[str]:
 
 @dataclass(frozen=True)
 class Check:
-    run: Callable[[Subject, Samples], None]
+    run: Callable[[Subject, Samples], str | None]  # it may return a note on how it ran
     dtypes: Callable[[Op], list[str]] = listed_dtypes
     spans_devices: bool = False
 
@@ -52,12 +52,11 @@ CHECKS = {
 def run_check(subject: Subject, name: str, selection: Selection) -> Outcome:
     """The first failure, or else the most pressing outcome."""
     check, op = CHECKS[name], subject.op
-    keys = {kernel.key for kernel in op.kernels}
-    served = [d for d in ("cpu", "cuda") if keys & {d.upper(), IMPLICIT, EXPLICIT}]
+    served = [device.type for device in op.devices]
     wanted = [device for device in served if device in (selection.devices or served)]
-    devices = [device for device in wanted if device == "cpu" or torch.cuda.is_available()]
+    devices = [device for device in wanted if _is_available(device)]
     if wanted and not devices:
-        return Outcome(Status.SKIPPED, "no GPU")
+        return Outcome(Status.SKIPPED, "no GPU" if "cuda" in wanted else f"no {wanted[0]} device")
     allowed = listed_dtypes(op) if op.rules.dtypes else selection.dtypes
     dtypes = [d for d in selection.dtypes if d in allowed] if selection.dtypes else check.dtypes(op)
     outcomes = [Outcome(Status.NOT_APPLICABLE)]
@@ -70,11 +69,16 @@ def run_check(subject: Subject, name: str, selection: Selection) -> Outcome:
     return max(outcomes, key=lambda outcome: list(Status).index(outcome.status))
 
 
+def _is_available(device: str) -> bool:
+    module = getattr(torch, torch.device(device).type, None)
+    return module is not None and bool(module.is_available())
+
+
 def _attempt(check: Check, samples: Samples) -> tuple[Status, str]:
     try:
         with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
             torch.manual_seed(samples.seed)
-            check.run(samples.subject, samples)
+            note = check.run(samples.subject, samples)
     except NotApplicable:
         return Status.NOT_APPLICABLE, ""
     except Skip as reason:
@@ -84,4 +88,4 @@ def _attempt(check: Check, samples: Samples) -> tuple[Status, str]:
     except Exception as error:
         first_paragraph = str(error).strip().split("\n\n")[0]
         return Status.FAILED, f"{type(error).__name__}: {' '.join(first_paragraph.split())}"
-    return Status.PASSED, ""
+    return Status.PASSED, note or ""

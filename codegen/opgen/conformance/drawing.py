@@ -15,7 +15,6 @@ import torch
 from opgen.conformance.outcome import Skip
 from opgen.conformance.subject import Subject, Values
 from opgen.model import expr as e
-from opgen.model import rules as r
 from opgen.model.schema import BaseType, OptionalType, Type, Value
 
 ATTEMPTS = 4000
@@ -42,12 +41,7 @@ class Drawer:
         self.is_plain = is_plain
         self.choices: dict[str, Any] = {}
         self.redrawn: set[str] = set()
-        rules = self.op.rules
-        entries = (*rules.inputs.values(), *rules.results.values())
-        roots = [c.expr for c in rules.require] + [
-            x for n in entries for x in r.expressions(n.rule)
-        ]
-        nodes = [node for root in roots for node in root.walk()]
+        nodes = self.op.rules.expressions
         self.constants = [node.value for node in nodes if isinstance(node, e.Constant)]
         self.mentioned = {node.name for node in nodes if isinstance(node, e.ValueRef)}
 
@@ -76,10 +70,10 @@ class Drawer:
         drawer, description = self, self.subject.description
 
         class DrawingCall(self.subject.generated._ops.Call):  # type: ignore[name-defined, misc]
-            def match(self, name: str, *forms: Any) -> None:
+            def match(self, name: str, forms: Sequence[Any]) -> None:
                 self.values[name] = drawer.tensors(self, name, forms) if forms else None
 
-            def require(self, condition: bool, text: str, *mentions: str) -> None:
+            def require(self, condition: bool, text: str, mentions: Sequence[str]) -> None:
                 if not condition:
                     raise _Unmet(mentions)
 

@@ -17,14 +17,16 @@ from opgen.conformance.outcome import NotApplicable, Skip
 from opgen.conformance.samples import Samples
 from opgen.conformance.subject import Subject, Values, all_tensors, changed
 from opgen.emit.cpp.kernels import unfilled_stub
-from opgen.model.project import EXPLICIT, IMPLICIT
 from opgen.runtime.python.values import labelled, show
 
 _M_PERTURB = -6
 
 
 def runs(subject: Subject, samples: Samples) -> None:
-    kernel = subject.op.kernel(samples.device.type.upper())
+    kernel = next(
+        (subject.op.kernel(d.key) for d in subject.op.devices if d.type == samples.device.type),
+        None,
+    )
     if kernel and (path := unfilled_stub(subject.op, kernel, subject.root)):
         raise AssertionError(f"the {kernel.key} kernel is still a stub: fill in {path}")
     for values in samples.filled():
@@ -130,8 +132,7 @@ def rival_devices() -> tuple[str, str]:
 
 
 def cuda(subject: Subject, samples: Samples) -> None:
-    keys = {kernel.key for kernel in subject.op.kernels}
-    if subject.op.is_random or not (keys >= {"CPU", "CUDA"} or keys & {IMPLICIT, EXPLICIT}):
+    if subject.op.is_random or not {device.key for device in subject.op.devices} >= {"CPU", "CUDA"}:
         raise NotApplicable
     devices = list(map(torch.device, rival_devices()))
     for values in samples.filled():

@@ -24,7 +24,7 @@ def run_and_report(spec: Path, selection: Selection, jobs: int | None, timeout: 
 
     counts: Counter[Status] = Counter()
     skipped: dict[str, dict[str, None]] = defaultdict(dict)
-    failures = []
+    failures, notes = [], set()
     jobs = jobs or min(len(os.sched_getaffinity(0)), 4)
     for op, row in Runner(spec, selection, timeout).rows(ops, checks, jobs):
         if not counts:
@@ -36,11 +36,13 @@ def run_and_report(spec: Path, selection: Selection, jobs: int | None, timeout: 
                 skipped[outcome.message][op] = None
             elif outcome.status is Status.FAILED:
                 failures.append(failure_line(spec, op, check, outcome, selection.seed))
+            elif outcome.message:
+                notes.add(f"{check}: {outcome.message}")
 
     print()
     for reason, names in skipped.items():
         print(f"skipped ({reason}): {', '.join(names)}")
-    for line in failures:
+    for line in (*sorted(notes), *failures):
         print(line)
     print(
         f"{counts[Status.PASSED]} passed, {counts[Status.FAILED]} failed,"

@@ -99,7 +99,7 @@ class Runner:
         torch._inductor.config.compile_threads = 1
         try:
             subject = load_subject(self.spec, load_project(self.spec), op)
-            abi = "stable" if hasattr(subject.generated._ops, "StableOp") else "native"
+            abi = subject.generated._ops.library.origin.abi
             if self.selection.abi not in (None, abi):
                 raise BuildError(
                     f"the build is {abi}. Run `opgen build --abi {self.selection.abi}`."

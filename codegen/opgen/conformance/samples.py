@@ -58,7 +58,8 @@ class Samples:
         rules = self.op.rules
         dims = [name for name, kind in rules.variables.items() if kind is not Kind.DTYPE]
         forms = (form for entry in rules.inputs.values() for form in r.forms(entry.rule))
-        dims += [BATCH] * any(form.broadcasts for form in forms)
+        if any(form.broadcasts for form in forms):
+            dims.append(BATCH)
         drawn = (self._draw(is_plain=True, empty_dim=dim) for dim in dims)
         if found := [values for values in drawn if values is not None and _is_empty(values)]:
             return found

@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 
-from opgen.build.manifest import BINARY, BuildError
+from opgen.build.manifest import BuildError, read_manifest
 from opgen.emit.python.signatures import function_name
+from opgen.layout import BINARY
 from opgen.model.project import Op, Project
 from opgen.runtime.python.values import map_tensors, tensors_in
 
@@ -21,7 +22,9 @@ Values = dict[str, Any]  # by the name of an argument or a result
 
 def import_package(project: Project, root: Path) -> Any:
     """The package's `_generated` module: the one built in place, or else an installed one."""
-    is_built_here = any((root / project.package_dir).glob(f"{BINARY}.*"))
+    manifest = read_manifest(root)
+    needs_no_binary = manifest is not None and not manifest.sources
+    is_built_here = needs_no_binary or any((root / project.package_dir).glob(f"{BINARY}.*"))
     if str(root / "python") not in sys.path:
         sys.path.insert(0 if is_built_here else len(sys.path), str(root / "python"))
     if str(root) not in sys.path:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from functools import reduce
 from typing import Any
 
@@ -16,10 +18,11 @@ from opgen.conformance.kernel_checks import layouts, with_gaps
 from opgen.conformance.outcome import NotApplicable, Skip
 from opgen.conformance.samples import Samples
 from opgen.conformance.subject import Subject, Values, all_tensors, changed
+from opgen.model.dtypes import CASTABLE
 from opgen.model.project import Op
 from opgen.runtime.python.values import labelled, map_tensors, show, tensors_in
 
-_CASTABLE = (torch.float32, torch.float16, torch.bfloat16)
+_CASTABLE = [getattr(torch, name) for name in CASTABLE]
 
 
 def _need_tracing(op: Op) -> None:
@@ -40,7 +43,8 @@ def opcheck(subject: Subject, samples: Samples) -> None:
     values = samples.filled()[0]
     values |= requiring_grad(subject.op, values) if not subject.op.is_implicit else {}
     tests = ["test_schema", "test_autograd_registration", "test_faketensor"]
-    tests += ["test_aot_dispatch_dynamic"] * (not subject.op.is_random)
+    if not subject.op.is_random:
+        tests.append("test_aot_dispatch_dynamic")
     args, kwargs = subject.description.split(values)
     torch.library.opcheck(subject.description.overload, tuple(args), kwargs, test_utils=tests)
 
@@ -154,14 +158,14 @@ def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:
     assert_same(actual, expected, f"under vmap of {', '.join(second)}, against a loop")
 
 
-def compiled(subject: Subject, samples: Samples) -> None:
+def compiled(subject: Subject, samples: Samples) -> str | None:
     _need_compiling(subject.op)
     torch.compiler.reset()
+    has_compiler = shutil.which(os.environ.get("CXX", "g++")) is not None  # as Inductor looks
     # Inductor would spend its time on torch's own ops inside a composite.
-    backend = "aot_eager" if subject.op.is_implicit else "inductor"
+    backend = "inductor" if has_compiler and not subject.op.is_implicit else "aot_eager"
     function = torch.compile(subject.wrapper, fullgraph=True, dynamic=True, backend=backend)
     values = samples.filled()[0]
-    # The caches don't see inside a Python composite, and would replay an earlier version of it.
-    with torch.compiler.config.patch(force_disable_caches=True):  # type: ignore[attr-defined]
-        actual = with_gradients(subject, values, function)
+    actual = with_gradients(subject, values, function)
     assert_same(actual, with_gradients(subject, values), "compiled, against eager")
+    return None if has_compiler else "used aot_eager, since Inductor needs a C++ compiler"

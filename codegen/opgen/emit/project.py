@@ -7,16 +7,27 @@ import json
 from dataclasses import dataclass
 
 from opgen import keys
-from opgen.build.manifest import GENERATED, MANIFEST
-from opgen.build.torch_install import OLDEST
 from opgen.emit import manifest
 from opgen.emit.cpp import kernels
 from opgen.emit.cpp import op as cpp_op
-from opgen.emit.python import descriptions, wrappers
-from opgen.emit.templating import MARK, copies, render
+from opgen.emit.python import registrations, wrappers
+from opgen.emit.templating import MARK, copies, module_copies, render
+from opgen.layout import GENERATED, MANIFEST
 from opgen.model.project import Origin, Project
+from opgen.targets import OLDEST_TORCH
 
 BACKEND = f"{GENERATED}/backend/opgen_backend"
+_UNKNOWN = "<checksum>"  # in place of the checksum of the files that hold it
+
+# The modules that every project carries. Of the runtime, it also gets those that its ops import.
+_RUNTIME = ("caches", "private", "results", "shortcut", "spec_file")
+_BACKEND = ("backend", "environment", "layout", "manifest", "spec_file")
+# And those that a binary needs.
+_BINARY_RUNTIME = ("layout",)
+_BINARY_BACKEND = (
+    "compile", "cuda", "explain", "extension", "files", "ninja_file", "sources", "targets",
+    "toolchain", "torch_install",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -30,38 +41,48 @@ class Output:
 
 
 def emit(project: Project) -> Output:
-    files = _cpp_files(project)
-    checksum = hashlib.sha256("\0".join(files.values()).encode()).hexdigest()[:16]
-    oldest = "{}.{}".format(*OLDEST) if project.abi == "stable" else ""
-    files[f"{GENERATED}/stamp.cpp"] = render("stamp.cpp", checksum=checksum, oldest_torch=oldest)
+    files, cpp_checksum = {}, ""
+    runtime, backend = [*_RUNTIME, *registrations.imports(project)], [*_BACKEND]
+    if project.target.has_binary:
+        files = _cpp_files(project)
+        cpp_checksum = _checksum(files)
+        oldest = "{}.{}".format(*OLDEST_TORCH) if project.target.uses_stable_abi else ""
+        stamp = render("stamp.cpp", checksum=cpp_checksum, oldest_torch=oldest)
+        files[f"{GENERATED}/stamp.cpp"] = stamp
+        runtime += _BINARY_RUNTIME
+        backend += _BINARY_BACKEND
 
     sources = [path for path in files if path.endswith(".cpp")]
-    within = [path.removeprefix(f"{GENERATED}/") for path in sources]
-    files[f"{GENERATED}/sources.cmake"] = render("sources.cmake", sources=within)
-    files[f"{GENERATED}/ops.schema.json"] = (
-        json.dumps({"$comment": MARK, **keys.json_schema()}, indent=2) + "\n"
-    )
-    files |= copies("build", BACKEND, "*.py") | copies("runtime/python", BACKEND, "spec_file.py")
+    if sources:
+        within = [path.removeprefix(f"{GENERATED}/") for path in sources]
+        files[f"{GENERATED}/sources.cmake"] = render("sources.cmake", sources=within)
+    for_editors = json.dumps({"$comment": MARK, **keys.json_schema()})
+    files[f"{GENERATED}/ops.schema.json"] = f"{for_editors}\n"
+    files |= module_copies("build", BACKEND, backend)
 
     package = f"{project.package_dir}/_generated"
-    files |= copies("runtime/python", f"{package}/_runtime", "*.py")
-    if project.abi == "stable":
-        files |= copies("runtime/python/stable", f"{package}/_runtime/stable", "*.py")
+    files |= module_copies("runtime/python", f"{package}/_runtime", runtime)
     if project.types:
         files |= copies("runtime/python/typed", f"{package}/_runtime/typed", "*.py")
-    files[f"{package}/_ops.py"] = descriptions.module(project, checksum)
     files[f"{package}/__init__.py"] = wrappers.module(project)
+    files[f"{package}/_ops.py"] = registrations.module(project, _UNKNOWN, cpp_checksum)
+    files[f"{package}/_ops.py"] = files[f"{package}/_ops.py"].replace(_UNKNOWN, _checksum(files), 1)
     # Last, so that a manifest which is current vouches for every other file.
     files[MANIFEST] = manifest.manifest(project, sources)
-    return Output(project.abi, (GENERATED, package), files, _stubs(project))
+    return Output(project.target.name, (GENERATED, package), files, _stubs(project))
+
+
+def _checksum(files: dict[str, str]) -> str:
+    return hashlib.sha256("\0".join(files.values()).encode()).hexdigest()[:16]
 
 
 def _cpp_files(project: Project) -> dict[str, str]:
     runtime = f"{GENERATED}/opgen"
-    files = copies("runtime/cpp/common", runtime) | copies(f"runtime/cpp/{project.abi}", runtime)
+    files = copies("runtime/cpp/common", runtime)
+    files |= copies(f"runtime/cpp/{project.target.name}", runtime)
     files |= copies("runtime/cpp/kernel_api", runtime, f"{project.kernel_api}_kernel.h")
     for op in project.ops:
-        if project.abi == "native" or kernels.cpp_kernels(op):
+        if op.cpp_kernels:
             files[cpp_op.source_path(op)] = cpp_op.source(project, op)
         if kernels.declared_kernels(project, op):
             files[kernels.header_path(op)] = kernels.header(project, op)

@@ -45,6 +45,19 @@ def copies(source: str, target: str, pattern: str = "*.*") -> dict[str, str]:
     return files
 
 
+def module_copies(source: str, target: str, modules: Iterable[str]) -> dict[str, str]:
+    """Python modules, as a package of their own. Those at the top of opgen move in beside them."""
+    files: dict[str, str] = {}
+    for module in ("__init__", *modules):
+        folder = source if (_PACKAGE / source / f"{module}.py").exists() else ""
+        files |= copies(folder, target, f"{module}.py")
+    return {path: text.replace("\nfrom opgen.", "\nfrom .") for path, text in files.items()}
+
+
+def indented(lines: Iterable[str], indent: str) -> list[str]:
+    return [indent + line.replace("\n", "\n" + indent) for line in lines]
+
+
 def wrap(opening: str, items: Iterable[str], closing: str, indent: int = 0, end: str = "") -> str:
     """A list on one line if it fits, or else one item a line, with `end` after the last."""
     items = list(items)

@@ -44,6 +44,10 @@ ALIASES = {
     "cdouble": "complex128",
 }
 
+# What autocast casts. float64 is a choice of precision, and 8-bit floats need their scales.
+LOWER_PRECISION = ("float16", "bfloat16")
+CASTABLE = ("float32", *LOWER_PRECISION)
+
 
 def find_dtype(spelling: str) -> str | None:
     """The canonical name for `torch.float`, `FP32` and the like."""

@@ -35,6 +35,15 @@ KINDS = {
     "ScalarType": Kind.DTYPE, "Device": Kind.DEVICE,
 }  # fmt: skip
 
+METHOD = "method"
+ATTRIBUTE = "attribute"
+ATEN = "torch.ops.aten"
+# The modules whose functions a formula may call, with what their names start with in ATen.
+TORCH_MODULES = {
+    "torch": "", "torch.nn.functional": "", ATEN: "",
+    "torch.special": "special_", "torch.linalg": "linalg_", "torch.fft": "fft_",
+}  # fmt: skip
+
 
 def kind_of(value: Value) -> Kind:
     match value.required_type:
@@ -123,7 +132,7 @@ class Property(Expr):
 
 @dataclass(frozen=True)
 class Unary(Expr):
-    operator: str  # "-", "~" or "not"
+    operator: str  # "-", "~", "not" or "abs"
     operand: Expr
 
 
@@ -166,12 +175,24 @@ class Sequence(Expr):
 
 @dataclass(frozen=True)
 class TorchCall(Expr):
-    """An ATen op. The last `len(keywords)` arguments go by keyword; a method's tensor is first."""
+    """The last `len(keywords)` arguments go by keyword; a method's tensor is first."""
 
+    owner: str  # METHOD, ATTRIBUTE or one of TORCH_MODULES
     name: str
     arguments: tuple[Expr, ...]
     keywords: tuple[str, ...] = ()
-    is_method: bool = False
+    overload: str = ""  # of torch.ops.aten
+
+    @property
+    def path(self) -> str:
+        """From `torch`, as a message names it."""
+        owner = self.owner if self.owner in TORCH_MODULES else "torch.Tensor"
+        return ".".join(filter(None, (owner, self.name, self.overload)))
+
+    @property
+    def aten_name(self) -> str:
+        """The op that serves where Python lacks the function, or refuses the arguments."""
+        return TORCH_MODULES.get(self.owner, "") + self.name
 
 
 @dataclass(frozen=True)
@@ -190,6 +211,12 @@ class Opaque(Expr):
     result: ValueRef
 
 
+def arguments_by_name(call: OpCall) -> dict[str, Expr]:
+    count = len(call.arguments) - len(call.keywords)
+    names = [*(argument.name for argument in call.callee.arguments[:count]), *call.keywords]
+    return dict(zip(names, call.arguments, strict=True))
+
+
 def may_be_absent(expr: Expr) -> bool:
     """Whether an expression can give None."""
     match expr:
@@ -200,16 +227,16 @@ def may_be_absent(expr: Expr) -> bool:
     return expr.kind is Kind.NONE
 
 
-def seeds(expr: Expr) -> tuple[str, ...]:
+def incoming(expr: Expr) -> tuple[str, ...]:
     """The names whose gradient or tangent an expression uses."""
     return tuple(dict.fromkeys(n.name for n in expr.walk() if isinstance(n, Grad | Tangent)))
 
 
 def terms(expr: Expr) -> tuple[Expr, ...]:
-    """The parts of a sum, so that one whose seeds are all absent can be left out."""
+    """The parts of a sum, so that one with nothing incoming can be left out."""
     if isinstance(expr, Binary) and expr.operator in ("+", "-"):
         sides = (expr.left, expr.right)
-        if all(side.kind is Kind.TENSOR and seeds(side) for side in sides):
+        if all(side.kind is Kind.TENSOR and incoming(side) for side in sides):
             right = terms(expr.right)
             if expr.operator == "-":
                 right = tuple(Unary(Kind.TENSOR, "-", term) for term in right)

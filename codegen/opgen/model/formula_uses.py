@@ -38,7 +38,7 @@ def uses(op: Op, formula: Formula) -> Uses:
     visit(formula.expr)
     if len(op.autograd.results) > 1:
         # An absent gradient may have to become zeros, and so may a sum without terms.
-        shapes.update(e.seeds(formula.expr), formula.targets)
+        shapes.update(e.incoming(formula.expr), formula.targets)
     return Uses(
         tuple(name for name in op.schema.values if name in tensors),
         tuple(name for name in op.schema.values if name in shapes),
@@ -47,9 +47,9 @@ def uses(op: Op, formula: Formula) -> Uses:
 
 
 def guarded_terms(op: Op, formula: Formula) -> list[tuple[Expr, tuple[str, ...]]]:
-    """Each term, with the seeds of which one must be present; none if it always counts."""
+    """Each term, with the incoming values of which one must be there; none if it always counts."""
     assert formula.expr is not None
     autograd = op.autograd
     every = autograd.results if formula in autograd.derivatives else autograd.covered_by_tangents
-    found = ((term, e.seeds(term)) for term in e.terms(formula.expr))
-    return [(term, seeds if len(seeds) < len(every) else ()) for term, seeds in found]
+    found = ((term, e.incoming(term)) for term in e.terms(formula.expr))
+    return [(term, names if len(names) < len(every) else ()) for term, names in found]

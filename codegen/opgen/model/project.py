@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from opgen.diagnostics import Position
+from opgen.model.devices import DEVICES, Device
 from opgen.model.expr import Expr, Kind, Opaque
-from opgen.model.rules import Absent, Rule, forms, has_computed_dims, leaves
+from opgen.model.rules import Absent, Rule, expressions, forms, has_computed_dims, leaves
 from opgen.model.schema import Schema, Value
+from opgen.targets import Target
 
 IMPLICIT = "CompositeImplicitAutograd"
 EXPLICIT = "CompositeExplicitAutograd"
-DEVICE_KEYS = ("CPU", "CUDA")
-DISPATCH_KEYS = (*DEVICE_KEYS, "Meta", IMPLICIT, EXPLICIT)
+DISPATCH_KEYS = (*DEVICES, "Meta", IMPLICIT, EXPLICIT)
 
 
 class Origin(Enum):
@@ -56,6 +57,14 @@ class Rules:
         return self.inputs.get(name) or self.results.get(name)
 
     @property
+    def expressions(self) -> list[Expr]:
+        """Every node of every rule and condition, other than a rule's bare variables."""
+        entries = (*self.inputs.values(), *self.results.values())
+        roots = [expr for entry in entries for expr in expressions(entry.rule)]
+        roots += [condition.expr for condition in self.require]
+        return [node for root in roots for node in root.walk()]
+
+    @property
     def is_dynamic(self) -> bool:
         return any(f.is_dynamic for entry in self.results.values() for f in forms(entry.rule))
 
@@ -84,6 +93,10 @@ class Formula:
     text: str
     position: Position
 
+    @property
+    def expressions(self) -> list[Expr]:
+        return list(self.expr.walk()) if self.expr else []
+
 
 @dataclass(frozen=True)
 class Autograd:
@@ -102,7 +115,7 @@ class Autograd:
 
     @property
     def has_opaque_results(self) -> bool:
-        return any(isinstance(n, Opaque) for f in self.formulas if f.expr for n in f.expr.walk())
+        return any(isinstance(node, Opaque) for f in self.formulas for node in f.expressions)
 
     @property
     def covered_by_derivatives(self) -> tuple[str, ...]:
@@ -158,6 +171,30 @@ class Op:
         return next((kernel for kernel in self.kernels if kernel.key == key), None)
 
     @property
+    def cpp_kernels(self) -> tuple[Kernel, ...]:
+        return tuple(kernel for kernel in self.kernels if kernel.origin is not Origin.PYTHON)
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        """Those that a kernel serves."""
+        serves_all = self.kernel(IMPLICIT) or self.kernel(EXPLICIT)
+        return tuple(device for key, device in DEVICES.items() if serves_all or self.kernel(key))
+
+    @property
+    def cpp_devices(self) -> tuple[Device, ...]:
+        """Those that a C++ kernel serves."""
+        served = (
+            (device, self.kernel(device.key) or self.kernel(EXPLICIT)) for device in self.devices
+        )
+        return tuple(device for device, kernel in served if kernel in self.cpp_kernels)
+
+    @property
+    def needs_plain_tensors(self) -> bool:
+        """Whether torch's own handling of lazily negated or conjugated tensors would go wrong."""
+        lists = (argument for argument in self.schema.tensor_arguments if argument.is_list)
+        return bool(self.schema.mutated) or any(len(argument.layers) > 2 for argument in lists)
+
+    @property
     def is_implicit(self) -> bool:
         return self.kernel(IMPLICIT) is not None
 
@@ -169,7 +206,7 @@ class Op:
 
     @property
     def can_be_traced(self) -> bool:
-        return self.has_derived_fake or any(k.key not in DEVICE_KEYS for k in self.kernels)
+        return self.has_derived_fake or any(k.key not in DEVICES for k in self.kernels)
 
     @property
     def has_data_dependent_shape(self) -> bool:
@@ -177,8 +214,12 @@ class Op:
 
     @property
     def is_random(self) -> bool:
-        takes_generator = any(argument.base == "Generator" for argument in self.schema.arguments)
-        return takes_generator or "nondeterministic_seeded" in self.tags
+        return "nondeterministic_seeded" in self.tags
+
+    @property
+    def is_untagged_out(self) -> bool:
+        """Whether it is an `out=` op that lacks the tag by which torch would functionalize it."""
+        return self.schema.mutation_tag == "out" and "out" not in self.tags
 
     def skips_rule_if_none(self, name: str) -> bool:
         """An optional input may be None, unless its rule says when it is."""
@@ -198,7 +239,7 @@ class Project:
     namespace: str
     package: str
     kernel_api: str
-    abi: str
+    target: Target
     build: Mapping[str, tuple[str, ...]]
     types: Mapping[str, TensorType]
     ops: tuple[Op, ...]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,44 @@ class Schema:
             return None
         names = result.alias.names
         return next((a for a in self.arguments if a.alias and a.alias.names & names), None)
+
+    @property
+    def always_has_tensor(self) -> bool:
+        return any(argument.is_tensor and not argument.is_optional for argument in self.arguments)
+
+    @property
+    def mutation_tag(self) -> str | None:
+        """`inplace` or `out`, if the schema has the form that torch gives that tag."""
+        returned = tuple(self.source_of(result) for result in self.returns)
+        if not returned or returned != self.mutated:
+            return None
+        if not all(value.is_tensor and not value.is_optional for value in self.mutated):
+            return None
+        if all(value.is_keyword_only for value in self.mutated):
+            return "out"
+        return "inplace" if self.mutated == self.arguments[:1] else None
+
+    def may_be_fresh(self, result: Value) -> bool:
+        """A return that is an optional argument is the kernel's own where that is None."""
+        source = self.source_of(result)
+        return source is None or (source.is_optional and not result.is_optional)
+
+    def with_named_aliases(self) -> Schema:
+        """`Tensor!` as `Tensor(x!)`, since TorchScript's alias analysis fails on the first."""
+        taken = {name for value in self.arguments if value.alias for name in value.alias.names}
+        fresh = (name for name in map("w{}".format, count()) if name not in taken)
+
+        def named(type_: Type) -> Type:
+            if not isinstance(type_, BaseType):
+                type_ = replace(type_, element=named(type_.element))
+            if isinstance(type_, OptionalType) or not type_.alias or type_.alias.names:
+                return type_
+            name = next(fresh)
+            return replace(type_, alias=Alias(f"({name}!)", frozenset([name]), is_write=True))
+
+        return replace(
+            self, arguments=tuple(replace(a, type=named(a.type)) for a in self.arguments)
+        )
 
     def __str__(self) -> str:
         parts = [str(argument) for argument in self.arguments]

@@ -1,9 +1,12 @@
-"""Rule and condition expressions in C++. The types that they use are in numbers.h."""
+"""Rules and their expressions in C++. The types that they use are in numbers.h."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from opgen.emit.cpp import text
 from opgen.emit.names import spell_all
+from opgen.emit.templating import indented, wrap
 from opgen.model import expr as e
 from opgen.model.expr import NUMBERS, Expr, Kind
 from opgen.model.project import Op
@@ -14,35 +17,71 @@ TYPES = {
     Kind.DEVICE: "Device",
 }  # fmt: skip
 _FUNCTIONS = {"//": "floor_divide", "%": "modulo", "**": "power", "min": "min", "max": "max"}
+_EAGER = {"and": "&", "or": "|"}  # these don't branch on a symbolic size
+_LAZY = {"and": "&&", "or": "||"}
 
 
 class Expressions:
+    any_size, batch, zeros = "any()", "batch()", "Call::kZeros"
+
     def __init__(self, op: Op) -> None:
         self.op = op
         names = (*op.schema.values, *op.rules.variables)
         types = (*TYPES.values(), "Arg", "Place", "Dim", "DType", "Group")
         self.names = spell_all(names, lambda name: text.is_reserved(name) or name in types)
 
-    def place(self, name: str) -> str:
+    def reference(self, name: str) -> str:
         return f"{'var' if name in self.op.rules.variables else 'arg'}::{self.names[name]}"
 
-    def places(self, names: tuple[str, ...] | list[str]) -> str:
-        return "{" + ", ".join(map(self.place, names)) + "}"
+    def references(self, names: Iterable[str]) -> str:
+        return self.listed(map(self.reference, names))
+
+    def variable(self, variable: e.Variable) -> str:
+        return self.reference(variable.name)
+
+    def string(self, value: str) -> str:
+        return text.string(value)
+
+    def dtypes(self, names: Iterable[str]) -> list[str]:
+        return list(map(text.dtype, names))
+
+    def listed(self, items: Iterable[str]) -> str:
+        return wrap("{", items, "}", indent=8)
+
+    def form(self, dtype: str, axes: list[str]) -> str:
+        return wrap(f"form({dtype}, {{", axes, "})", indent=10)
+
+    def dynamic(self, bound: str) -> str:
+        return f"dynamic({bound})"
+
+    def after_require(self, size: str) -> str:
+        return f"call.later([&] {{ return {size}; }})"
+
+    def statement(self, method: str, *arguments: str) -> str:
+        return wrap(f"call.{method}(", arguments, ");", indent=2)
+
+    def branch(self, test: str, then: list[str], otherwise: list[str]) -> list[str]:
+        lines = [f"if ({test}) {{", *indented(then, "  ")]
+        if otherwise:
+            lines += ["} else {", *indented(otherwise, "  ")]
+        return [*lines, "}"]
 
     def code(self, expr: Expr) -> str:
         match expr:
             case e.Constant():
                 return self.constant(expr)
             case e.ValueRef() | e.Variable():
-                return f"call[{self.place(expr.name)}]"
+                return f"call[{self.reference(expr.name)}]"
             case e.IsPresent():
-                return f"call.has({self.place(expr.name)})"
+                return f"call.has({self.reference(expr.name)})"
             case e.Property(tensor=e.ValueRef(name=name)):
-                return f"call.metadata({self.place(name)}).{expr.name}"
+                return f"call.metadata({self.reference(name)}).{expr.name}"
             case e.Property():
                 return f"metadata({self.code(expr.tensor)}).{expr.name}"
             case e.Unary(operator="not"):
                 return f"!{self.grouped(expr.operand)}"
+            case e.Unary(operator="abs"):
+                return f"abs({self.typed(expr.operand, expr.kind)})"
             case e.Unary():
                 return f"-{self.typed(expr.operand, expr.kind)}"
             case e.Binary():
@@ -51,11 +90,11 @@ class Expressions:
                 branches = [self.typed(side, expr.kind) for side in (expr.then, expr.otherwise)]
                 return f"{self.grouped(expr.test)} ? {branches[0]} : {branches[1]}"
             case e.Length(sequence=e.ValueRef(name=name)):
-                return f"call.length({self.place(name)})"
+                return f"call.length({self.reference(name)})"
             case e.Length():
                 return f"length({self.code(expr.sequence)})"
             case e.Item(sequence=e.ValueRef(kind=Kind.LIST, name=name)):
-                item = f"call.item({self.place(name)}, {self.code(expr.index)})"
+                item = f"call.item({self.reference(name)}, {self.code(expr.index)})"
                 return self.unboxed(item, expr.kind)
             case e.Item():
                 return f"item({self.code(expr.sequence)}, {self.code(expr.index)})"
@@ -105,10 +144,11 @@ class Expressions:
         operator, sides = expr.operator, (expr.left, expr.right)
         kind = expr.left.kind
         if operator in ("and", "or"):
-            symbol = ("&" if operator == "and" else "|") * (2 - e.is_plain_arithmetic(expr))
+            symbol = (_EAGER if e.is_plain_arithmetic(expr) else _LAZY)[operator]
             return f"{self.grouped(expr.left)} {symbol} {self.grouped(expr.right)}"
         if kind is Kind.INTS:
-            return f"{'!' * (operator == '!=')}equal({', '.join(map(self.code, sides))})"
+            same = f"equal({', '.join(map(self.code, sides))})"
+            return same if operator == "==" else f"!{same}"
         if kind is Kind.BOOL:
             left, right = (f"bool({self.code(side)})" for side in sides)
         elif kind in NUMBERS and {kind, expr.right.kind, expr.kind} & {Kind.FLOAT, Kind.SCALAR}:

@@ -7,34 +7,32 @@ from pathlib import Path
 from opgen.emit.cpp import text
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.templating import render
+from opgen.layout import GENERATED
+from opgen.model.devices import DEVICES
 from opgen.model.project import Kernel, Op, Origin, Project
 
 _UNFILLED = "kernel yet: fill in"
 
 
-def cpp_kernels(op: Op) -> list[Kernel]:
-    return [kernel for kernel in op.kernels if kernel.origin is not Origin.PYTHON]
-
-
 def declared_kernels(project: Project, op: Op) -> list[Kernel]:
     has_headers = bool(project.build["headers"])
-    return [k for k in cpp_kernels(op) if k.origin is Origin.NAMED_BY_OPGEN or not has_headers]
+    return [k for k in op.cpp_kernels if k.origin is Origin.NAMED_BY_OPGEN or not has_headers]
 
 
 def header_path(op: Op) -> str:
-    return f"csrc/generated/kernels/{op.schema.flat_name}.h"
+    return f"{GENERATED}/kernels/{op.schema.flat_name}.h"
 
 
 def stub_path(op: Op, kernel: Kernel) -> str:
-    suffix = "cu" if kernel.key == "CUDA" else "cpp"
-    return f"csrc/{kernel.key.lower()}/{op.schema.flat_name}.{suffix}"
+    device = DEVICES[kernel.key]
+    return f"csrc/{device.type}/{op.schema.flat_name}.{device.stub_suffix}"
 
 
 def unfilled_stub(op: Op, kernel: Kernel, root: Path) -> str:
     """The kernel's file, if it is absent or still as opgen wrote it."""
-    path = root / stub_path(op, kernel)
     if kernel.origin is not Origin.NAMED_BY_OPGEN:
         return ""
+    path = root / stub_path(op, kernel)
     is_written = path.is_file() and _UNFILLED.encode() not in path.read_bytes()
     return "" if is_written else stub_path(op, kernel)
 
@@ -66,7 +64,7 @@ def stub(project: Project, op: Op, kernel: Kernel) -> str:
         namespace=namespace,
         signature=signatures.declaration(name, ") {"),
         task="Fill in the outputs" if op.is_structured else "Write the kernel",
-        is_cuda=kernel.key == "CUDA",
+        is_accelerator=DEVICES[kernel.key].type != "cpu",
         message=text.string(f"{message} {stub_path(op, kernel)}"),
     )
 

@@ -50,7 +50,13 @@ class Signatures:
 
     @property
     def names(self) -> dict[str, str]:
-        taken = ("call", "returned", "OptionalList")  # by the adapter that calls the kernel
+        taken = (
+            "call",
+            "returned",
+            "probe",
+            "check_fits",
+            "OptionalList",
+        )  # by the adapter that calls the kernel
         return spell_all(self.op.schema.values, lambda n: text.is_reserved(n) or n in taken)
 
     @property
@@ -77,13 +83,16 @@ class Signatures:
     def returned(self) -> str:
         results = () if self.op.is_structured else self.op.schema.returns
         types = [
-            self.owner(result.type)
-            + "&" * (result.is_mutated and isinstance(result.type, BaseType))
+            f"{self.owner(result.type)}&" if self.is_reference(result) else self.owner(result.type)
             for result in results
         ]
         if len(types) > 1:
             return f"std::tuple<{', '.join(types)}>"
         return types[0] if types else "void"
+
+    def is_reference(self, result: Value) -> bool:
+        is_argument = result.is_mutated and not self.op.schema.may_be_fresh(result)
+        return is_argument and isinstance(result.type, BaseType)
 
     def owner(self, type_: Type) -> str:
         """The type that holds a value."""

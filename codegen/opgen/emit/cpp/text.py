@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from opgen.model.dtypes import DTYPES
 
 _RESERVED = frozenset("""
@@ -51,11 +49,12 @@ def string(text: str) -> str:
 def comment(text: str) -> str:
     """One line that no character of `text` can end or continue."""
     line = "".join(char if char.isprintable() else " " for char in text).replace("??", "? ?")
-    return f"// {line.rstrip()}" + "." * line.rstrip().endswith("\\")
+    line = line.rstrip()
+    return f"// {line}." if line.endswith("\\") else f"// {line}"
 
 
 def real(number: float) -> str:
-    return repr(float(number)) if math.isfinite(number) else "-" * (number < 0) + "infinity"
+    return repr(float(number)).replace("inf", "infinity")
 
 
 def dtype(name: str) -> str:

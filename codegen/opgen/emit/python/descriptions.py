@@ -1,147 +1,152 @@
-"""`_generated/_ops.py`, which describes every op to the Python runtime."""
+"""The description of an op that the Python runtime works from."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
-
+from opgen.emit.names import spell_all
 from opgen.emit.python import text
+from opgen.emit.python.expressions import Expressions
 from opgen.emit.python.formulas import Formulas
-from opgen.emit.python.rules import Rules
-from opgen.emit.templating import render
-from opgen.model.expr import Kind, kind_of
+from opgen.emit.rules import rule_functions
+from opgen.model import expr as e
+from opgen.model import rules as r
+from opgen.model.dtypes import CASTABLE
 from opgen.model.formula_uses import uses
-from opgen.model.project import Autocast, Fold, Formula, Op, Origin, Project
-from opgen.model.schema import Value
+from opgen.model.project import Autocast, Fold, Formula, Op, Project
+from opgen.model.schema import Literal, Value
+
+Functions = dict[str, list[str]]  # the lines of each, by its name and parameter
+_FIELD_INDENT = 24  # about where a field's value starts
 
 
-def module(project: Project, cpp_checksum: str) -> str:
-    functions: dict[str, list[str]] = {}
-    descriptions = [_describe(project, op, functions) for op in project.ops]
-    origin = {
-        "namespace": project.namespace,
-        "spec_file": project.file_name,
-        "spec_digest": project.digest,
-        "cpp_checksum": cpp_checksum,
-    }
-    return render(
-        "ops.py",
-        is_stable=project.abi == "stable",
-        functions=functions,
-        descriptions=descriptions,
-        origin=_construct("Origin", [], {key: text.literal(v) for key, v in origin.items()}, 4),
-    )
-
-
-def _construct(name: str, args: list[str], fields: Mapping[str, object], indent: int) -> str:
-    """A call that names only the fields that are set."""
-    keywords = [f"{key}={value}" for key, value in fields.items() if value]
-    return text.wrap(f"{name}(", args + keywords, ")", indent)
-
-
-def _list(items: list[str]) -> str:
-    return text.wrap("[", items, "]", indent=30) if items else ""
-
-
-def _names(names: Iterable[str]) -> str:
-    return _list(list(map(text.literal, names)))
-
-
-def _dict(items: Mapping[str, object]) -> str:
-    pairs = [f"{text.literal(key)}: {value}" for key, value in items.items()]
-    return text.wrap("{", pairs, "}", indent=30) if pairs else ""
-
-
-def _describe(project: Project, op: Op, functions: dict[str, list[str]]) -> str:
-    rules, steps = Rules(op), {}
-    for step, body in (
-        ("bind", rules.bind()),
-        ("require", rules.require()),
-        ("plan", rules.plan()),
-    ):
-        if body:
-            steps[step] = f"_{step}_{op.schema.flat_name}"
-            functions[f"{steps[step]}(call: Call)"] = body
-    in_python = [kernel for kernel in op.kernels if kernel.origin is Origin.PYTHON]
-    dtypes = op.rules.dtypes.items()
+def describe(project: Project, op: Op) -> tuple[Functions, str]:
+    """The functions that an `Op(...)` names, and that expression."""
+    functions, steps = {}, {}
+    for step, lines in rule_functions(op, Expressions()).items():
+        steps[step] = f"_{step}_{op.schema.flat_name}"
+        functions[f"{steps[step]}(call: Call)"] = lines
+    autograd = op.autograd
     fields = {
         "arguments": _list([_parameter(op, value) for value in op.schema.arguments]),
         "returns": _list([_parameter(op, value) for value in op.schema.returns]),
-        "dtypes": _dict({name: _list([f"torch.{d}" for d in found]) for name, found in dtypes}),
+        "dtypes": text.mapping({name: _dtypes(found) for name, found in op.rules.dtypes.items()}),
         **steps,
+        "signature": _signature(op),
         "has_computed_dims": op.rules.has_computed_dims,
-        "has_derived_fake": op.has_derived_fake,
         "is_structured": op.is_structured,
         "is_implicit": op.is_implicit,
         "is_dynamic": op.has_data_dependent_shape,
         "is_random": op.is_random,
-        "python_kernels": _dict({k.key: text.literal(k.target) for k in in_python}),
-        "nondeterministic": _names(k.key for k in op.kernels if k.is_nondeterministic),
+        "nondeterministic": _names([k.key for k in op.kernels if k.is_nondeterministic]),
         "folds": _list(list(map(_fold, op.batching.folds))),
-        "core_ranks": _dict(op.batching.core_ranks),
-    }
-    name = [text.literal(project.qualified_name(op))]
-    if project.abi == "native":
-        return _construct("Op", name, fields, indent=8)
-    return _construct("StableOp", name, fields | _in_python(project, op, functions), indent=8)
-
-
-def _in_python(project: Project, op: Op, functions: dict[str, list[str]]) -> dict[str, Any]:
-    """What a native binary would have held."""
-    autograd, autocast = op.autograd, op.autocast or Autocast("none", {})
-
-    def formulas(kind: str, found: tuple[Formula, ...]) -> str:
-        described = []
-        for index, formula in enumerate(formula for formula in found if formula.expr):
-            name = f"_{kind}{index}_{op.schema.flat_name}"
-            functions[f"{name}(call: Derivative)"] = Formulas(project, op).body(formula)
-            used = uses(op, formula)
-            saved = {"tensors": _names(used.tensors), "shapes": _names(used.shapes)}
-            options = {**(saved if kind == "derivative" else {}), "dims": used.dims}
-            described.append(_construct("Formula", [_names(formula.targets), name], options, 16))
-        return _list(described)
-
-    return {
-        "schema": text.literal(str(op.schema)),
-        "tags": _names(op.tags),
-        "always_has_tensor": any(a.is_tensor and not a.is_optional for a in op.schema.arguments),
-        "cpp_kernels": _names(
-            kernel.key for kernel in op.kernels if kernel.origin is not Origin.PYTHON
-        ),
-        "casts": _dict({name: f'"{how}"' for name, how in autocast.casts.items() if how != "none"}),
-        "restored": _names(autocast.restored),
-        "restored_from": autocast.output and text.literal(autocast.output),
-        "restored_unless_given": _names(autocast.unless_given),
+        "core_ranks": text.mapping(op.batching.core_ranks),
         "inputs": _names(autograd.inputs),
         "outputs": _names(autograd.results),
-        "derivatives": formulas("derivative", autograd.derivatives),
-        "tangents": formulas("tangent", autograd.tangents),
+        "derivatives": _formulas(project, op, "derivative", autograd.derivatives, functions),
+        "tangents": _formulas(project, op, "tangent", autograd.tangents, functions),
         "covered_by_tangents": _names(autograd.covered_by_tangents),
-        "has_tensor_lists": any(v.holds_tensors and v.is_list for v in op.schema.values.values()),
-        "has_opaque_results": autograd.has_opaque_results,
     }
+    return functions, text.construct("Op", [text.literal(project.qualified_name(op))], fields, 5)
+
+
+def policy(autocast: Autocast) -> str:
+    casts = {name: text.literal(how) for name, how in autocast.casts.items() if how != "none"}
+    fields = {
+        "castable": _dtypes(CASTABLE),
+        "casts": text.mapping(casts),
+        "restored": _names(autocast.restored),
+        "output": autocast.output and text.literal(autocast.output),
+        "unless_given": _names(autocast.unless_given),
+    }
+    return text.construct("Policy", [], fields, indent=9)
+
+
+def _list(items: list[str]) -> str:
+    return text.wrap("[", items, "]", _FIELD_INDENT) if items else ""
+
+
+def _names(names: list[str] | tuple[str, ...]) -> str:
+    return _list(list(map(text.literal, names)))
+
+
+def _dtypes(names: tuple[str, ...]) -> str:
+    return _list([f"torch.{name}" for name in names])
+
+
+def _formulas(
+    project: Project, op: Op, kind: str, formulas: tuple[Formula, ...], functions: Functions
+) -> str:
+    described = []
+    for index, formula in enumerate(formula for formula in formulas if formula.expr):
+        name = f"_{kind}{index}_{op.schema.flat_name}"
+        functions[f"{name}(call: Derivative)"] = Formulas(project, op).body(formula)
+        used = uses(op, formula)
+        saved = {"tensors": _names(used.tensors), "shapes": _names(used.shapes)}
+        fields = {**(saved if kind == "derivative" else {}), "dims": used.dims}
+        described.append(text.construct("Formula", [_names(formula.targets), name], fields, 9))
+    return _list(described)
+
+
+def _signature(op: Op) -> str:
+    """A function of all that the checks read of the arguments."""
+    rules = op.rules
+    read = {*rules.inputs, *(m.name for node in rules.expressions for m in e.mentions(node))}
+    for entry in rules.results.values():
+        read |= {leaf.name for leaf in r.leaves(entry.rule) if isinstance(leaf, r.Like)}
+    reads_strides = any(
+        isinstance(node, e.Property) and node.name in ("strides", "is_contiguous")
+        for node in rules.expressions
+    )
+    names = spell_all(
+        (argument.name for argument in op.schema.arguments),
+        lambda name: name == "key_of" or text.identifier(name) != name,
+    )
+    parts = []
+    for argument in op.schema.arguments:
+        name, is_read = names[argument.name], argument.name in read
+        if argument.holds_tensors and is_read and reads_strides:
+            parts.append(f"key_of({name}, with_strides=True)")
+        elif argument.is_tensor and not argument.is_optional:
+            parts.append(
+                f"{name}.device, {name}.dtype, {name}.shape" if is_read else f"{name}.device"
+            )
+        elif is_read or argument.base in ("Tensor", "Device") or argument.required_length:
+            parts.append(f"key_of({name})")
+    opening = f"lambda {', '.join(names.values())}: ("
+    return text.wrap(opening, parts, ")", _FIELD_INDENT) if parts else ""
 
 
 def _parameter(op: Op, value: Value) -> str:
     entry = op.rules.get(value.name)
     source = op.schema.source_of(value) if value in op.schema.returns else None
-    default = value.default.value if value.default else None
+    default = _as_dispatched(value.default.value, value.base) if value.default else None
     fields = {
-        "holds_tensors": value.holds_tensors,
+        "is_list": value.is_list,
         "is_optional": value.is_optional,
         "is_mutated": value.is_mutated,
-        "is_device": kind_of(value) is Kind.DEVICE,
         "is_keyword_only": value.is_keyword_only,
-        "default": default is not None and text.literal(default),
-        "list_size": value.list_size,
+        "default": default,
         "length": value.required_length,
         "rule": entry and text.literal(entry.text),
         "arrives_contiguous": op.arrives_contiguous(value),
         "source": source and text.literal(source.name),
     }
-    return _construct("Parameter", [text.literal(value.name)], fields, indent=16)
+    names = [text.literal(value.name), text.literal(value.base)]
+    return text.construct("Parameter", names, fields, indent=9)
+
+
+def _as_dispatched(default: Literal, base: str) -> str:
+    """Code for a default, of the type that the dispatcher would give the same value."""
+    if default is None:
+        return ""
+    if isinstance(default, tuple):
+        return f"[{', '.join(_as_dispatched(item, base) or 'None' for item in default)}]"
+    if base == "Device":
+        return f"torch.device({text.literal(default)})"
+    if base in ("float", "complex") and isinstance(default, int | float):
+        return text.literal(float(default) if base == "float" else complex(default))
+    return text.literal(default)
 
 
 def _fold(fold: Fold) -> str:
-    places = [_dict(fold.inputs), str(list(fold.results))]
-    return _construct("Fold", places, {"is_group": fold.is_group}, indent=16)
+    dims = [text.mapping(fold.inputs), str(list(fold.results))]
+    return text.construct("Fold", dims, {"is_group": fold.is_group}, indent=9)

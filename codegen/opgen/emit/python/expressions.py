@@ -1,6 +1,8 @@
-"""Rule and condition expressions in Python, written so that sizes may be symbolic."""
+"""Rules and their expressions in Python, written so that sizes may be symbolic."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 from opgen.emit.python import text
 from opgen.model import expr as e
@@ -11,6 +13,37 @@ _FUNCTIONS = {"min": "torch.sym_min", "max": "torch.sym_max"}
 
 
 class Expressions:
+    any_size, batch, zeros = "ANY", "...", "zeros=True"
+
+    def reference(self, name: str) -> str:
+        return text.literal(name)
+
+    def variable(self, variable: e.Variable) -> str:
+        name = text.literal(variable.name)
+        return f"Group({name})" if variable.kind is Kind.INTS else name
+
+    def string(self, value: str) -> str:
+        return text.literal(value)
+
+    def listed(self, items: Iterable[str]) -> str:
+        return text.wrap("[", items, "]", indent=10)
+
+    def form(self, dtype: str, axes: list[str]) -> str:
+        return text.wrap(f"Form({dtype}, [", axes, "])", indent=12)
+
+    def dynamic(self, bound: str) -> str:
+        return f"Dynamic({bound})"
+
+    def after_require(self, size: str) -> str:
+        return f"lambda: {size}"
+
+    def statement(self, method: str, *arguments: str) -> str:
+        return text.wrap(f"call.{method}(", arguments, ")", indent=4)
+
+    def branch(self, test: str, then: list[str], otherwise: list[str]) -> list[str]:
+        lines = text.block(f"if {test}", then)
+        return lines + text.block("else", otherwise) if otherwise else lines
+
     def code(self, expr: Expr) -> str:
         match expr:
             case e.Constant(kind=Kind.DTYPE):
@@ -27,6 +60,8 @@ class Expressions:
                 )
             case e.Unary(operator="not") if e.is_plain_arithmetic(expr):
                 return f"torch.sym_not({self.code(expr.operand)})"
+            case e.Unary(operator="abs"):
+                return f"abs({self.code(expr.operand)})"
             case e.Unary():
                 return f"{expr.operator.replace('not', 'not ')}{self.grouped(expr.operand)}"
             case e.Binary():
@@ -51,7 +86,7 @@ class Expressions:
     def grouped(self, expr: Expr) -> str:
         """Code that can stand beside any operator."""
         code = self.code(expr)
-        is_infix = isinstance(expr, e.Binary) and expr.operator not in _FUNCTIONS
+        is_infix = isinstance(expr, e.Binary) and expr.operator not in (*_FUNCTIONS, "**")
         needs_brackets = (
             is_infix or isinstance(expr, e.Choice) or code.startswith(("-", "~", "not "))
         )
@@ -60,15 +95,20 @@ class Expressions:
     def binary(self, expr: e.Binary) -> str:
         operator = expr.operator
         if operator in _FUNCTIONS:
-            return self.of_both(_FUNCTIONS[operator], expr)
+            # torch's versions take symbolic sizes, but make a float of an integer beside one.
+            return self.of_both(_FUNCTIONS[operator] if expr.kind is Kind.INT else operator, expr)
         if expr.left.kind is Kind.INTS:
             same = self.of_both("equal", expr)
             return same if operator == "==" else f"torch.sym_not({same})"
-        if operator == "**" and expr.kind is Kind.INT:
-            return self.of_both("call.power", expr)
+        if operator == "**":
+            return self.power(expr)
         if operator in ("and", "or") and e.is_plain_arithmetic(expr):
             operator = "&" if operator == "and" else "|"  # these don't branch on a size
         return f"{self.grouped(expr.left)} {operator} {self.grouped(expr.right)}"
+
+    def power(self, expr: e.Binary) -> str:
+        flag = ", is_integer=True" if expr.kind is Kind.INT else ""
+        return f"call.power({self.code(expr.left)}, {self.code(expr.right)}{flag})"
 
     def of_both(self, function: str, expr: e.Binary) -> str:
         return f"{function}({self.code(expr.left)}, {self.code(expr.right)})"

@@ -17,7 +17,7 @@ _TORCH_TYPES = {
 }  # fmt: skip
 _GLOBALS = (
     "torch", "Sequence", "builtins", "_is_compiling", "_library", "_repeated", "_TypedTensor",
-    "_construct", "_tag", "_untag",
+    "_constant", "_construct", "_tag", "_untag",
 )  # fmt: skip
 
 
@@ -77,16 +77,19 @@ class Signatures:
             return self.annotation(type_.element, is_argument, True, tensor_type)
         if not isinstance(type_, BaseType):
             element = self.annotation(type_.element, is_argument, tensor_type=tensor_type)
-            options = [element] * bool(is_argument and type_.size)
+            options = [element] if is_argument and type_.size else []
             container = self.names["Sequence"] if is_argument else self.builtin("list")
             options.append(f"{container}[{element}]")
         elif tensor_type:
-            options = [tensor_type] + [f"{self.names['torch']}.Tensor"] * is_argument
+            options = [tensor_type]
+            if is_argument:
+                options.append(f"{self.names['torch']}.Tensor")
         elif type_.name in _TORCH_TYPES:
             options = [f"{self.names['torch']}.{_TORCH_TYPES[type_.name]}"]
-            options += [self.builtin("str")] * (is_argument and type_.name == "Device")
+            if is_argument and type_.name == "Device":
+                options.append(self.builtin("str"))
         elif type_.name == "Scalar":
             options = list(map(self.builtin, ("int", "float", "complex")))
         else:
             options = [self.builtin(_BUILTINS[type_.name])]
-        return " | ".join(options + ["None"] * may_be_none)
+        return " | ".join([*options, "None"] if may_be_none else options)

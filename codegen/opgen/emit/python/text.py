@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import reduce
 
 from opgen.emit import templating
@@ -12,7 +12,7 @@ from opgen.model.schema import Literal, Schema, Symbol
 
 
 def identifier(name: str) -> str:
-    return name + "_" * (keyword.iskeyword(name) or name == "__debug__")
+    return f"{name}_" if keyword.iskeyword(name) or name == "__debug__" else name
 
 
 def attribute(owner: str, name: str) -> str:
@@ -32,7 +32,8 @@ def literal(value: Literal, torch: str = "torch") -> str:
         case Symbol():
             return f"{torch}.{value.name}"
         case tuple():
-            return f"({', '.join(literal(item) for item in value)}{',' * (len(value) == 1)})"
+            items = ", ".join(literal(item) for item in value)
+            return f"({items},)" if len(value) == 1 else f"({items})"
         case str():
             return f'"{_escape(value)}"'
         case float() if not math.isfinite(value):
@@ -42,8 +43,11 @@ def literal(value: Literal, torch: str = "torch") -> str:
 
 def docstring(text: str) -> str:
     lines = [_escape(line.rstrip(), quote='"""') for line in text.split("\n")]
-    closing = "\n" if len(lines) > 1 else " " * lines[0].endswith('"')
-    return '"""' + "\n".join(lines) + closing + '"""'
+    if len(lines) > 1:
+        lines.append("")
+    elif lines[0].endswith('"'):
+        lines[0] += " "
+    return '"""' + "\n".join(lines) + '"""'
 
 
 def _escape(text: str, quote: str = '"') -> str:
@@ -56,4 +60,19 @@ def wrap(opening: str, items: Iterable[str], closing: str, indent: int = 0) -> s
 
 
 def block(opening: str, lines: list[str]) -> list[str]:
-    return [f"{opening}:", *("    " + line.replace("\n", "\n    ") for line in lines)]
+    return [f"{opening}:", *templating.indented(lines, "    ")]
+
+
+def strings(values: Iterable[str], indent: int = 0) -> str:
+    return wrap("[", map(literal, values), "]", indent)
+
+
+def mapping(items: Mapping[str, object]) -> str:
+    pairs = [f"{literal(key)}: {value}" for key, value in items.items()]
+    return wrap("{", pairs, "}", indent=24) if pairs else ""
+
+
+def construct(name: str, args: list[str], fields: Mapping[str, object], indent: int = 0) -> str:
+    """A call that names only the fields that are set."""
+    keywords = [f"{key}={value}" for key, value in fields.items() if value]
+    return wrap(f"{name}(", args + keywords, ")", indent)

@@ -37,7 +37,9 @@ def typed_wrapper(signatures: Signatures, op: Op, plain: str) -> list[str]:
 
 def tensor_class(signatures: Signatures, type_: TensorType) -> dict[str, object]:
     fields = [replace(field, is_keyword_only=True) for field in type_.metadata]
-    parameters = ["cls", "data: object", *["*"] * bool(fields), *map(signatures.parameter, fields)]
+    parameters = ["cls", "data: object"]
+    if fields:
+        parameters += ["*", *map(signatures.parameter, fields)]
     given = ", ".join(f'"{field.name}": {field.name}' for field in fields)
     shape = ", ".join(["...", *("_" if size is None else str(size) for size in type_.dims)])
     attributes = [

@@ -9,53 +9,57 @@ from opgen.emit.templating import render
 from opgen.model.project import Op, Project
 from opgen.model.schema import Value
 
+_NUMBERS = ("int", "SymInt", "float", "Scalar", "complex")
+
 
 def module(project: Project) -> str:
     signatures = Signatures(project)
-    bindings: list[str] = []
-    functions = [found for op in project.ops for found in _functions(signatures, op, bindings)]
+    wrappers = [_wrapper(signatures, op) for op in project.ops]
     classes = [tensor_class(signatures, type_) for type_ in project.types.values()]
     public = [name for name in signatures.defined if not name.startswith("_")]
-    public += ["func", "parallel"] * bool(classes)
+    if classes:
+        public += ["func", "parallel"]
     return render(
         "wrappers.py",
         namespace=project.namespace,
-        alias={name: f" as {new}" * (new != name) for name, new in signatures.names.items()},
+        wrap=text.wrap,
+        alias={name: "" if new == name else f" as {new}" for name, new in signatures.names.items()},
         names=signatures.names,
         needs_builtins=signatures.needs_builtins,
         exports=text.wrap("__all__ = [", map(text.literal, sorted(public)), "]"),
-        bindings=bindings,
-        functions=functions,
+        wrappers=wrappers,
         classes=classes,
     )
 
 
-def _functions(signatures: Signatures, op: Op, bindings: list[str]) -> list[tuple[str, list[str]]]:
-    """Each one's `def` and body."""
-    schema, names = op.schema, signatures.names
-    overload = text.overload(names["torch"], signatures.project.namespace, schema)
-    traced = [_traced(argument, names["_repeated"]) for argument in schema.arguments]
-    direct = signatures.new_name(f"_call_{schema.flat_name}")
-    bindings.append(f'{direct} = {names["_library"]}.bind("{schema.full_name}")')
-    body = [
-        *text.block(
-            f"if {names['_is_compiling']}()", [text.wrap(f"return {overload}(", traced, ")", 8)]
-        ),
-        text.wrap(f"return {direct}(", (text.identifier(a.name) for a in schema.arguments), ")", 4),
-    ]
-    docstring = text.docstring(_documentation(signatures.project, op))
+def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
+    project, schema = signatures.project, op.schema
     public = signatures.definition(function_name(op), op, is_typed=True)
-    if not op.typing.types:
-        return [(public, [docstring, *body])]
-    plain = signatures.new_name(f"_untyped_{schema.flat_name}")
-    typed = [docstring, *typed_wrapper(signatures, op, plain)]
-    return [(signatures.definition(plain, op), body), (public, typed)]
+    parts: dict[str, object] = {
+        "full_name": schema.full_name,
+        "overload": text.overload(signatures.names["torch"], project.namespace, schema),
+        "dispatch": signatures.new_name(f"_dispatch_{schema.flat_name}"),
+        "direct": signatures.new_name(f"_call_{schema.flat_name}"),
+        "arguments": [text.identifier(argument.name) for argument in schema.arguments],
+        "dispatched": [_dispatched(signatures, op, argument) for argument in schema.arguments],
+        "docstring": text.docstring(_documentation(project, op)),
+        "definition": public,
+        "typed": None,
+    }
+    if op.typing.types:
+        plain = signatures.new_name(f"_untyped_{schema.flat_name}")
+        parts["definition"] = signatures.definition(plain, op)
+        parts["typed"] = {"definition": public, "body": typed_wrapper(signatures, op, plain)}
+    return parts
 
 
-def _traced(value: Value, repeated: str) -> str:
+def _dispatched(signatures: Signatures, op: Op, value: Value) -> str:
     passed = name = text.identifier(value.name)
+    if value.base in _NUMBERS:
+        where = text.literal(f"{signatures.project.qualified_name(op)}: {name}")
+        passed = f"{signatures.names['_constant']}({where}, {passed})"
     if value.list_size:
-        passed = f"{repeated}({name}, {value.list_size})"
+        passed = f"{signatures.names['_repeated']}({passed}, {value.list_size})"
     return text.keyword_argument(value.name, passed) if value.is_keyword_only else passed
 
 
@@ -63,7 +67,8 @@ def _documentation(project: Project, op: Op) -> str:
     def entry(value: Value) -> str:
         rule = op.rules.get(value.name)
         notes = [rule.text] if rule else []
-        notes += ["changed in place"] * (value.is_mutated and value in op.schema.arguments)
+        if value.is_mutated and value in op.schema.arguments:
+            notes.append("changed in place")
         return f"{text.identifier(value.name)}: {', '.join(notes)}" if notes else ""
 
     dtypes = [f"{name} is one of {', '.join(found)}" for name, found in op.rules.dtypes.items()]

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .description import Fold, Op
-from .private import VmapLevel
+from .private import LegacyVmapLevel, VmapLevel
 from .values import map_tensors, may_hold, tensors_in
 
 
@@ -18,10 +18,13 @@ class _Batched:
     tensor: torch.Tensor  # with the batch first
 
 
-def vmap_kernel(op: Op) -> Callable[..., Any]:
+def vmap_kernel(op: Op, is_legacy: bool = False) -> Callable[..., Any]:
+    """The legacy vmap is the one behind `vectorize=True` and `is_grads_batched=True`."""
+
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        vmap = VmapLevel()
         given = op.gather(args, kwargs)
+        tensors = (tensor for value in given.values() for tensor in tensors_in(value))
+        vmap = LegacyVmapLevel(tensors) if is_legacy else VmapLevel()
         with vmap.below():
             values = {name: _unwrap(vmap, value) for name, value in given.items()}
             batched = {name for name, value in values.items() if _is_batched(value)}
@@ -29,23 +32,8 @@ def vmap_kernel(op: Op) -> Callable[..., Any]:
                 return op.call(given)
             _check_can_batch(op, vmap, values)
             results, dims = _run(op, vmap.size, values, batched)
-        return op.pack(
-            [
-                given[result.source] if result.is_mutated else _wrap(vmap, value, dim)
-                for result, value, dim in zip(op.returns, results, dims, strict=True)
-            ]
-        )
-
-    return kernel
-
-
-def constant_vmap_kernel(overload: Callable[..., Any]) -> Callable[..., Any]:
-    """For an op whose result is the same for every sample."""
-
-    def kernel(*args: Any) -> Any:
-        vmap = VmapLevel()
-        with vmap.below():
-            return overload(*map_tensors(lambda tensor: vmap.unwrap(tensor)[0], args))
+        wrapped = [_wrap(vmap, value, dim) for value, dim in zip(results, dims, strict=True)]
+        return op.with_mutated(wrapped, given)
 
     return kernel
 
@@ -71,9 +59,9 @@ def _check_can_batch(op: Op, vmap: VmapLevel, values: dict[str, Any]) -> None:
         raise RuntimeError(f"{op.name}: vmap can't stack results of a data-dependent length")
     if op.is_random and vmap.randomness != "different":
         raise RuntimeError(f"{op.name} is random: vmap needs randomness='different'")
-    for parameter in op.arguments:
-        if parameter.is_mutated and tensors_in(values[parameter.name]):
-            raise RuntimeError(f"{op.name}: {parameter.name} is mutated, so vmap must batch it too")
+    for name in op.mutated:
+        if tensors_in(values[name]):
+            raise RuntimeError(f"{op.name}: {name} is mutated, so vmap must batch it too")
 
 
 def _run(
@@ -84,7 +72,7 @@ def _run(
     for fold in op.folds:
         if batched and batched <= fold.inputs.keys() and (found := _fold(op, size, values, fold)):
             return found
-    return _loop(op, size, values), [0] * len(op.returns)
+    return _loop(op, size, values, batched), [0] * len(op.returns)
 
 
 def _sample_shape(value: torch.Tensor | _Batched) -> torch.Size:
@@ -134,14 +122,14 @@ def _fold(
     return results, dims
 
 
-def _loop(op: Op, size: int, values: dict[str, Any]) -> list[Any]:
+def _loop(op: Op, size: int, values: dict[str, Any], batched: set[str]) -> list[Any]:
     # A batch of 0 still needs shapes, dtypes and a graph, so one sample of zeros runs.
     count = max(int(size), 1)
     columns = [_samples(values[p.name], count, p.is_mutated) for p in op.arguments]
     rows = [{n: column[i] for n, column in zip(values, columns, strict=True)} for i in range(count)]
     results = zip(*(op.unpack(op.call(row)) for row in rows), strict=True)
     return [
-        None if result.is_mutated else _stack(op, samples, int(size))
+        None if result.is_mutated and result.source in batched else _stack(op, samples, int(size))
         for result, samples in zip(op.returns, results, strict=True)
     ]
 

@@ -1,4 +1,4 @@
-"""One call of an op, as its rules see it. The checks and messages are those of inputs.ipp."""
+"""One call of an op, as its rules see it. Round a C++ kernel, inputs.ipp makes the same checks."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from .values import equal, holds, is_known, labelled, may_hold, show, show_tenso
 class Plan:
     """A result, before it exists."""
 
-    dtype: torch.dtype = torch.float32  # these two are unused with `like`
-    shape: Sequence[Any] = ()
+    dtype: torch.dtype | None = None  # these two are unused with `like`
+    shape: tuple[Any, ...] = ()
     like: str = ""
     zeros: bool = False
 
@@ -29,6 +29,7 @@ class Call:
         self.bound: dict[str, tuple[Any, str]] = {}  # with the argument that bound each
         self.batch: list[Any] = []
         self.batch_ranks: dict[str, int] = {}  # of each tensor that has `...`
+        self.expansions: dict[str, list[Any]] = {}  # the full shapes of those that lack some of it
         self.plans: dict[str, Plan | None] = {}
         self.device = torch.device("cpu")
         self.conditions_hold = False
@@ -55,22 +56,28 @@ class Call:
             self.fail("an expression needs an item that is None")
         return items[index]
 
-    def power(self, base: int, exponent: int) -> Any:
-        if exponent < 0:
+    def power(self, base: Any, exponent: Any, is_integer: bool = False) -> Any:
+        if is_integer and exponent < 0:
             self.fail("an integer expression has a negative exponent")
-        return base ** int(exponent)
+        result = base ** (int(exponent) if is_integer else exponent)
+        if isinstance(result, complex):
+            self.fail("an expression takes a root of a negative number")
+        return result
 
-    def check(self) -> None:
-        self._check_arguments()
-        op = self.op
+    def run(self, *steps: Any) -> None:
         try:
-            for step in filter(None, (op.bind, op.require)):
-                step(self)
-            self.conditions_hold = True
-            for step in filter(None, (op.bind if op.has_computed_dims else None, op.plan)):
+            for step in filter(None, steps):
                 step(self)
         except ZeroDivisionError:
             self.fail("an expression divides by zero")
+        except OverflowError:
+            self.fail("an expression overflows")
+
+    def check(self) -> None:
+        self._check_arguments()
+        self.run(self.op.bind, self.op.require)
+        self.conditions_hold = True
+        self.run(self.op.bind if self.op.has_computed_dims else None, self.op.plan)
 
     def _check_arguments(self) -> None:
         first = ""
@@ -78,7 +85,7 @@ class Call:
             name, value = parameter.name, self.values[parameter.name]
             if parameter.length and value is not None and len(value) != parameter.length:
                 self.fail(f"{name} must have {parameter.length} items, but got {show(value)}")
-            if parameter.holds_tensors and value is None and not parameter.is_optional:
+            if parameter.base == "Tensor" and value is None and not parameter.is_optional:
                 self.fail(f"{name} must be a tensor, but got None")
             for label, tensor in labelled(name, value):
                 if not first:
@@ -89,14 +96,14 @@ class Call:
                         f" but is on {tensor.device}"
                     )
         if not first:
-            devices = (self.values[p.name] for p in self.op.arguments if p.is_device)
+            devices = (self.values[p.name] for p in self.op.arguments if p.base == "Device")
             self.device = torch.device(next(filter(None, devices), self.device))
 
     def refuse(self, name: str, label: str, given: Any, why: str = "") -> NoReturn:
         rule = self.op.parameters[name].rule
-        self.fail(f"{label} must be {rule}, but got {show(given)}{': ' * bool(why)}{why}")
+        self.fail(f"{label} must be {rule}, but got {show(given)}" + (f": {why}" if why else ""))
 
-    def match(self, name: str, *forms: Form) -> None:
+    def match(self, name: str, forms: Sequence[Form]) -> None:
         """With no form, the argument must be None."""
         if self.has(name) != bool(forms):
             self.refuse(name, name, self.values[name], "" if forms else "it must be None")
@@ -119,7 +126,8 @@ class Call:
         fixed = sum(axis is not ... and not isinstance(axis, Group) for axis in form.axes)
         is_open = fixed < len(form.axes)
         if len(shape) < fixed or (len(shape) > fixed and not is_open):
-            return f"it must have {'at least ' * is_open}{fixed} dim{'s' * (fixed != 1)}"
+            count = "1 dim" if fixed == 1 else f"{fixed} dims"
+            return f"it must have at least {count}" if is_open else f"it must have {count}"
         if why := self._fit_dtype(name, tensor.dtype, form.dtype):
             return why
         rest, dim = len(shape) - fixed, 0
@@ -161,7 +169,7 @@ class Call:
         self.batch = joined
         return ""
 
-    def require(self, condition: Any, text: str, *mentions: str) -> None:
+    def require(self, condition: Any, text: str, mentions: Sequence[str]) -> None:
         if holds(condition):
             return
         shown = []
@@ -171,12 +179,9 @@ class Call:
                 shown.append(f"{name} = {show(value)}")
                 if isinstance(value, torch.Tensor) and not value.is_contiguous():
                     shown[-1] += f" with strides {show(value.stride())}"
-        self.fail(f"requires {text}{', but ' * bool(shown)}{', '.join(shown)}")
+        self.fail(f"requires {text}, but {', '.join(shown)}" if shown else f"requires {text}")
 
-    def plan(self, name: str, form: Form | None, zeros: bool = False) -> None:
-        if form is None:
-            self.plans[name] = None
-            return
+    def plan(self, name: str, form: Form, zeros: bool = False) -> None:
         dtype = self[form.dtype] if isinstance(form.dtype, str) else form.dtype
         shape: list[Any] = []
         for axis in form.axes:
@@ -187,8 +192,11 @@ class Call:
         if not all(isinstance(size, Dynamic) or holds(size >= 0) for size in shape):
             rule = self.op.parameters[name].rule
             self.fail(f"{name} is {rule}, which these arguments make {show_tensor(dtype, shape)}")
-        self.plans[name] = Plan(dtype, shape, zeros=zeros)
+        self.plans[name] = Plan(dtype, tuple(shape), zeros=zeros)
 
     def plan_like(self, name: str, source: str, zeros: bool = False) -> None:
         self[source]  # raises if it is None
         self.plans[name] = Plan(like=source, zeros=zeros)
+
+    def plan_none(self, name: str) -> None:
+        self.plans[name] = None

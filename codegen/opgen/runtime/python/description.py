@@ -5,16 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from .values import repeated
-
-if TYPE_CHECKING:
-    from .call import Call
-
 ANY = None  # a dim of any size
+Step = Callable[[Any], None]  # generated code, which takes a Call
 
 
 @dataclass(frozen=True)
@@ -22,13 +18,12 @@ class Parameter:
     """An argument or a return."""
 
     name: str
-    holds_tensors: bool = False
+    base: str  # its type in the schema, without `?` and `[]`
+    is_list: bool = False
     is_optional: bool = False
     is_mutated: bool = False
-    is_device: bool = False
     is_keyword_only: bool = False
     default: Any = None
-    list_size: int = 0  # one number stands for this many
     length: int = 0  # that a list must have, if not 0
     rule: str = ""
     arrives_contiguous: bool = False
@@ -46,9 +41,9 @@ class Dynamic:
 
 
 class Form:
-    """`T[N, 4]` is `Form("T", "N", 4)`. A function as a dim is called after `require`."""
+    """`T[N, 4]` is `Form("T", ["N", 4])`. A function as a dim is called after `require`."""
 
-    def __init__(self, dtype: str | torch.dtype, *axes: Any) -> None:
+    def __init__(self, dtype: str | torch.dtype, axes: Sequence[Any]) -> None:
         self.dtype = dtype
         self.axes: list[Any] = []
         for axis in axes:
@@ -65,28 +60,53 @@ class Fold:
 
 
 @dataclass(frozen=True)
+class Formula:
+    targets: Sequence[str]
+    run: Step
+    tensors: Sequence[str] = ()  # whose values it reads
+    shapes: Sequence[str] = ()  # the tensors of which it reads only the metadata
+    dims: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Op:
     name: str  # ns::op.overload
     arguments: Sequence[Parameter] = ()
     returns: Sequence[Parameter] = ()
     dtypes: Mapping[str, Sequence[torch.dtype]] = field(default_factory=dict)
-    bind: Callable[[Call], None] | None = None
-    require: Callable[[Call], None] | None = None
-    plan: Callable[[Call], None] | None = None
+    bind: Step | None = None
+    require: Step | None = None
+    plan: Step | None = None
+    signature: Callable[..., Any] | None = None  # all that those three read of the arguments
     has_computed_dims: bool = False
-    has_derived_fake: bool = False
     is_structured: bool = False
     is_implicit: bool = False
     is_dynamic: bool = False
     is_random: bool = False
-    python_kernels: Mapping[str, str] = field(default_factory=dict)
     nondeterministic: Sequence[str] = ()
     folds: Sequence[Fold] = ()
     core_ranks: Mapping[str, int] = field(default_factory=dict)  # the dims after each `...`
+    inputs: Sequence[str] = ()  # differentiable
+    outputs: Sequence[str] = ()  # likewise
+    derivatives: Sequence[Formula] = ()
+    tangents: Sequence[Formula] = ()
+    covered_by_tangents: Sequence[str] = ()
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         return {parameter.name: parameter for parameter in (*self.arguments, *self.returns)}
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.parameters)}
+
+    @cached_property
+    def tensor_names(self) -> list[str]:
+        return [name for name, parameter in self.parameters.items() if parameter.base == "Tensor"]
+
+    @cached_property
+    def mutated(self) -> list[str]:
+        return [parameter.name for parameter in self.arguments if parameter.is_mutated]
 
     @cached_property
     def overload(self) -> Any:
@@ -108,13 +128,16 @@ class Op:
         args, kwargs = self.split(values)
         return self.overload(*args, **kwargs)
 
-    def call_by_position(self, *args: Any) -> Any:
-        pairs = zip(self.arguments, args, strict=True)
-        return self.call({p.name: repeated(v, p.list_size) if p.list_size else v for p, v in pairs})
-
     def pack(self, results: Sequence[Any]) -> Any:
         """What a function with this op's returns gives."""
-        return tuple(results) if len(results) > 1 else next(iter(results), None)
+        return results[0] if len(results) == 1 else tuple(results) or None
 
     def unpack(self, returned: Any) -> list[Any]:
         return list(returned) if len(self.returns) > 1 else [returned] * len(self.returns)
+
+    def with_mutated(self, results: Sequence[Any], values: Mapping[str, Any]) -> Any:
+        """Pack the results, with the caller's own tensor for each that is a mutated argument."""
+        given = (values[result.source] if result.is_mutated else None for result in self.returns)
+        return self.pack(
+            [new if old is None else old for old, new in zip(given, results, strict=True)]
+        )

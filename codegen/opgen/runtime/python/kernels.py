@@ -2,90 +2,192 @@
 
 from __future__ import annotations
 
-import pkgutil
+import importlib
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from . import private
+from . import caches, private
 from .call import Call
 from .description import Op
-from .results import allocate, broadcast_inputs, conform, separate
-from .values import map_tensors, show, tensors_in
+from .results import allocate, checked_call, conform, expand, own
+from .values import map_tensors, show
+
+Kernel = Callable[..., Any]
+_MOST_SIGNATURES = 1024
 
 
-def fake_kernel(op: Op) -> Callable[..., Any]:
+def fake_kernel(op: Op) -> Kernel:
     def fake(*args: Any, **kwargs: Any) -> Any:
-        call = Call(op, op.gather(args, kwargs))
-        call.check()
-        broadcast_inputs(call)
+        caches.keep_tags()
+        call = checked_call(op, op.gather(args, kwargs))
+        arguments = list(call.values.values())
+        for result in op.returns:
+            if result.source and not result.is_optional and not call.has(result.source):
+                call.fail(f"without {result.source}, no rule says what the op returns")
         return op.pack(
-            [call[r.source] if r.source else allocate(call, call.plans[r.name]) for r in op.returns]
+            [
+                call.values[r.source] if r.source else allocate(call, call.plans[r.name], arguments)
+                for r in op.returns
+            ]
         )
 
     return fake
 
 
-def python_kernel(op: Op, key: str) -> Callable[..., Any]:
-    # Imported at the first call, so that a package with Triton kernels loads without Triton.
-    @cache
-    def function() -> Any:
-        try:
-            return pkgutil.resolve_name(op.python_kernels[key])
-        except (ImportError, AttributeError) as error:
-            where = f"its {key} kernel, {op.python_kernels[key]}"
-            raise ImportError(f"{op.name}: can't import {where}: {error}") from error
+def python_kernel(op: Op, key: str, target: str, is_traced: bool = False) -> Kernel:
+    """`target` is `package.module:function`. Tracing runs a traced kernel, in place of a fake."""
+    runner = _Runner(op, key, target)
+    is_nondeterministic, count = key in op.nondeterministic, len(op.arguments)
+    if is_traced:
+        caches.add_sources(runner.module_name)
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        call = Call(op, op.gather(args, kwargs))
-        call.check()
-        if key in op.nondeterministic:
+        arguments = args if len(args) == count else tuple(op.gather(args, kwargs).values())
+        call = runner.check(arguments)
+        if is_nondeterministic:
             alert_not_deterministic(op)
-        with ExitStack() as guards:
-            # The ops inside an implicit composite are its meaning, so they see autocast.
-            if not op.is_implicit:
-                guards.enter_context(private.without_autocast())
-            if key == "CUDA" or (call.device.type == "cuda" and torch.cuda.is_initialized()):
-                guards.enter_context(torch.cuda.device(call.device))
-            return op.pack(_run(call, function()))
+        if is_traced and torch.compiler.is_compiling():
+            caches.add_sources(runner.module_name, runner.function())
+            caches.keep_tags()
+        if op.is_implicit:  # the ops inside are its meaning, so autograd and autocast see them
+            return runner.run(call, arguments)
+        return run_plainly(runner.run, call.device, call, arguments)
 
     return kernel
 
 
-def _run(call: Call, function: Callable[..., Any]) -> list[Any]:
-    op = call.op
-    broadcast_inputs(call)
-    originals = dict(call.values)
-    for parameter in op.arguments:
-        if parameter.arrives_contiguous:
-            value = call.values[parameter.name]
-            call.values[parameter.name] = map_tensors(lambda tensor: tensor.contiguous(), value)
+def run_plainly(function: Kernel, device: torch.device | None, *args: Any) -> Any:
+    """Run a kernel with grad mode and autocast off, and with its device as the current one."""
+    was_enabled = torch.is_grad_enabled()
+    private.set_grad_enabled(False)
+    try:
+        if device == _CPU and not private.is_any_autocast_enabled():
+            return function(*args)
+        with private.without_autocast(), torch.accelerator.device_index(_index_to_set(device)):
+            return function(*args)
+    except (MemoryError, RuntimeError) as error:
+        # Only the allocators of accelerators raise this class themselves.
+        if isinstance(error, MemoryError) or "DefaultCPUAllocator: " in str(error):
+            raise torch.OutOfMemoryError(str(error)) from error
+        raise
+    finally:
+        private.set_grad_enabled(was_enabled)
 
-    fresh = [result for result in op.returns if not result.is_mutated]
-    outputs = [allocate(call, call.plans[result.name]) for result in fresh if op.is_structured]
-    args, kwargs = op.split(call.values)
-    returned = function(*args, *outputs, **kwargs)
-    if fresh and not op.is_structured:
-        count = len(op.returns)
-        if count > 1 and not (isinstance(returned, list | tuple) and len(returned) == count):
+
+_CPU = torch.device("cpu")
+
+
+def _index_to_set(device: torch.device | None) -> int | None:
+    if device is None or device.index is None or torch.accelerator.device_count() < 2:
+        return None
+    accelerator = torch.accelerator.current_accelerator()
+    return device.index if accelerator and accelerator.type == device.type else None
+
+
+class _Runner:
+    def __init__(self, op: Op, key: str, target: str) -> None:
+        self.op = op
+        self.where = f"its {key} kernel, {target}"
+        self.module_name, _, function_name = target.partition(":")
+        self.module = cache(lambda: importlib.import_module(self.module_name))
+        self.find = attrgetter(function_name)
+        self.calls: dict[Any, Call] = {}  # by signature
+        self.contiguous = [i for i, p in enumerate(op.arguments) if p.arrives_contiguous]
+        self.keywords = [p.name for p in op.arguments if p.is_keyword_only]
+        self.positional = len(op.arguments) - len(self.keywords)
+        self.fresh = [result for result in op.returns if not result.is_mutated]
+
+    def function(self) -> Any:
+        """Looked up at each call: a package loads without Triton, and a reload takes effect."""
+        try:
+            return self.find(self.module())
+        except (ImportError, AttributeError) as error:
+            raise ImportError(f"{self.op.name}: can't import {self.where}: {error}") from error
+
+    def check(self, arguments: Sequence[Any]) -> Call:
+        """The rules run once for arguments that look the same to them."""
+        try:
+            signature = self.op.signature(*arguments) if self.op.signature else ()
+            return self.calls[signature]
+        except KeyError:
+            is_known = True
+        except (TypeError, AttributeError, RuntimeError):  # symbolic, None, or not strided
+            is_known = False
+        call = checked_call(self.op, dict(zip(self.op.parameters, arguments, strict=False)))
+        call.values = {}
+        if is_known:
+            if len(self.calls) >= _MOST_SIGNATURES:
+                self.calls.clear()
+            self.calls[signature] = call
+        return call
+
+    def run(self, call: Call, given: Sequence[Any]) -> Any:
+        op, arguments = self.op, list(given)
+        if call.expansions:
+            arguments = [expand(call, *pair) for pair in zip(op.parameters, given, strict=False)]
+        for index in self.contiguous:
+            value = arguments[index]
+            is_single = type(value) is Tensor
+            arguments[index] = value.contiguous() if is_single else map_tensors(_contiguous, value)
+        results = self._invoke(call, arguments)
+        if not op.is_implicit:
+            own(results, arguments)
+        if not op.mutated:
+            return op.pack(results)
+        for name in op.mutated:
+            _copy_back(given[op.positions[name]], arguments[op.positions[name]])
+        return op.with_mutated(results, dict(zip(op.parameters, given, strict=False)))
+
+    def _invoke(self, call: Call, arguments: list[Any]) -> list[Any]:
+        """A value for each return; None for one that is an argument."""
+        op, function = self.op, self.function()
+        args, kwargs = arguments, {}
+        if self.keywords:
+            args = arguments[: self.positional]
+            kwargs = dict(zip(self.keywords, arguments[self.positional :], strict=True))
+        if op.is_structured:
+            results = [allocate(call, call.plans.get(r.name), arguments) for r in op.returns]
+            outputs = (v for r, v in zip(op.returns, results, strict=True) if not r.is_mutated)
+            function(*args, *outputs, **kwargs)
+        else:
+            results = self._unpack(call, function(*args, **kwargs))
+        for index, result in enumerate(op.returns):
+            if not result.is_mutated:
+                if not op.is_implicit:
+                    results[index] = conform(call, result, results[index], arguments)
+            elif result.is_optional or arguments[op.positions[result.source]] is not None:
+                results[index] = None
+            elif results[index] is None:
+                call.fail(f"without {result.source}, the kernel must return a tensor")
+        return results
+
+    def _unpack(self, call: Call, returned: Any) -> list[Any]:
+        count = len(self.op.returns)
+        if count < 2:
+            return [returned] * count
+        if isinstance(returned, list | tuple) and len(returned) == count:
+            return list(returned)
+        if self.fresh:
             call.fail(f"the kernel returned {show(returned)}, not {count} values")
-        pairs = zip(op.returns, op.unpack(returned), strict=True)
-        outputs = [value for result, value in pairs if not result.is_mutated]
-    if not op.is_implicit:
-        conformed = [conform(call, *pair) for pair in zip(fresh, outputs, strict=True)]
-        outputs = separate(call, conformed)
+        return [None] * count
 
-    for name in (parameter.name for parameter in op.arguments if parameter.is_mutated):
-        for original, copy in zip(
-            *map(tensors_in, (originals[name], call.values[name])), strict=True
-        ):
-            if copy is not original:
-                original.copy_(copy)
-    return [originals[r.source] if r.is_mutated else outputs.pop(0) for r in op.returns]
+
+def _contiguous(tensor: Tensor) -> Tensor:
+    return tensor.contiguous()
+
+
+def _copy_back(original: Any, copy: Any) -> None:
+    if isinstance(original, list | tuple):
+        for pair in zip(original, copy, strict=True):
+            _copy_back(*pair)
+    elif copy is not original:
+        original.copy_(copy)
 
 
 def alert_not_deterministic(op: Op) -> None:

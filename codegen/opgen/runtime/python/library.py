@@ -1,57 +1,81 @@
-"""Loads a package's ops, and registers the parts of them that are in Python."""
+"""Registers a package's ops with torch."""
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
-import torch.compiler.config
 
-from . import private
-from .batching import constant_vmap_kernel, vmap_kernel
+from . import caches, private
 from .description import Op
-from .kernels import fake_kernel, python_kernel
-from .loader import Origin, check_can_load, import_binary
+from .provenance import FOLDER, Provenance, ReloadGuard
+from .shortcut import with_shortcut
+
+Kernel = Callable[..., Any]
 
 
 class Library:
-    def __init__(self, origin: Origin, ops: Sequence[Op]) -> None:
+    def __init__(
+        self,
+        origin: Provenance,
+        op_names: Sequence[str],
+        load_binary: Callable[[Provenance], ModuleType] | None = None,
+    ) -> None:
+        origin.check_is_current()
+        origin.check_names_are_free(op_names)
         self.origin = origin
-        self.ops = {op.name.partition("::")[2]: op for op in ops}
-        check_can_load(origin, (op.name for op in ops))
+        self.ops: dict[str, Op] = {}
+        self.binary = load_binary(origin) if load_binary else None
+        self.fast_ops: list[str] = []
+        if hasattr(self.binary, "register_fast_path") and _wants_fast_path():
+            self.fast_ops = self.binary.register_fast_path()  # type: ignore[union-attr]
         self._registrations: Any = torch.library.Library(origin.namespace, "FRAGMENT")
-        self._binary = self._load(origin, ops)
-        for op in ops:
-            self._register(op)
-        # torch.compile's disk caches don't see formulas, and would replay an earlier build's.
-        torch.compiler.config.cache_key_tag += f" {origin.namespace}-{origin.spec_digest}"
-        if private.is_registered(f"{origin.namespace}::_opgen_opaque"):
-            opaque = getattr(torch.ops, origin.namespace)._opgen_opaque.default
-            self._registrations.impl(opaque, constant_vmap_kernel(opaque), "FuncTorchBatched")
+        caches.add_tag(f"{origin.namespace}-{origin.checksum}")
+        if origin.spec:
+            loaded = [FOLDER / "_generated" / name for name in ("_ops.py", "__init__.py")]
+            loaded += [Path(str(self.binary.__file__))] if self.binary else []
+            sys.meta_path.insert(0, ReloadGuard(loaded))
 
-    def _load(self, origin: Origin, ops: Sequence[Op]) -> ModuleType:
-        """Afterwards, the dispatcher has every op with its C++ kernels."""
-        return import_binary(origin)
+    def define(self, op: Op, schema: str, tags: Sequence[str] = ()) -> None:
+        self.ops[op.name.partition("::")[2]] = op
+        # A tag that this torch lacks has no meaning to it.
+        known = [getattr(torch.Tag, tag) for tag in tags if hasattr(torch.Tag, tag)]
+        self._registrations.define(schema, tags=known)
 
-    def _register(self, op: Op) -> None:
-        kernels = {key: python_kernel(op, key) for key in op.python_kernels}
-        fake = fake_kernel(op) if op.has_derived_fake else kernels.pop("Meta", None)
-        if fake:
-            torch.library.register_fake(op.overload, fake, lib=self._registrations)
-        if not op.is_implicit:
-            kernels["FuncTorchBatched"] = vmap_kernel(op)
-            if op.is_random:  # each sample gets its own draw, even with no batched input
-                kernels["FuncTorchVmapMode"] = kernels["FuncTorchBatched"]
-        elif kernels:
-            kernels["FuncTorchBatchedDecomposition"] = kernels["CompositeImplicitAutograd"]
-        for key, kernel in kernels.items():
-            self._registrations.impl(op.overload, kernel, key)
+    def impl(self, op: Op, key: str, kernel: Kernel, with_keyset: bool = False) -> None:
+        """Register a kernel, unless the binary has one for that key."""
+        if not private.has_kernel(op.name, key):
+            self._registrations.impl(op.overload, kernel, key, with_keyset=with_keyset)
 
-    def bind(self, name: str) -> Callable[..., Any]:
-        """A function that takes all of an op's arguments by position, and skips torch.ops."""
+    def register_fake(self, op: Op, kernel: Kernel) -> None:
+        torch.library.register_fake(op.overload, kernel, lib=self._registrations)
+
+    def register_under_mode(self, op: Op, mode: Any, rule: Kernel) -> None:
+        torch.library.register_torch_dispatch(op.overload, mode, rule, lib=self._registrations)
+
+    def keep_in_graphs(self, op: Op) -> None:
+        private.keep_in_graphs(op.overload, self._registrations)
+
+    def add_binary_to_cache_key(self) -> None:
+        caches.add_files([Path(str(self.binary and self.binary.__file__))])
+
+    def bind(self, name: str, dispatch: Kernel) -> Kernel:
+        """A quicker `dispatch`, which takes all of an op's arguments by position."""
         op = self.ops[name]
+        if self.binary is None or op.name not in self.fast_ops:
+            return with_shortcut(op, dispatch)
         qualified, _, overload = op.name.partition(".")
-        direct: Callable[..., Any] = self._binary.bind(qualified, overload, op.call_by_position)
+        direct: Kernel = self.binary.bind(qualified, overload, dispatch)
         return direct
+
+
+def _wants_fast_path() -> bool:
+    setting = os.environ.get("OPGEN_FAST_PATH", "").lower() or "on"
+    if setting not in ("on", "off", "1", "0"):
+        raise ImportError(f"OPGEN_FAST_PATH is '{setting}'. Set it to on or off.")
+    return setting in ("on", "1")

@@ -1,18 +1,35 @@
-"""Every use of an API that torch doesn't promise to keep."""
+"""Every use of an API that torch doesn't promise to keep. One that is gone fails only when used."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
-from torch._guards import TracingContext
+from torch import Tensor
+from torch.autograd import forward_ad
 from torch.utils import _pytree
 
 _C: Any = torch._C
 pytree: Any = _pytree
-without_subclass_hooks = _C.DisableTorchFunctionSubclass
+
+
+def _find(name: str) -> Any:
+    def missing(*_args: Any) -> Any:
+        raise RuntimeError(f"torch {torch.__version__} lacks torch._C.{name}. Update this package.")
+
+    return getattr(_C, name, missing)
+
+
+has_kernel = _find("_dispatch_has_kernel_for_dispatch_key")
+has_storage = _find("_has_storage")
+is_any_autocast_enabled = _find("_is_any_autocast_enabled")
+set_grad_enabled = _find("_set_grad_enabled")
+without_autocast = _find("_DisableAutocast")
+without_autograd = _find("_AutoDispatchBelowADInplaceOrView")
+without_subclass_hooks = _find("DisableTorchFunctionSubclass")
 
 
 def decide(how: str, condition: Any) -> bool:
@@ -20,6 +37,13 @@ def decide(how: str, condition: Any) -> bool:
     from torch.fx.experimental import symbolic_shapes
 
     return bool(getattr(symbolic_shapes, how)(condition))
+
+
+def change_default(config: Any, name: str, change: Callable[[Any], Any]) -> None:
+    """Assigning to one of torch's settings would hold in this thread only."""
+    entry = config._config[name]
+    is_set = isinstance(entry.env_value_default, type(entry.default))
+    entry.env_value_default = change(entry.env_value_default if is_set else entry.default)
 
 
 def is_registered(qualified_name: str) -> bool:
@@ -31,112 +55,104 @@ def is_registered(qualified_name: str) -> bool:
     return True
 
 
-def share_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return a is b or (_C._has_storage(a) and _C._has_storage(b) and _C._is_alias_of(a, b))
-
-
-def without_autocast() -> AbstractContextManager[None]:
-    guard: AbstractContextManager[None] = _C._DisableAutocast()
-    return guard
-
-
-def let_subclasses_compile() -> None:
-    """Before 2.16, a debugging check on a compiled graph's first run fails on any subclass."""
-    from torch._functorch import config
-
-    if torch.__version__ < "2.16.0.dev0" and hasattr(config, "check_custom_op_aliasing"):
-        config.check_custom_op_aliasing = False
-
-
-class VmapLevel:
-    """The innermost vmap, for a kernel on one of its dispatch keys."""
-
-    def __init__(self) -> None:
-        from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
-
-        interpreter: Any = retrieve_current_functorch_interpreter()
-        self.level: int = interpreter.level()
-        self.size: int = interpreter.batch_size()
-        self.randomness: str = interpreter.randomness()
-
-    def unwrap(self, tensor: torch.Tensor) -> tuple[torch.Tensor, int | None]:
-        plain, dim = _C._functorch._unwrap_batched(tensor, self.level)
-        return plain, dim
-
-    def wrap(self, tensor: torch.Tensor, dim: int) -> torch.Tensor:
-        batched: torch.Tensor = _C._functorch._add_batch_dim(tensor, dim, self.level)
-        return batched
-
-    def below(self) -> AbstractContextManager[None]:
-        keys = _C.DispatchKeySet(_C.DispatchKey.FuncTorchBatched)
-        guard: AbstractContextManager[None] = _C._ExcludeDispatchKeyGuard(
-            keys.add(_C.DispatchKey.FuncTorchVmapMode)
-        )
-        return guard
-
-
-# The rest serves `abi: stable`.
-
-any_requires_grad = _C._any_requires_grad
-autograd_excluded = _C._AutoDispatchBelowADInplaceOrView
-has_kernel = _C._dispatch_has_kernel_for_dispatch_key
-is_forward_grad_enabled = _C._is_fwd_grad_enabled
-
-
-class SingleLevelFunction(torch.autograd.function._SingleLevelFunction):
-    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
-
-
-def is_forward_mode_on() -> bool:
-    """Whether it may be. A compiled graph enters a dual level without telling `forward_ad`."""
-    return bool(
-        torch.autograd.forward_ad._current_level >= 0
-        or _C._are_functorch_transforms_active()
-        or TracingContext.try_get() is not None
-    )
-
-
-def is_anything_above_autograd(args: tuple[Any, ...]) -> bool:
-    return bool(
-        _C._has_torch_function(args)
-        or _C._is_any_autocast_enabled()
-        or _C._is_tracing()
-        or is_forward_mode_on()
-    )
-
-
 def function_of(overload: Any) -> Any:
     """What `overload(...)` calls."""
-    return overload._op
+    return getattr(overload, "_op", overload)
 
 
-def without_key(name: str) -> AbstractContextManager[None]:
-    keys = _C.DispatchKeySet(getattr(_C.DispatchKey, name))
-    guard: AbstractContextManager[None] = _C._ExcludeDispatchKeyGuard(keys)
-    return guard
+def has_other_holders(storage: Any) -> bool:
+    """Other than one tensor, and this Python object."""
+    return bool(_C._storage_Use_Count(storage._cdata) > 2)
+
+
+def share_memory(a: Tensor, b: Tensor) -> bool:
+    if not (has_storage(a) and has_storage(b)):
+        return a is b
+    if type(a) is not Tensor or a.is_meta:
+        return bool(_C._is_alias_of(a, b))
+    storage = b.untyped_storage()
+    return 0 <= a.untyped_storage().data_ptr() - storage.data_ptr() < storage.nbytes()
+
+
+@cache
+def autocast_devices() -> list[str]:
+    return list(_C._autocast_supported_devices())
+
+
+def autocast_key(device: str) -> str:
+    return f"Autocast{_C._dispatch_key_for_device(device)}"
+
+
+@cache
+def _keys(*names: str) -> Any:
+    keys = _C.DispatchKeySet(_C._dispatch_key_parse(names[0]))
+    return keys | _keys(*names[1:]) if names[1:] else keys
+
+
+def without_keys(*names: str) -> Any:
+    return _C._ExcludeDispatchKeyGuard(_keys(*names))
+
+
+def is_call_transformed() -> bool:
+    return bool(
+        _C._is_torch_function_mode_enabled()
+        or _C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+    )
+
+
+def is_autograd_first() -> bool:
+    """Whether the dispatcher would start a plain call at the Autograd key."""
+    return not (
+        is_any_autocast_enabled()
+        or torch.is_autocast_enabled("mps")  # which the former leaves out
+        or _C._is_tracing()
+        or _C._dispatch_tls_is_dispatch_key_excluded(_C.DispatchKey.AutogradFunctionality)
+    )
+
+
+def below_autograd(
+    overload: Any, keys: Any, args: Any, kwargs: Any, counts_writes: bool = False
+) -> Any:
+    with _C._AutoDispatchBelowAutograd() if counts_writes else without_autograd():
+        return overload.redispatch(keys & _C._after_autograd_keyset, *args, **kwargs)
+
+
+def has_tangent(tensor: Tensor) -> bool:
+    # A compiled graph enters a dual level without telling `forward_ad`, so the tensor is asked.
+    # But the question is an op, which a mode would see.
+    is_quiet = not is_call_transformed() and torch._guards.TracingContext.try_get() is None
+    if (is_quiet and _C._len_torch_dispatch_stack()) or tensor.layout != torch.strided:
+        return False
+    return forward_ad.unpack_dual(tensor, level=0).tangent is not None
+
+
+def primal(tensor: Tensor) -> Tensor:
+    return forward_ad.unpack_dual(tensor, level=0).primal if has_tangent(tensor) else tensor
+
+
+def differentiation_modes() -> tuple[bool, bool]:
+    return torch.is_grad_enabled(), _C._is_fwd_grad_enabled()
 
 
 @contextmanager
-def differentiation_modes(backward: bool, forward: bool) -> Iterator[None]:
-    before = torch.is_grad_enabled(), _C._is_fwd_grad_enabled()
-    _C._set_grad_enabled(backward)
-    _C._set_fwd_grad_enabled(forward)
-    try:
+def set_differentiation_modes(backward: bool, forward: bool) -> Iterator[None]:
+    with torch.set_grad_enabled(backward), forward_ad._set_fwd_grad_enabled(forward):
         yield
-    finally:
-        _C._set_grad_enabled(before[0])
-        _C._set_fwd_grad_enabled(before[1])
+
+
+def node_class(name: str, *methods: Callable[..., Any]) -> Any:
+    """Like an autograd.Function, but for one level of torch.func only."""
+    members = {method.__name__: staticmethod(method) for method in methods}
+    members["_compiled_autograd_key"] = staticmethod(torch.autograd.Function._compiled_autograd_key)
+    return type(name, (torch.autograd.function._SingleLevelFunction,), members)
 
 
 def apply_node(node: Any, *inputs: Any) -> Any:
     if not _C._are_functorch_transforms_active():
         return node.apply(*inputs)
-    before = _C._functorch.get_single_level_autograd_function_allowed()
-    _C._functorch.set_single_level_autograd_function_allowed(True)
-    try:
+    with torch._functorch.utils.enable_single_level_autograd_function():
         return node.apply(*inputs)
-    finally:
-        _C._functorch.set_single_level_autograd_function_allowed(before)
 
 
 def is_gradient_wanted(ctx: Any, index: int) -> bool:
@@ -151,25 +167,126 @@ def is_gradient_wanted(ctx: Any, index: int) -> bool:
         return True
 
 
-def below_autograd(overload: Any, mutates: bool) -> Callable[[Any, Any, Any], Any]:
-    guard = _C._AutoDispatchBelowAutograd if mutates else autograd_excluded
-    redispatch, rest = overload._handle.redispatch_boxed, _C._after_autograd_keyset
+class VmapLevel:
+    """The innermost vmap, for a kernel on one of its dispatch keys."""
 
-    def call(keys: Any, args: Any, kwargs: Any) -> Any:
-        with guard():
-            return redispatch(keys & rest, *args, **kwargs)
+    def __init__(self) -> None:
+        interpreter: Any = torch._functorch.pyfunctorch.retrieve_current_functorch_interpreter()
+        self.level: int = interpreter.level()
+        self.size: int = interpreter.batch_size()
+        self.randomness: str = interpreter.randomness()
 
-    return call
+    def unwrap(self, tensor: Tensor) -> Any:
+        """The tensor inside, and its batch dim or None."""
+        return _C._functorch._unwrap_batched(tensor, self.level)
+
+    def wrap(self, tensor: Tensor, dim: int) -> Any:
+        return _C._functorch._add_batch_dim(tensor, dim, self.level)
+
+    def below(self) -> Any:
+        return without_keys("FuncTorchBatched", "FuncTorchVmapMode")
+
+
+class LegacyVmapLevel(VmapLevel):
+    def __init__(self, tensors: Iterable[Tensor]) -> None:
+        self.level, self.size = max(map(self._innermost, tensors))
+        self.randomness = "error"
+
+    @staticmethod
+    def _innermost(tensor: Tensor) -> tuple[int, int]:
+        """Nothing tells a tensor's level and size, short of removing each level in turn."""
+        level = 0
+        while _C._functorch.is_legacy_batchedtensor(tensor):
+            level += 1
+            tensor = torch._remove_batch_dim(tensor, level, 1, 0)
+        return level, tensor.shape[0] if level else 0
+
+    def unwrap(self, tensor: Tensor) -> Any:
+        if self._innermost(tensor)[0] < self.level:
+            return tensor, None
+        return torch._remove_batch_dim(tensor, self.level, self.size, 0), 0
+
+    def wrap(self, tensor: Tensor, dim: int) -> Any:
+        return torch._add_batch_dim(tensor, dim % tensor.dim(), self.level)
+
+    def below(self) -> Any:
+        return nullcontext()
 
 
 def below_version_bumps(overload: Any, keys: Any, args: Any, kwargs: Any) -> Any:
-    with _C._AutoDispatchBelowADInplaceOrView():
+    with without_autograd():
         return overload.redispatch(keys & _C._after_ADInplaceOrView_keyset, *args, **kwargs)
 
 
-def backend_keys(keys: Any, device: torch.device) -> tuple[Any, str]:
-    """The keys after BackendSelect, or else the device's; and the name of the first."""
+def cannot_take_history(tensor: Tensor) -> bool:
+    """Whether autograd refuses a write to the tensor."""
+    base = tensor._base
+    if base is None:
+        return tensor.requires_grad and tensor.is_leaf
+    is_plain_view = _C._autograd._get_creation_meta(tensor) == _C._autograd.CreationMeta.DEFAULT
+    return not is_plain_view or (tensor.requires_grad and base.is_leaf)
+
+
+def uncount_write(tensor: Tensor) -> None:
+    _C._autograd._unsafe_set_version_counter((tensor,), (max(tensor._version - 1, 0),))
+
+
+def address_of(tensor: Tensor) -> int:
+    return int(_C._data_address(tensor) + tensor.storage_offset() * tensor.element_size())
+
+
+def is_zero_tensor(tensor: Tensor) -> bool:
+    return tensor._is_zerotensor()
+
+
+def functionalizing_mode() -> Any:
+    return torch._subclasses.functional_tensor.FunctionalTensorMode
+
+
+def keep_in_graphs(overload: Any, library: Any) -> None:
+    """An op with no result and no mutation is there for its effect, so it is not dead code."""
+    effects = torch._library.effects
+    torch.library._register_effectful_op(overload, effects.EffectType.ORDERED, lib=library)
+
+
+def keys_after_backend_select(keys: Any) -> Any:
+    """None if there are none."""
     keys = keys & _C._dispatch_keyset_full_after(_C.DispatchKey.BackendSelect)
-    if keys.highestPriorityTypeId() == _C.DispatchKey.Undefined:
-        keys = _C.DispatchKeySet(getattr(_C.DispatchKey, _C._dispatch_key_for_device(device.type)))
-    return keys, keys.highestPriorityTypeId().name
+    return None if first_key(keys) == "Undefined" else keys
+
+
+def device_keys(device: torch.device) -> Any:
+    return _keys(_C._dispatch_key_for_device(device.type))
+
+
+def first_key(keys: Any) -> str:
+    return str(keys.highestPriorityTypeId().name)
+
+
+def number_of(keys: Any) -> int:
+    return int(keys.raw_repr())
+
+
+def redispatch(overload: Any, keys: Any, args: Any, kwargs: Any) -> Any:
+    return overload._handle.redispatch_boxed(keys, *args, **kwargs)
+
+
+@cache
+def aten_overloads(name: str) -> list[tuple[Any, list[Any]]]:
+    """Those that change no tensor, each with its parameters."""
+    packet: Any = getattr(torch.ops.aten, name, None)
+    if not hasattr(packet, "overloads"):
+        return []
+    return [
+        (overload, overload._schema.arguments)
+        for overload in (getattr(packet, n or "default") for n in sorted(packet._overload_names))
+        if not overload._schema.is_mutable and is_registered(overload.name())
+    ]
+
+
+def let_subclasses_compile() -> None:
+    """Before 2.16, a debugging check on a compiled graph's first run fails on any subclass."""
+    from torch._functorch import config
+
+    if torch.__version__ < "2.16.0.dev0" and hasattr(config, "check_custom_op_aliasing"):
+        change_default(config, "check_custom_op_aliasing", lambda _: False)

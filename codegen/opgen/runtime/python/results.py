@@ -2,50 +2,65 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from . import private
 from .call import Call, Plan
-from .description import Dynamic, Parameter
-from .values import equal, holds, is_known, map_tensors, show, show_tensor, tensors_in
+from .description import Dynamic, Op, Parameter
+from .values import equal, holds, is_known, labelled, map_tensors, show, show_tensor, tensors_in
 
 
-def broadcast_inputs(call: Call) -> None:
-    for parameter in call.op.arguments if call.batch_ranks else ():
-        name, value = parameter.name, call.values[parameter.name]
-        if isinstance(value, list | tuple):
-            items = enumerate(value)
-            call.values[name] = [_broadcast(call, parameter, f"{name}[{i}]", v) for i, v in items]
-        else:
-            call.values[name] = _broadcast(call, parameter, name, value)
-    if len(call.batch_ranks) > 1 and call.op.require:
-        call.op.require(call)  # a condition may look at what has just changed
+def checked_call(op: Op, values: dict[str, Any]) -> Call:
+    """Check the arguments and plan the results. Afterwards, `values` are broadcast."""
+    call = Call(op, values)
+    call.check()
+    for parameter in op.arguments if len(call.batch_ranks) > 1 else ():
+        for label, tensor in labelled(parameter.name, values[parameter.name]):
+            _plan_expansion(call, parameter, label, tensor)
+    if call.expansions:
+        values.update({name: expand(call, name, value) for name, value in values.items()})
+        call.run(op.require)  # a condition may look at what has just changed
+    for name, plan in call.plans.items():
+        source = values[plan.like] if plan and plan.like else None
+        if plan and isinstance(source, Tensor) and op.parameters[plan.like].arrives_contiguous:
+            call.plans[name] = replace(plan, dtype=source.dtype, shape=source.shape, like="")
+    return call
 
 
-def _broadcast(call: Call, parameter: Parameter, label: str, tensor: Any) -> Any:
+def _plan_expansion(call: Call, parameter: Parameter, label: str, tensor: Tensor) -> None:
     if label not in call.batch_ranks:
-        return tensor
+        return
     full = [*call.batch, *tensor.shape[call.batch_ranks[label] :]]
     if (holds if parameter.is_mutated else is_known)(equal(full, tensor.shape)):
-        return tensor
+        return
     if parameter.is_mutated:
         why = f"it is mutated, so it can't be broadcast to {show(full)}"
         call.refuse(parameter.name, label, tensor, why)
-    return tensor.expand(full)
+    call.expansions[label] = full
 
 
-def allocate(call: Call, plan: Plan | None) -> Any:
+def expand(call: Call, label: str, value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [expand(call, f"{label}[{index}]", item) for index, item in enumerate(value)]
+    return value.expand(call.expansions[label]) if label in call.expansions else value
+
+
+def allocate(call: Call, plan: Plan | None, arguments: Sequence[Any]) -> Any:
     if plan is None:
         return None
     if plan.like:
         layout = torch.contiguous_format if _is_contiguous(call, plan) else torch.preserve_format
         like = torch.zeros_like if plan.zeros else torch.empty_like
-        return map_tensors(lambda tensor: like(tensor, memory_format=layout), call[plan.like])
+        source = arguments[call.op.positions[plan.like]]
+        return map_tensors(lambda tensor: like(tensor, memory_format=layout), source)
     shape = [_new_size(size) if isinstance(size, Dynamic) else size for size in plan.shape]
     create = torch.zeros if plan.zeros else torch.empty
-    return create(shape, dtype=plan.dtype, device=call.device)
+    return create(size=shape, dtype=plan.dtype, device=call.device)
 
 
 def _is_contiguous(call: Call, plan: Plan) -> bool:
@@ -61,14 +76,21 @@ def _new_size(dynamic: Dynamic) -> Any:
     return size
 
 
-def conform(call: Call, result: Parameter, value: Any) -> Any:
+def conform(call: Call, result: Parameter, value: Any, arguments: Sequence[Any]) -> Any:
     """Tracing trusts the rule, so a result that differs is an error, or gets its strides."""
     if result.name not in call.plans:
         return value
     plan = call.plans[result.name]
     if plan is None:
         return None
-    wanted = call[plan.like] if plan.like else None
+    if (
+        type(value) is Tensor
+        and value.dtype is plan.dtype
+        and value.shape == plan.shape
+        and value.device == call.device
+    ):
+        return value.contiguous()  # as it nearly always is
+    wanted = arguments[call.op.positions[plan.like]] if plan.like else None
     if not isinstance(wanted, list | tuple):
         return _conform_tensor(call, result, value, plan, wanted)
     if not isinstance(value, list | tuple) or len(value) != len(wanted):
@@ -82,9 +104,10 @@ def _mismatch(result: Parameter, value: Any) -> str:
 
 
 def _conform_tensor(call: Call, result: Parameter, value: Any, plan: Plan, source: Any) -> Any:
-    if not isinstance(value, torch.Tensor):
+    if not isinstance(value, Tensor):
         call.fail(_mismatch(result, value))
-    dtype, shape = (source.dtype, source.shape) if plan.like else (plan.dtype, plan.shape)
+    dtype: Any = source.dtype if plan.like else plan.dtype
+    shape = source.shape if plan.like else plan.shape
     if value.dtype != dtype or value.dim() != len(shape) or not all(map(_fits, value.shape, shape)):
         is_dynamic = any(isinstance(size, Dynamic) for size in shape)
         here = "" if is_dynamic else f", here {show_tensor(dtype, shape)}"
@@ -103,13 +126,29 @@ def _fits(size: Any, wanted: Any) -> bool:
     return holds(size == wanted)
 
 
-def separate(call: Call, results: list[Any]) -> list[Any]:
-    """The schema promises new tensors, and autograd would write its history on a shared one."""
-    seen = [tensor for value in call.values.values() for tensor in tensors_in(value)]
+def own(results: list[Any], arguments: Sequence[Any]) -> None:
+    """Make each result a tensor of its own, or autograd would write history on a shared one.
 
-    def own(tensor: torch.Tensor) -> torch.Tensor:
-        is_shared = any(private.share_memory(tensor, other) for other in seen)
-        seen.append(tensor.clone() if is_shared else tensor)
-        return seen[-1]
+    The list must be all that the caller keeps of them: memory with another holder is copied.
+    """
+    for index in range(len(results)):
+        if type(results[index]) is Tensor:
+            results[index] = results[index].data  # frees the original, unless the kernel keeps it
+        elif isinstance(results[index], list | tuple):
+            results[index] = list(results[index])
+            own(results[index], arguments)
+        if isinstance(results[index], Tensor) and _is_shared(results[index], arguments):
+            results[index] = results[index].clone()
 
-    return [map_tensors(own, result) for result in results]
+
+def _is_shared(tensor: Tensor, arguments: Sequence[Any]) -> bool:
+    if type(tensor) is Tensor and private.has_storage(tensor):
+        storage = tensor.untyped_storage()
+        if private.has_other_holders(storage):
+            return True
+        if storage.resizable():  # else the memory may be borrowed, as by `from_numpy`
+            return False
+    elif type(tensor) is Tensor:
+        return True
+    others = (other for argument in arguments for other in tensors_in(argument))
+    return any(private.share_memory(tensor, other) for other in others)

@@ -21,7 +21,8 @@ def labelled(name: str, value: Any) -> Iterator[tuple[str, torch.Tensor]]:
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
-    return [tensor for _, tensor in labelled("", value)]
+    items = value if isinstance(value, list | tuple) else (value,)
+    return [item for item in items if isinstance(item, torch.Tensor)]
 
 
 def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
@@ -30,9 +31,27 @@ def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
     return change(value) if isinstance(value, torch.Tensor) else value
 
 
+def key_of(value: Any, with_strides: bool = False) -> Any:
+    """What rules can see of an argument, as a key. One that is symbolic raises TypeError."""
+    if isinstance(value, torch.Tensor):
+        return value.device, value.dtype, value.shape, with_strides and value.stride()
+    if isinstance(value, list | tuple):
+        return tuple([key_of(item, with_strides) for item in value])
+    if isinstance(value, torch.SymFloat | torch.SymBool):
+        raise TypeError
+    return type(value), value
+
+
 def repeated(value: Any, count: int) -> Any:
     """One number may stand for all of an `int[2]`."""
     return value if value is None or isinstance(value, list | tuple) else [value] * count
+
+
+def constant(where: str, value: Any) -> Any:
+    """torch.ops takes a tensor for a number, and would drop its gradient without a word."""
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors_in(value)):
+        raise TypeError(f"{where} must be a number, not a tensor that requires grad")
+    return value
 
 
 def holds(condition: Any) -> bool:

@@ -109,6 +109,9 @@ struct Metadata {
 
 Metadata metadata(const Tensor& tensor);
 
+// By place: what a formula reads of the tensors whose values are not saved.
+using SavedShapes = std::vector<std::optional<Metadata>>;
+
 struct Bindings {
   struct Single {
     Integer value = 0;
@@ -142,9 +145,7 @@ class Call {
   Metadata metadata(Place tensor) const;
 
   // The rules of inputs. They run again after `require` if any has a computed dim.
-  void match(Place place, const Form& form);
-  void match(Place place, std::initializer_list<Form> forms);
-  void match_none(Place place) const;
+  void match(Place place, std::initializer_list<Form> forms);  // with none, it must be None
   template <class Compute>
   Axis later(const Compute& compute) const {
     return conditions_hold_ ? Axis(compute()) : any();
@@ -168,6 +169,18 @@ class Call {
   void set(Place result, T&& given) {
     slot(result.index) = to_value(std::forward<T>(given));
   }
+  // For results that are optional arguments. A kernel that is always given those may return void.
+  template <class Kernel>
+  void set_if_returned(std::initializer_list<Place> results, const Kernel& kernel) {
+    const Place* result = results.begin();
+    if constexpr (std::is_void_v<decltype(kernel())>) {
+      kernel();
+    } else if constexpr (requires { std::tuple_size<decltype(kernel())>::value; }) {
+      std::apply([&](const auto&... returned) { (set(*result++, returned), ...); }, kernel());
+    } else {
+      set(*result, kernel());
+    }
+  }
 
   // What every kernel is wrapped in.
   void bind();
@@ -186,7 +199,7 @@ class Call {
 
   const Definition& op_;
   Bindings bindings_;
-  const std::vector<std::optional<Metadata>>* stand_ins_ = nullptr;
+  const SavedShapes* saved_shapes_ = nullptr;
 
  private:
   struct Broadcast {
@@ -210,12 +223,12 @@ class Call {
   std::string fit_batch(int index, size_t item, Span<Integer> dims);
   [[noreturn]] void refuse(int index, size_t item, const Value& given,
                            const std::string& why) const;
+  void check_overlap() const;
   void check_arguments();
   void broadcast_inputs();
   Value allocate_result(const Plan& plan) const;
   Tensor conform(int index, Tensor tensor, const Plan& plan, const Tensor* source) const;
   void conform_result(int index);
-  void separate_result(int index);
   bool keeps_strides(int source) const;
 
   Value* arguments_;

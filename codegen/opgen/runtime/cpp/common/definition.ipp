@@ -1,4 +1,5 @@
 #include <deque>
+#include <utility>
 
 #include "definition.h"
 
@@ -11,21 +12,23 @@ std::deque<Definition>& definitions() {
   return *all;
 }
 
-std::vector<int> indices(Places places) {
-  std::vector<int> result;
-  for (const Place& place : places) result.push_back(place.index);
-  return result;
-}
-
 }  // namespace
 
-Registration::Registration(const char* name_space, const char* schema, void (*describe)(Op&)) {
+Registration::Registration(const char* name, void (*describe)(Op&),
+                           void (*describe_fast_path)(FastPath&)) {
   Definition& definition = definitions().emplace_back();
-  definition.name_space = name_space;
-  definition.schema = schema;
-  definition.name =
-      definition.name_space + "::" + definition.schema.substr(0, definition.schema.find('('));
+  definition.name = name;
   definition.describe = describe;
+  definition.describe_fast_path = describe_fast_path;
+}
+
+void register_kernels() {
+  static bool is_done = false;
+  if (std::exchange(is_done, true)) return;
+  for (Definition& definition : definitions()) {
+    Op op(definition);
+    definition.describe(op);
+  }
 }
 
 void Op::arguments(std::initializer_list<Parameter> parameters) {
@@ -46,10 +49,6 @@ void Op::returns_argument(Place result, Place argument) {
 
 void Op::types(std::initializer_list<const char*> names) {
   definition_.types.assign(names.begin(), names.end());
-}
-
-void Op::tags(std::initializer_list<const char*> names) {
-  definition_.tags.assign(names.begin(), names.end());
 }
 
 void Op::variables(int singles, int groups) {
@@ -84,57 +83,12 @@ void Op::structured() {
   definition_.is_structured = true;
 }
 
-void Op::kernel(Key key, Step step) {
-  definition_.kernels.push_back({key, Definition::Kernel::kCpp, step});
-  definition_.is_implicit |= key == Key::CompositeImplicitAutograd;
+void Op::implicit() {
+  definition_.is_implicit = true;
 }
 
-void Op::python_kernel(Key key) {
-  definition_.kernels.push_back({key, Definition::Kernel::kPython});
-  definition_.is_implicit |= key == Key::CompositeImplicitAutograd;
-}
-
-void Op::kernel_not_built(Key key) {
-  definition_.kernels.push_back({key, Definition::Kernel::kNotBuilt});
-}
-
-void Op::nondeterministic(Key key) {
-  for (auto& kernel : definition_.kernels) kernel.is_nondeterministic |= kernel.key == key;
-}
-
-void Op::cast(Place argument, Cast cast) {
-  definition_.values[argument.index].cast = cast;
-  definition_.has_autocast = true;
-}
-
-void Op::restore_dtype(Places results, Place argument, Places unless_given) {
-  definition_.restored_unless_given = indices(unless_given);
-  for (const Place& result : results) definition_.values[result.index].is_restored = true;
-  definition_.restored_from = argument.index;
-  definition_.has_autocast = true;
-}
-
-void Op::differentiable(Places inputs, Places results) {
-  definition_.inputs = indices(inputs);
-  definition_.outputs = indices(results);
-}
-
-void Op::derivative(Places inputs, Formula formula, Uses uses) {
-  definition_.most_saved += uses.tensors.size();
-  definition_.derivatives.push_back(
-      {indices(inputs), formula, indices(uses.tensors), indices(uses.shapes), uses.dims});
-}
-
-void Op::tangent(Places results, Formula formula, bool uses_dims) {
-  definition_.tangents.push_back({indices(results), formula, {}, {}, uses_dims});
-}
-
-void Op::tangents_cover(Places inputs) {
-  for (const Place& input : inputs) definition_.values[input.index].is_covered_by_tangents = true;
-}
-
-void Op::has_opaque_results() {
-  definition_.has_opaque_results = true;
+void Op::nondeterministic(const char* key) {
+  definition_.nondeterministic.push_back(key);
 }
 
 }  // namespace opgen

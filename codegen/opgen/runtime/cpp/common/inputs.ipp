@@ -34,8 +34,10 @@ std::string label(const Definition& op, int index, const Value& value, size_t it
 }  // namespace
 
 void Call::refuse(int index, size_t item, const Value& given, const std::string& why) const {
-  fail(op_.name + ": " + label(op_, index, arguments_[index], item) + " must be " +
-       op_.values[index].rule + ", but got " + show(given) + (why.empty() ? "" : ": ") + why);
+  const std::string name =
+      given.isList() ? op_.values[index].name : label(op_, index, arguments_[index], item);
+  fail(op_.name + ": " + name + " must be " + op_.values[index].rule + ", but got " + show(given) +
+       (why.empty() ? "" : ": ") + why);
 }
 
 std::string Call::fit_dtype(int index, ScalarType dtype, const Form& form) {
@@ -146,17 +148,16 @@ std::string Call::fit(int index, size_t item, const Tensor& tensor, const Form& 
   return broadcasts ? fit_batch(index, item, Span<Integer>(shape.data(), rest)) : std::string();
 }
 
-void Call::match(Place place, const Form& form) {
-  if (!has(place)) refuse(place.index, 0, Value(), "");
-  for_each_tensor(value(place), [&](const Tensor& tensor, size_t item) {
-    const std::string why = fit(place.index, item, tensor, form, false);
-    if (!why.empty()) refuse(place.index, item, tensor, why);
-  });
-}
-
 void Call::match(Place place, std::initializer_list<Form> forms) {
-  if (!has(place)) refuse(place.index, 0, Value(), "");
+  if (has(place) != (forms.size() > 0)) {
+    refuse(place.index, 0, value(place), has(place) ? "it must be None" : "");
+  }
   for_each_tensor(value(place), [&](const Tensor& tensor, size_t item) {
+    if (forms.size() == 1) {
+      const std::string why = fit(place.index, item, tensor, *forms.begin(), false);
+      if (!why.empty()) refuse(place.index, item, tensor, why);
+      return;
+    }
     const Bindings before = bindings_;
     const size_t broadcast_count = broadcasts_.size();
     std::string reasons;
@@ -172,10 +173,6 @@ void Call::match(Place place, std::initializer_list<Form> forms) {
     }
     refuse(place.index, item, tensor, reasons);
   });
-}
-
-void Call::match_none(Place place) const {
-  if (has(place)) refuse(place.index, 0, value(place), "it must be None");
 }
 
 void Call::require(const Truth& condition, const char* text,
@@ -242,6 +239,7 @@ void Call::bind() {
 }
 
 void Call::check() {
+  if (op_.mutates && !op_.is_implicit) check_overlap();
   check_arguments();
   bind();
   if (op_.require) op_.require(*this);

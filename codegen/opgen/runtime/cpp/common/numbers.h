@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 #include <stdexcept>
+#include <utility>
 
 #include "target.h"
 
@@ -49,10 +50,12 @@ struct Real {
   explicit Real(const Scalar& scalar);
 
   Float value;
+  std::optional<int64_t> exact;  // if it is an integer in Python, as a Scalar may be
 };
 
 #define OPGEN_DECLARE_ARITHMETIC(T)     \
   T operator-(const T&);                \
+  T abs(const T&);                      \
   T operator+(const T&, const T&);      \
   T operator-(const T&, const T&);      \
   T operator*(const T&, const T&);      \

@@ -61,9 +61,9 @@ bool Truth::holds() const {
   return value.expect_true(__FILE__, __LINE__);
 }
 
-Real::Real(const Size& size) : value(size.value) {}
+Real::Real(const Size& size) : value(size.value), exact(size.value.maybe_as_int()) {}
 
-Real::Real(const Scalar& scalar) : value(scalar.toSymFloat()) {}
+Real::Real(const Scalar& scalar) : value(scalar.toSymFloat()), exact(integer_in(scalar)) {}
 
 #define OPGEN_DEFINE_CHECKED(symbol, builtin)                                    \
   Size operator symbol(const Size& a, const Size& b) {                           \
@@ -72,6 +72,7 @@ Real::Real(const Scalar& scalar) : value(scalar.toSymFloat()) {}
         [](const Integer& x, const Integer& y) { return x symbol y; });          \
   }                                                                              \
   Real operator symbol(const Real& a, const Real& b) {                           \
+    if (a.exact && b.exact) return Real(Size(*a.exact) symbol Size(*b.exact));   \
     return Real(a.value symbol b.value);                                         \
   }
 
@@ -80,12 +81,13 @@ OPGEN_DEFINE_CHECKED(-, __builtin_sub_overflow)
 OPGEN_DEFINE_CHECKED(*, __builtin_mul_overflow)
 #undef OPGEN_DEFINE_CHECKED
 
-#define OPGEN_DEFINE_COMPARISON(symbol, method)         \
-  Truth operator symbol(const Size& a, const Size& b) { \
-    return a.value.method(b.value);                     \
-  }                                                     \
-  Truth operator symbol(const Real& a, const Real& b) { \
-    return a.value.method(b.value);                     \
+#define OPGEN_DEFINE_COMPARISON(symbol, method)               \
+  Truth operator symbol(const Size& a, const Size& b) {       \
+    return a.value.method(b.value);                           \
+  }                                                           \
+  Truth operator symbol(const Real& a, const Real& b) {       \
+    if (a.exact && b.exact) return *a.exact symbol * b.exact; \
+    return a.value.method(b.value);                           \
   }
 
 OPGEN_DEFINE_COMPARISON(==, sym_eq)
@@ -98,6 +100,10 @@ OPGEN_DEFINE_COMPARISON(>=, sym_ge)
 
 Size operator-(const Size& a) {
   return Size(0) - a;
+}
+
+Size abs(const Size& a) {
+  return max(a, -a);
 }
 
 Size floor_divide(const Size& a, const Size& b) {
@@ -138,7 +144,11 @@ Size max(const Size& a, const Size& b) {
 }
 
 Real operator-(const Real& a) {
-  return Real(-1.0) * a;
+  return Real(Size(-1)) * a;
+}
+
+Real abs(const Real& a) {
+  return a.exact ? Real(abs(Size(*a.exact))) : Real(std::abs(concrete(a)));
 }
 
 Real operator/(const Real& a, const Real& b) {
@@ -147,6 +157,7 @@ Real operator/(const Real& a, const Real& b) {
 }
 
 Real modulo(const Real& a, const Real& b) {
+  if (a.exact && b.exact) return Real(modulo(Size(*a.exact), Size(*b.exact)));
   check_divisor(b != Real(0.0));
   const double divisor = concrete(b);
   const double rest = std::fmod(concrete(a), divisor);
@@ -154,19 +165,31 @@ Real modulo(const Real& a, const Real& b) {
 }
 
 Real floor_divide(const Real& a, const Real& b) {
+  if (a.exact && b.exact) return Real(floor_divide(Size(*a.exact), Size(*b.exact)));
   return Real(std::round(concrete((a - modulo(a, b)) / b)));
 }
 
 Real power(const Real& base, const Real& exponent) {
-  return Real(std::pow(concrete(base), concrete(exponent)));
+  if (base.exact && exponent.exact.value_or(-1) >= 0) {
+    return Real(power(Size(*base.exact), Size(*exponent.exact)));
+  }
+  const double x = concrete(base);
+  const double y = concrete(exponent);
+  const double result = std::pow(x, y);
+  if (std::isfinite(x) && std::isfinite(y) && !std::isfinite(result)) {
+    check_divisor(x != 0);
+    throw RuleError(std::isnan(result) ? "an expression takes a root of a negative number"
+                                       : "an expression overflows");
+  }
+  return Real(result);
 }
 
 Real min(const Real& a, const Real& b) {
-  return Real(a.value.min(b.value));
+  return a.exact && b.exact ? (b < a ? b : a) : Real(a.value.min(b.value));
 }
 
 Real max(const Real& a, const Real& b) {
-  return Real(a.value.max(b.value));
+  return a.exact && b.exact ? (b > a ? b : a) : Real(a.value.max(b.value));
 }
 
 Sizes sizes(std::initializer_list<Size> items) {

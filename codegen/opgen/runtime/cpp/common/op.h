@@ -6,14 +6,11 @@
 #pragma GCC visibility push(hidden)
 namespace opgen {
 
-class Derivative;
+class FastPath;
 
 using Step = void (*)(Call&);
-using Formula = void (*)(Derivative&);
 using Places = std::initializer_list<Place>;
 
-enum class Key { CPU, CUDA, Meta, CompositeImplicitAutograd, CompositeExplicitAutograd };
-enum class Cast { none, fp32, lower_precision, promote };
 enum class Layout { contiguous, strided };
 
 class Op {
@@ -33,7 +30,6 @@ class Op {
   void returns(std::initializer_list<Parameter> parameters);
   void returns_argument(Place result, Place argument);
   void types(std::initializer_list<const char*> names);  // where boxed values don't carry theirs
-  void tags(std::initializer_list<const char*> names);
 
   void variables(int singles, int groups);
   void dtypes(DType variable, std::initializer_list<ScalarType> allowed);
@@ -41,34 +37,20 @@ class Op {
   void bind(Step step, bool has_computed_dims = false);
   void require(Step step);
   void plan(Step step);
+
   void structured();
-
-  void kernel(Key key, Step step);
-  void python_kernel(Key key);
-  void kernel_not_built(Key key);
-  void nondeterministic(Key key);
-
-  void cast(Place argument, Cast cast);
-  void restore_dtype(Places results, Place argument, Places unless_given = {});
-
-  struct Uses {
-    Places tensors = {};
-    Places shapes = {};
-    bool dims = false;
-  };
-  void differentiable(Places inputs, Places results);
-  void derivative(Places inputs, Formula formula, Uses uses);
-  void tangent(Places results, Formula formula, bool uses_dims = false);
-  void tangents_cover(Places inputs);
-  void has_opaque_results();
+  void implicit();
+  void nondeterministic(const char* key);
 
  private:
   Definition& definition_;
 };
 
-// Adds an op to those that are registered when the module is imported.
+// Adds an op, as `ns::op.overload`, to those whose kernels are registered when the module is
+// imported. Python defines its schema.
 struct Registration {
-  Registration(const char* name_space, const char* schema, void (*describe)(Op&));
+  Registration(const char* name, void (*describe)(Op&),
+               void (*describe_fast_path)(FastPath&) = nullptr);
 };
 
 }  // namespace opgen

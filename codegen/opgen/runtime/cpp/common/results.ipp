@@ -182,41 +182,26 @@ void Call::conform_result(int index) {
   });
 }
 
-// The schema promises a new tensor, and autograd would write its history on a shared one.
-void Call::separate_result(int index) {
-  const auto is_shared = [&](const Tensor& tensor, size_t item) {
-    bool shares = false;
-    for (int i = 0; i <= index; ++i) {
-      if (!op_.values[i].is(Op::kTensors)) continue;
-      for_each_tensor(slot(i), [&](const Tensor& other, size_t other_item) {
-        shares |= (i < index || other_item < item) && share_memory(tensor, other);
-      });
-    }
-    return shares;
-  };
-  Value& result = slot(index);
-  if (result.isTensor() && !is_absent(result) && !is_shared(result.toTensor(), 0)) return;
-  replace_tensors(result, [&](const Tensor& tensor, size_t item) {
-    return is_shared(tensor, item) ? copy_of(tensor) : tensor;
-  });
-}
-
 void Call::finish() {
   for (int i = op_.argument_count; i < op_.value_count() && !op_.is_implicit; ++i) {
-    if (op_.values[i].is(Op::kTensors) && op_.values[i].source < 0) {
-      conform_result(i);
-      separate_result(i);
-    }
+    if (op_.values[i].is(Op::kTensors) && op_.values[i].source < 0) conform_result(i);
   }
   for (auto& [index, original] : originals_) {
     const Value& copy = arguments_[index];
     for_each_tensor(original, [&](const Tensor& tensor, size_t item) {
-      if (!share_memory(tensor, tensor_at(copy, item))) copy_into(tensor, tensor_at(copy, item));
+      if (!is_known_contiguous(tensor)) copy_into(tensor, tensor_at(copy, item));
     });
     arguments_[index] = std::move(original);
   }
   for (int i = op_.argument_count; i < op_.value_count(); ++i) {
-    if (op_.values[i].is(Op::kMutated)) slot(i) = arguments_[op_.values[i].source];
+    const auto& result = op_.values[i];
+    if (!result.is(Op::kMutated)) continue;
+    if (has({result.source}) || result.is(Op::kOptional)) {
+      slot(i) = arguments_[result.source];
+    } else if (!has({i})) {
+      fail(op_.name + ": without " + op_.values[result.source].name +
+           ", the kernel must return a tensor");
+    }
   }
 }
 

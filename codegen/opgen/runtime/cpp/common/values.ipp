@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "definition.h"
+#include "narrowing.h"
 
 namespace opgen {
 namespace {
@@ -104,6 +105,12 @@ Metadata metadata(const Tensor& tensor) {
           tensor.device()};
 }
 
+void fail_to_fit(const Call& call, Place place, int bits, bool is_signed) {
+  fail(call.op().name + ": " + call.op().values[place.index].name + " is " +
+       show(call.value(place)) + ", which doesn't fit the kernel's " +
+       (is_signed ? "int" : "uint") + std::to_string(bits) + "_t");
+}
+
 Call::Call(const Definition& op, Value* arguments)
     : op_(op), arguments_(arguments), device_(DeviceType::CPU) {
   bindings_.singles.resize(op.single_count);
@@ -164,16 +171,13 @@ Size Call::length(Place list) const {
 const Value& Call::item(Place list, const Size& index) const {
   const auto items = present(list).toListRef();
   const Value& found = items[position(index, items.size())];
-  if (is_absent(found)) {
-    throw RuleError("an expression needs an item of " + op_.values[list.index].name +
-                    " that is None");
-  }
+  if (is_absent(found)) throw RuleError("an expression needs an item that is None");
   return found;
 }
 
 Metadata Call::metadata(Place tensor) const {
-  if (stand_ins_ && !stand_ins_->empty() && (*stand_ins_)[tensor.index]) {
-    return *(*stand_ins_)[tensor.index];
+  if (saved_shapes_ && !saved_shapes_->empty() && (*saved_shapes_)[tensor.index]) {
+    return *(*saved_shapes_)[tensor.index];
   }
   return opgen::metadata(present(tensor).toTensor());
 }

@@ -1,16 +1,17 @@
 // The dispatcher's kernels below autograd.
 #include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/core/grad_mode.h>
 #include <ATen/core/stack.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include "definition.h"
+#include "entry.h"
 
 namespace opgen {
 namespace {
 
-using c10::DispatchKey;
 using c10::DispatchKeySet;
 using c10::OperatorHandle;
 using torch::jit::Stack;
@@ -23,43 +24,77 @@ Value* results_on(Stack& stack, const Definition& op) {
   return stack.data() + (stack.size() - op.result_count());
 }
 
-void run_kernel(const Definition& op, const Definition::Kernel& kernel, Stack& stack) {
-  Call call(op, arguments_on(stack, op));
-  naming_the_op(op, [&] { call.check(); });
-  if (kernel.is_nondeterministic) at::globalContext().alertNotDeterministic(op.name);
-
-  // The ops inside an implicit composite are its meaning, so they see autocast as the caller's do.
-  const c10::impl::ExcludeDispatchKeyGuard autocast_guard(
-      op.is_implicit ? DispatchKeySet() : c10::autocast_dispatch_keyset);
-  const auto run = [&] {
-    call.prepare();
-    kernel.step(call);
-    call.finish();
-  };
-  if (call.device().is_cpu() || op.is_implicit) {
-    run();
-  } else {
-    const c10::DeviceGuard device_guard(call.device());
-    run();
-  }
-
-  torch::jit::drop(stack, op.argument_count);
-  for (Value& result : call.results()) stack.push_back(std::move(result));
+void alert_not_deterministic(const Definition& op) {
+  if (!at::globalContext().deterministicAlgorithms()) return;
+  const std::string message = op.name + " does not have a deterministic implementation," +
+                              " but torch.use_deterministic_algorithms(True) is set";
+  if (!at::globalContext().deterministicAlgorithmsWarnOnly()) fail(message);
+  TORCH_WARN(message);
 }
 
-// Without a tensor to dispatch on, the device argument picks the kernel.
-void select_backend(const Definition& op, const OperatorHandle& handle, DispatchKeySet keys,
-                    Stack& stack) {
-  keys = keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
-  if (keys.highestPriorityTypeId() == DispatchKey::Undefined) {
-    const Value* arguments = arguments_on(stack, op);
-    std::optional<Device> device;
-    for (int i = 0; i < op.argument_count && !device; ++i) {
-      if (op.values[i].is(Op::kDevice)) device = arguments[i].toOptional<Device>();
-    }
-    keys = DispatchKeySet(c10::computeDispatchKey(std::nullopt, std::nullopt, device));
+bool is_shared(const Tensor& tensor, const Call& call) {
+  if (tensor.use_count() > 1) return true;
+  if (!tensor.has_storage()) return false;
+  const c10::Storage& storage = tensor.storage();
+  if (storage.use_count() > 1) return true;
+  if (storage.resizable() || !has_memory(tensor)) return false;
+  bool is_borrowed = false;  // as by `from_blob`
+  for (int i = 0; i < call.op().argument_count; ++i) {
+    for_each_tensor(call.value({i}), [&](const Tensor& other, size_t) {
+      if (!has_memory(other)) return;
+      const auto offset = reinterpret_cast<uintptr_t>(storage.data()) -
+                          reinterpret_cast<uintptr_t>(other.storage().data());
+      is_borrowed |= offset < other.storage().nbytes();
+    });
   }
-  handle.redispatchBoxed(keys, &stack);
+  return is_borrowed;
+}
+
+// Make each result a tensor of its own, or autograd would write history on a shared one.
+void own_results(Call& call) {
+  const Definition& op = call.op();
+  for (int i = 0; i < op.result_count(); ++i) {
+    const int source = op.values[op.argument_count + i].source;
+    if (source >= 0 && call.has({source})) continue;
+    Value& result = call.results()[i];
+    for_each_tensor(result, [&](const Tensor& tensor, size_t item) {
+      if (!is_shared(tensor, call)) return;
+      if (result.isList()) return result.toList().set(item, tensor.clone());
+      result = tensor.clone();
+    });
+  }
+}
+
+void run_step(Call& call, Step step) {
+  try {
+    call.prepare();
+    step(call);
+    call.finish();
+    if (!call.op().is_implicit) own_results(call);
+  } catch (const std::bad_alloc& error) {
+    C10_THROW_ERROR(OutOfMemoryError, error.what());
+  } catch (const c10::Error& error) {
+    // Only the allocators of accelerators raise this class themselves.
+    if (error.msg().find("DefaultCPUAllocator: ") == std::string::npos) throw;
+    C10_THROW_ERROR(OutOfMemoryError, error.msg());
+  }
+}
+
+void run_kernel(const Definition& op, Step step, bool is_nondeterministic, Stack& stack) {
+  Call call(op, arguments_on(stack, op));
+  naming_the_op(op, [&] { call.check(); });
+  if (is_nondeterministic) alert_not_deterministic(op);
+  if (op.is_implicit) {
+    run_step(call, step);  // the ops inside are its meaning, so autograd and autocast see them
+  } else {
+    const c10::impl::ExcludeDispatchKeyGuard autocast_guard(c10::autocast_dispatch_keyset);
+    const at::NoGradGuard grad_guard;
+    c10::OptionalDeviceGuard device_guard;
+    if (!call.device().is_cpu()) device_guard.reset_device(call.device());
+    run_step(call, step);
+  }
+  torch::jit::drop(stack, op.argument_count);
+  for (Value& result : call.results()) stack.push_back(std::move(result));
 }
 
 void bump_versions(const Definition& op, const OperatorHandle& handle, DispatchKeySet keys,

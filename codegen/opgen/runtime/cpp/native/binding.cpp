@@ -11,13 +11,14 @@
 #include <vector>
 
 #include "definition.h"
+#include "entry.h"
 
 namespace opgen {
 namespace {
 
 using c10::TypeKind;
 
-struct Shape {
+struct ArgumentType {
   TypeKind kind;
   bool is_optional = false;
   bool is_list = false;
@@ -27,27 +28,28 @@ struct Shape {
 
 struct Binding {
   c10::OperatorHandle handle;
-  std::vector<Shape> arguments;
+  std::vector<ArgumentType> arguments;
   PyObject* fallback;
   bool has_plain_returns;
   torch::jit::Stack spare = {};  // saves an allocation; the GIL guards it
 };
 
-Shape shape_of(const c10::Argument& argument) {
-  Shape shape{};
+ArgumentType type_of(const c10::Argument& argument) {
+  ArgumentType expected{};
   c10::TypePtr type = argument.real_type();
   if (type->kind() == TypeKind::OptionalType) {
-    shape.is_optional = true;
+    expected.is_optional = true;
     type = type->containedType(0);
   }
   if (type->kind() == TypeKind::ListType) {
-    shape.is_list = true;
-    shape.length = argument.N().value_or(0);
+    expected.is_list = true;
+    expected.length = argument.N().value_or(0);
     type = type->containedType(0);
   }
-  shape.kind = type->kind();
-  shape.element = shape.kind == TypeKind::SymIntType ? c10::TypePtr(c10::IntType::get()) : type;
-  return shape;
+  expected.kind = type->kind();
+  expected.element =
+      expected.kind == TypeKind::SymIntType ? c10::TypePtr(c10::IntType::get()) : type;
+  return expected;
 }
 
 bool read_integer(PyObject* object, int64_t& number) {
@@ -95,17 +97,17 @@ bool read_single(PyObject* object, TypeKind kind, Value& value) {
   }
 }
 
-bool read(PyObject* object, const Shape& shape, Value& value) {
-  if (object == Py_None) return shape.is_optional;
-  if (!shape.is_list) return read_single(object, shape.kind, value);
+bool read(PyObject* object, const ArgumentType& expected, Value& value) {
+  if (object == Py_None) return expected.is_optional;
+  if (!expected.is_list) return read_single(object, expected.kind, value);
   const bool is_sequence = PyList_CheckExact(object) || PyTuple_Check(object);
-  const size_t count = is_sequence ? PySequence_Fast_GET_SIZE(object) : shape.length;
+  const size_t count = is_sequence ? PySequence_Fast_GET_SIZE(object) : expected.length;
   if (!is_sequence && count == 0) return false;
-  c10::impl::GenericList items(shape.element);
+  c10::impl::GenericList items(expected.element);
   items.reserve(count);
   for (size_t i = 0; i < count; ++i) {
     Value item;
-    if (!read_single(is_sequence ? PySequence_Fast_GET_ITEM(object, i) : object, shape.kind,
+    if (!read_single(is_sequence ? PySequence_Fast_GET_ITEM(object, i) : object, expected.kind,
                      item)) {
       return false;
     }
@@ -116,9 +118,9 @@ bool read(PyObject* object, const Shape& shape, Value& value) {
 }
 
 bool is_plain_return(const c10::Argument& result) {
-  const TypeKind kind = shape_of(result).kind;
+  const TypeKind kind = type_of(result).kind;
   return kind == TypeKind::TensorType ||
-         (!shape_of(result).is_list &&
+         (!type_of(result).is_list &&
           (kind == TypeKind::FloatType || kind == TypeKind::BoolType || kind == TypeKind::IntType));
 }
 
@@ -191,14 +193,27 @@ PyObject* bind(PyObject*, PyObject* arguments) {
                               Py_NewRef(fallback),
                               std::all_of(returns.begin(), returns.end(), is_plain_return)};
   for (const auto& argument : handle.schema().arguments()) {
-    binding->arguments.push_back(shape_of(argument));
+    binding->arguments.push_back(type_of(argument));
   }
   const THPObjectPtr capsule(PyCapsule_New(binding, nullptr, nullptr));
   return capsule ? PyCFunction_New(&call_method, const_cast<PyObject*>(capsule.get())) : nullptr;
   END_HANDLE_TH_ERRORS
 }
 
+PyObject* register_fast_path(PyObject*, PyObject*) {
+  HANDLE_TH_ERRORS
+  THPObjectPtr names(PyList_New(0));
+  for (const std::string& name : opgen::register_fast_path()) {
+    const THPObjectPtr text(PyUnicode_FromString(name.c_str()));
+    if (!names || !text || PyList_Append(names.get(), const_cast<PyObject*>(text.get())) < 0)
+      return nullptr;
+  }
+  return names.release();
+  END_HANDLE_TH_ERRORS
+}
+
 PyMethodDef methods[] = {
+    {"register_fast_path", register_fast_path, METH_NOARGS, "Returns the ops that are on it."},
     {"bind", bind, METH_VARARGS, "bind(name, overload, fallback): a function that calls the op."},
     {nullptr, nullptr, 0, nullptr}};
 
@@ -210,7 +225,7 @@ PyModuleDef module = {
 
 PyMODINIT_FUNC PyInit__opgen_C() {
   HANDLE_TH_ERRORS
-  opgen::register_ops();
+  opgen::register_kernels();
   return PyModule_Create(&opgen::module);
   END_HANDLE_TH_ERRORS
 }

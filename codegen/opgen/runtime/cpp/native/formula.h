@@ -1,103 +1,79 @@
-// What the formulas of `derivatives` and `tangents` are written with.
+// What the fast path's formulas are written with. derivative.py is what they must do.
 #pragma once
 
-#include <ATen/TensorOperators.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/rsub.h>
+#include <ATen/ops/where.h>
+#include <ATen/ops/zeros.h>
 
-#include <tuple>
+#include <atomic>
 #include <vector>
 
-#include "op.h"
+#include "entry.h"
+
+namespace c10 {
+class OperatorHandle;
+}
 
 #pragma GCC visibility push(hidden)
 namespace opgen {
 
-// An argument of a call inside a formula, before the callee's schema gives it a type.
-struct Operand {
-  enum Kind { kPlain, kEnum, kList };
-
-  Operand(std::nullopt_t) {}
-  Operand(const Tensor& tensor);
-  Operand(const Size& size) : value(size.value) {}
-  Operand(const Real& real) : value(real.value) {}
-  Operand(const Truth& truth) : value(static_cast<bool>(truth)) {}
-  Operand(const Scalar& scalar) : value(scalar) {}
-  Operand(const Device& device) : value(device) {}
-  Operand(const Sizes& sizes);
-  Operand(ScalarType dtype) : kind(kEnum), value(dtype) {}
-  Operand(const std::string& text) : value(text) {}
-  Operand(const char* text) : value(text) {}
-  Operand(double number) : value(number) {}
-  Operand(int64_t number) : value(number) {}
-  Operand(int number) : value(number) {}
-  Operand(bool flag) : value(flag) {}
-  Operand(const Value& given, Kind kind);
-
-  Kind kind = kPlain;
-  Value value;
-  std::vector<Operand> items;
-};
-
-Operand list(std::initializer_list<Operand> items);
-
-// What a call gave: one tensor, or several.
-struct Returned {
-  Returned(const Tensor& tensor) : values{tensor} {}
-  Returned(const std::vector<Tensor>& tensors) : values(tensors.begin(), tensors.end()) {}
-  Returned(const Operand& list);
-  explicit Returned(std::vector<Value> values) : values(std::move(values)) {}
-  template <class... T>
-  Returned(const std::tuple<T...>& tuple)
-      : values(std::apply([](const T&... item) { return std::vector<Value>{item...}; }, tuple)) {}
-
-  const Value& only() const;
-  const Value& item(const Size& index) const;
-
-  std::vector<Value> values;
-};
-
-// Raises, unless the value is a tensor.
-Tensor tensor(const Value& value);
-
-// The last `keywords.size()` operands go by keyword. Overloads are chosen as in Python.
-using Operands = std::initializer_list<Operand>;
-using Keywords = std::initializer_list<const char*>;
-Returned call_op(const char* name, const char* overload, Operands operands, Keywords keywords = {});
-Returned call_torch(const char* name, Operands operands, Keywords keywords = {});
-Returned call_method(const char* name, Operands operands, Keywords keywords = {});
-
+// From the types of expressions to those that ATen takes.
 inline Scalar scalar(const Size& size) {
   return size.value;
 }
 inline Scalar scalar(const Real& real) {
   return real.value;
 }
+int64_t integer(const Size& size);
+at::DimVector integers(const Sizes& sizes);
 
-// A call as a formula sees it. A seed is the gradient of a result, or the tangent of an input.
+// And to those that the dispatcher takes.
+Value boxed(const Size& size);
+Value boxed(const Real& real);
+Value boxed(const Sizes& sizes);
+Value boxed_flags(std::initializer_list<bool> flags);
+
+// An op of the same file. Python defines it after this binary has loaded.
+class Callee {
+ public:
+  constexpr Callee(const char* name, const char* overload) : name_(name), overload_(overload) {}
+
+  std::vector<Value> operator()(std::initializer_list<Value> arguments) const;
+  Value default_of(int argument) const;
+
+ private:
+  const c10::OperatorHandle& handle() const;
+
+  const char* name_;
+  const char* overload_;
+  mutable std::atomic<const c10::OperatorHandle*> handle_ = nullptr;
+};
+
+// A call as a formula sees it. What is incoming is the gradient of a result.
 class Derivative : public Call {
  public:
-  Derivative(const Definition& op, std::vector<Value>& values, const Bindings* bindings,
-             const std::vector<std::optional<Metadata>>& stand_ins);
+  Derivative(const FastPath& fast, Value* values, const Bindings* bindings,
+             const SavedShapes& shapes, Span<Tensor> grads, Span<bool> wanted);
 
-  bool needs_grad(Place input) const { return is_wanted[input.index]; }
-  bool has_seed(Place place) const { return seeds[place.index].defined(); }
-  Tensor seed(Place place) const;  // zeros if there is none
-  Operand seed_or_none(Place place) const;
-  Operand pass(Place place) const { return Operand(value(place), Operand::kPlain); }
-  Operand pass_enum(Place place) const { return Operand(value(place), Operand::kEnum); }
+  bool needs_grad(Place input) const { return wanted_[input.index]; }
+  bool has_incoming(Place result) const { return given(result).defined(); }
+  Tensor incoming(Place result) const;  // zeros if there is none
+  Value incoming_or_none(Place result) const;
 
-  // A non_differentiable result, marked so that a higher derivative through it raises.
-  Tensor opaque(Place result) const;
+  void add(Place target, Tensor term);
+  void add(Places targets, const std::vector<Value>& terms);
 
-  void add(Place target, const Tensor& term);
-  void add(Places targets, const Returned& terms);
+  // Zeros if every term was left out.
+  Tensor take_sum(Place target);
 
-  // All by place.
-  Small<Tensor, 12> seeds;
-  Small<Tensor, 12> sums;
-  Small<bool, 16> is_wanted;
+ private:
+  const Tensor& given(Place result) const;
 
-  // The sum for a target; zeros if every term was left out.
-  Tensor total(int target) const;
+  const FastPath& fast_;
+  Span<Tensor> grads_;
+  Span<bool> wanted_;
+  Small<Tensor, 8> sums_;  // by place
 };
 
 }  // namespace opgen

@@ -12,12 +12,8 @@ void fail(const std::string& message) {
   C10_THROW_ERROR(Error, message);
 }
 
-[[noreturn]] void fail_unimplemented(const std::string& message) {
-  C10_THROW_ERROR(NotImplementedError, message);
-}
-
 [[noreturn]] void not_implemented(const char* message) {
-  fail_unimplemented(message);
+  C10_THROW_ERROR(NotImplementedError, message);
 }
 
 namespace {
@@ -76,12 +72,14 @@ void copy_into(const Tensor& target, const Tensor& source) {
   target.copy_(source);
 }
 
-Tensor copy_of(const Tensor& tensor) {
-  return tensor.clone();
+bool has_memory(const Tensor& tensor) {
+  return tensor.layout() == at::kStrided && tensor.has_storage() && !tensor.is_meta() &&
+         !tensor.key_set().has(c10::DispatchKey::Python);
 }
 
-bool share_memory(const Tensor& a, const Tensor& b) {
-  return a.is_same(b) || (a.has_storage() && b.has_storage() && a.is_alias_of(b));
+std::optional<int64_t> integer_in(const Scalar& scalar) {
+  const bool is_integer = scalar.isIntegral(/*includeBool=*/true) && !scalar.isSymbolic();
+  return is_integer ? std::optional(scalar.toLong()) : std::nullopt;
 }
 
 // The list in `value` may be the caller's own, so it is replaced, never changed.

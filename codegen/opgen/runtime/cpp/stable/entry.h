@@ -1,6 +1,7 @@
 // How the dispatcher reaches a kernel through the stable C interface.
 #pragma once
 
+#include "narrowing.h"
 #include "op.h"
 
 #pragma GCC visibility push(hidden)
@@ -9,11 +10,11 @@ namespace opgen {
 using Boxed = void (*)(StableIValue* stack, uint64_t arguments, uint64_t returns);
 
 void run_boxed(const Definition& op, Step step, StableIValue* stack);
-void implement(const Definition& op, Key key, Boxed function);
+void implement(const Definition& op, const char* key, Boxed function);
 
 // The interface passes a kernel no state, so each gets a function and a variable of its own.
 template <Step step>
-void add_kernel(Op& op, Key key) {
+void impl(Op& op, const char* key) {
   static const Definition* const definition = &op.definition();
   implement(*definition, key,
             [](StableIValue* stack, uint64_t, uint64_t) { run_boxed(*definition, step, stack); });

@@ -1,5 +1,4 @@
-// Hands each C++ kernel to the dispatcher. Python has defined the ops, and supplies every other
-// key.
+// Hands each C++ kernel to the dispatcher. Python defines the ops, and supplies every other key.
 #include <torch/csrc/stable/accelerator.h>
 #include <torch/csrc/stable/library.h>
 
@@ -27,23 +26,11 @@ void run_boxed(const Definition& op, Step step, StableIValue* stack) {
   }
 }
 
-void implement(const Definition& op, Key key, Boxed function) {
+void implement(const Definition& op, const char* key, Boxed function) {
   using stable::detail::StableLibrary;
-  const char* name = key == Key::CPU    ? "CPU"
-                     : key == Key::CUDA ? "CUDA"
-                                        : "CompositeExplicitAutograd";
   // Like its op, a registration lives until the process ends.
-  (new StableLibrary(StableLibrary::Kind::IMPL, op.name_space.c_str(), name, "ops.yaml", 0))
+  (new StableLibrary(StableLibrary::Kind::IMPL, op.name_space().c_str(), key, "ops.yaml", 0))
       ->impl(op.name.c_str(), function);
-}
-
-void register_ops() {
-  static bool is_done = false;
-  if (std::exchange(is_done, true)) return;
-  for (Definition& definition : definitions()) {
-    Op op(definition);
-    definition.describe(op);
-  }
 }
 
 }  // namespace opgen

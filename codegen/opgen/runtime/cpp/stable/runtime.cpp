@@ -9,6 +9,7 @@
 #include "definition.ipp"
 #include "values.ipp"
 #include "inputs.ipp"
+#include "overlap.ipp"
 #include "results.ipp"
 #include "boxing.ipp"
 #include "registry.ipp"
@@ -18,7 +19,7 @@ PyMODINIT_FUNC PyInit__opgen_C() {
   static PyModuleDef module = {
       PyModuleDef_HEAD_INIT, "_opgen_C", nullptr, -1, nullptr, nullptr, nullptr, nullptr, nullptr};
   try {
-    opgen::register_ops();
+    opgen::register_kernels();
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_ImportError, error.what());
     return nullptr;

@@ -90,16 +90,27 @@ Tensor expanded(const Tensor& tensor, const Sizes& shape) {
   return Tensor(view);
 }
 
+// The interface doesn't say why a call failed, and these have no other reason to.
+template <class Allocate>
+Tensor or_out_of_memory(const Allocate& allocate) {
+  try {
+    return allocate();
+  } catch (const std::runtime_error& error) {
+    fail(std::string("out of memory: ") + error.what());
+  }
+}
+
 Tensor made_contiguous(const Tensor& tensor) {
-  return stable::contiguous(tensor);
+  return or_out_of_memory([&] { return stable::contiguous(tensor); });
 }
 
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
-  return stable::empty(as_numbers(shape), dtype, std::nullopt, device);
+  return or_out_of_memory(
+      [&] { return stable::empty(as_numbers(shape), dtype, std::nullopt, device); });
 }
 
 Tensor allocate_like(const Tensor& tensor) {
-  return stable::empty_like(tensor);
+  return or_out_of_memory([&] { return stable::empty_like(tensor); });
 }
 
 void fill_with_zeros(Tensor tensor) {
@@ -110,17 +121,12 @@ void copy_into(Tensor target, const Tensor& source) {
   stable::copy_(target, source);
 }
 
-Tensor copy_of(const Tensor& tensor) {
-  return stable::clone(tensor);
+bool has_memory(const Tensor& tensor) {
+  return is_strided(tensor) && tensor.device().type() != DeviceType::Meta;
 }
 
-// Empty tensors may seem to share; copying one costs nothing.
-bool share_memory(const Tensor& a, const Tensor& b) {
-  const auto start = [](const Tensor& tensor) {
-    return reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) -
-           tensor.storage_offset() * tensor.element_size();
-  };
-  return is_strided(a) && is_strided(b) && start(a) == start(b);
+std::optional<int64_t> integer_in(const Scalar&) {
+  return std::nullopt;
 }
 
 Value with_items(const Value&, const std::vector<Value>& items) {

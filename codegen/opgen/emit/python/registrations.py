@@ -1,0 +1,125 @@
+"""`_generated/_ops.py`. Its shape is in ops.py.j2; this supplies the parts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from opgen.emit import fast_calls
+from opgen.emit.python import descriptions, text
+from opgen.emit.templating import render
+from opgen.model import expr as e
+from opgen.model.devices import DEVICES
+from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Origin, Project
+
+
+@dataclass(frozen=True)
+class _Entry:
+    op: Op
+    functions: dict[str, list[str]]
+    description: str
+    schema: str
+    twin_schema: str
+    tags: str
+    kernels: dict[str, str]
+    backend_select: str
+    policy: str
+
+
+def module(project: Project, checksum: str, cpp_checksum: str) -> str:
+    provenance = {
+        "namespace": project.namespace,
+        "abi": project.target.name,
+        "spec_file": project.file_name,
+        "spec_digest": project.digest,
+        "checksum": checksum,
+        "cpp_checksum": cpp_checksum,
+    }
+    fields = {key: text.literal(value) for key, value in provenance.items() if value}
+    return render(
+        "ops.py",
+        project=project,
+        wrap=text.wrap,
+        imports=imports(project),
+        provenance=text.construct("Provenance", [], fields, indent=4),
+        op_names=text.strings(map(project.qualified_name, project.ops), indent=5),
+        has_traced_cpp=any(_is_traced(op, k) for op in project.ops for k in op.cpp_kernels),
+        entries=[_entry(project, op) for op in project.ops],
+    )
+
+
+def imports(project: Project) -> dict[str, str]:
+    """By module of the runtime. A project carries these, and those that they import."""
+    ops = project.ops
+    nodes = [node for op in ops for f in op.autograd.formulas for node in f.expressions]
+    names = {
+        "autograd": "autograd_kernel",
+        "batching": "vmap_kernel",
+        "call": "Call",
+        "derivative": "Derivative",
+        "description": "ANY, Dynamic, Fold, Form, Formula, Group, Op, Parameter",
+        "kernels": "fake_kernel, python_kernel",
+        "library": "Library",
+        "provenance": "Provenance",
+        "values": "equal, key_of",
+    }
+    if project.target.has_binary:
+        names["binary"] = "load_binary, unbuilt_kernel"
+    if any(op.autocast for op in ops):
+        names["autocast"] = "Policy, autocast_kernel, other_autocast_keys"
+    if any(_backend_select(project, op) for op in ops):
+        names["backend_select"] = "device_kernel, stable_kernel"
+    if any(op.schema.mutated for op in ops):
+        names["mutation"] = (
+            "compile_through_twin, mutating_autograd_kernel, version_kernel, without_overlap"
+        )
+    if any(op.needs_plain_tensors for op in ops):
+        names["lazy_bits"] = "resolving_kernel"
+    if any(op.autograd.has_opaque_results for op in ops):
+        names["opaque"] = "define_opaque, opaque"
+    if any(isinstance(node, e.TorchCall) and not fast_calls.bind(node) for node in nodes):
+        names["torch_calls"] = "call_torch"
+    return dict(sorted(names.items()))
+
+
+def _entry(project: Project, op: Op) -> _Entry:
+    functions, description = descriptions.describe(project, op)
+    schema = op.schema.with_named_aliases()
+    twin = replace(schema, name=f"_opgen_{schema.flat_name}", overload="", returns=())
+    return _Entry(
+        op,
+        functions,
+        description,
+        text.literal(str(schema)),
+        text.literal(str(twin)),
+        text.strings(op.tags),
+        _kernels(op),
+        _backend_select(project, op),
+        descriptions.policy(op.autocast) if op.autocast else "",
+    )
+
+
+def _is_traced(op: Op, kernel: Kernel) -> bool:
+    return kernel.key in (IMPLICIT, "Meta") or (kernel.key == EXPLICIT and not op.has_derived_fake)
+
+
+def _kernels(op: Op) -> dict[str, str]:
+    kernels = {}
+    for kernel in op.kernels:
+        arguments = ["op", text.literal(kernel.key)]
+        if kernel.origin is Origin.PYTHON:
+            arguments.append(text.literal(kernel.target))
+            code = text.construct("python_kernel", arguments, {"is_traced": _is_traced(op, kernel)})
+            if op.schema.mutated and kernel.key not in (IMPLICIT, "Meta"):
+                code = f"without_overlap(op, {code})"
+            kernels[kernel.key] = code
+            if kernel.key == IMPLICIT:
+                kernels["FuncTorchBatchedDecomposition"] = code
+        elif kernel.key in DEVICES and DEVICES[kernel.key].macro and not op.kernel(EXPLICIT):
+            kernels[kernel.key] = text.construct("unbuilt_kernel", arguments, {})
+    return kernels
+
+
+def _backend_select(project: Project, op: Op) -> str:
+    if project.target.uses_stable_abi and op.cpp_kernels:
+        return f"stable_kernel(op, {text.strings(kernel.key for kernel in op.cpp_kernels)})"
+    return "" if op.schema.always_has_tensor or op.is_implicit else "device_kernel(op)"

@@ -1,0 +1,79 @@
+"""Kernels for BackendSelect, the last dispatch key before a device's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from . import private
+from .description import Op
+from .kernels import alert_not_deterministic, run_plainly
+from .results import own
+
+_EXPLICIT = "CompositeExplicitAutograd"
+# A stable binary can raise only RuntimeError, so these are known by their first words.
+_ERRORS = {"not implemented: ": NotImplementedError, "out of memory: ": torch.OutOfMemoryError}
+
+
+def device_kernel(op: Op) -> Callable[..., Any]:
+    """Without a tensor to dispatch on, the device argument picks the kernel."""
+
+    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        keys = private.keys_after_backend_select(keys) or _device_keys(op, args, kwargs)
+        return op.overload.redispatch(keys, *args, **kwargs)
+
+    return kernel
+
+
+def _device_keys(op: Op, args: Any, kwargs: Any) -> Any:
+    values = op.gather(args, kwargs)
+    devices = (values[parameter.name] for parameter in op.arguments if parameter.base == "Device")
+    return private.device_keys(torch.device(next(filter(None, devices), "cpu")))
+
+
+def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
+    """Does round a C++ kernel what the stable C interface has no way to."""
+    routes: dict[int, tuple[Any, str]] = {}
+    may_return_shared = not op.is_structured and not all(r.is_mutated for r in op.returns)
+    cpu = torch.device("cpu")
+
+    def route(keys: Any) -> tuple[Any, str]:
+        backend = private.first_key(keys)
+        return keys, backend if private.has_kernel(op.name, backend) else _EXPLICIT
+
+    def run(keys: Any, args: Any, kwargs: Any) -> Any:
+        try:
+            if not may_return_shared:
+                return private.redispatch(op.overload, keys, args, kwargs)
+            results = op.unpack(private.redispatch(op.overload, keys, args, kwargs))
+        except RuntimeError as error:
+            for prefix, kind in _ERRORS.items():
+                if str(error).startswith(prefix):
+                    raise kind(str(error).removeprefix(prefix)) from None
+            raise
+        if not op.mutated:
+            own(results, [*args, *kwargs.values()])
+            return op.pack(results)
+        values = op.gather(args, kwargs)
+        for index, result in enumerate(op.returns):
+            if result.is_mutated and values[result.source] is not None:
+                results[index] = None
+        own(results, list(values.values()))
+        return op.with_mutated(results, values)
+
+    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        if (found := routes.get(number := private.number_of(keys))) is None:
+            if rest := private.keys_after_backend_select(keys):
+                found = routes[number] = route(rest)
+            else:
+                found = route(_device_keys(op, args, kwargs))
+        rest, key = found
+        if key not in cpp_keys:
+            return private.redispatch(op.overload, rest, args, kwargs)
+        if key in op.nondeterministic:
+            alert_not_deterministic(op)
+        return run_plainly(run, cpu if key == "CPU" else None, rest, args, kwargs)
+
+    return kernel

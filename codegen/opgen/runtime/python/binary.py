@@ -1,0 +1,82 @@
+"""Loads a package's binary, after ruling out what would crash the process or run old code."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import json
+import mmap
+import re
+from collections.abc import Callable
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from opgen.layout import BINARY, BUILD_RECORD
+
+from .description import Op
+from .provenance import FOLDER, PACKAGE, Provenance
+
+
+def load_binary(origin: Provenance) -> ModuleType:
+    """Afterwards, the dispatcher has every C++ kernel."""
+    if problem := _find_problem(origin):
+        raise ImportError(f"{PACKAGE} {problem}. {origin.cure}")
+    try:
+        return importlib.import_module(f"{PACKAGE}.{BINARY}")
+    except ImportError as error:
+        raise ImportError(f"{PACKAGE} can't load its binary: {error}. {origin.cure}") from error
+
+
+def unbuilt_kernel(op: Op, key: str) -> Callable[..., Any]:
+    def kernel(*_args: Any, **_kwargs: Any) -> Any:
+        cure = f"Build again with OPGEN_{key}=on"
+        raise NotImplementedError(f"{op.name} was built without {key}. {cure}")
+
+    return kernel
+
+
+def _find_problem(origin: Provenance) -> str:
+    candidates = (FOLDER / (BINARY + suffix) for suffix in EXTENSION_SUFFIXES)
+    binary = next(filter(Path.is_file, candidates), None)
+    if binary is None:
+        return "has not been built for this Python"
+    checksum, built_for = _read_stamp(binary)
+    if checksum != origin.cpp_checksum:
+        return f"has a binary that is older than its {origin.spec_file}"
+    if origin.spec and (edited := _edited_source(origin.spec.parent, binary)):
+        return f"has a binary that is older than {edited}"
+    running = str(torch.__version__)
+    if built_for.startswith(">="):
+        is_recent = torch.__version__ >= built_for.removeprefix(">=") + ".0.dev0"
+        return "" if is_recent else f"needs torch{built_for}, but this is torch {running}"
+    # A build by other means than opgen's knows only torch's release number.
+    if built_for not in (running, re.sub(r"(\d+\.\d+\.\d+).*", r"\1", running)):
+        return f"was built for torch {built_for}, but this is torch {running}"
+    return ""
+
+
+def _read_stamp(binary: Path) -> tuple[str, str]:
+    if binary.stat().st_size == 0:
+        return "", ""
+    with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = data.find(b"<opgen-stamp ")
+        stamp = re.match(rb"<opgen-stamp (\w+) ([!-~]+)>", data[start : start + 200])
+    return (stamp[1].decode(), stamp[2].decode()) if stamp else ("", "")
+
+
+def _edited_source(root: Path, binary: Path) -> str:
+    """A source or header that has changed since opgen's build made this binary."""
+    if not (root / BUILD_RECORD).is_file():
+        return ""
+    record = json.loads((root / BUILD_RECORD).read_text("utf-8"))
+    if record["binary"] != [binary.stat().st_mtime_ns, binary.stat().st_size]:
+        return ""  # it was built by other means
+    for name, checksum in record["sources"].items():
+        path = root / name
+        if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() != checksum:
+            return str(name)
+    return ""
