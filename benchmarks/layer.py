@@ -12,6 +12,7 @@ import sys
 import sysconfig
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,7 @@ _TARGETS = {
     "kernel_api: aten": "",
     "kernel_api: stable": "kernel_api: stable",
     "abi: stable": "kernel_api: stable\nabi: stable",
+    "abi: python": "abi: python",
 }
 _BODY = """
   const float* xs = x.const_data_ptr<float>();
@@ -68,36 +70,57 @@ def _opgen(folder: Path, command: str) -> float:
 def _built_multiply(folder: Path, package: str, options: str) -> Any:
     folder.mkdir()
     _write_spec(folder, 1, f"namespace: {package}\n{options}")
-    _opgen(folder, "generate")
-    kernel = folder / "csrc/cpu/mul0.cpp"
-    kernel.write_text(re.sub(r"\n  opgen::not_implemented.*\n", _BODY, kernel.read_text()))
+    if options == "abi: python":
+        spec = folder / "ops.yaml"
+        in_python = spec.read_text().replace("[CPU]", f"{{CPU: '{__name__}:python_kernel'}}")
+        spec.write_text(in_python.replace("    structured: true\n", ""))
+    else:
+        _opgen(folder, "generate")
+        kernel = folder / "csrc/cpu/mul0.cpp"
+        kernel.write_text(re.sub(r"\n  opgen::not_implemented.*\n", _BODY, kernel.read_text()))
     _opgen(folder, "build")
     sys.path.append(str(folder / "python"))
     return importlib.import_module(package).mul0
 
 
-def calls(_device: str) -> None:
-    @torch.library.custom_op("bench_peer::mul", mutates_args=())
-    def custom_op(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return x * y
+def python_kernel(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return x * y
 
+
+def _backward_through(count: int, function: Any, x: torch.Tensor, y: torch.Tensor) -> None:
+    result = x
+    for _ in range(count):
+        result = function(result, y)
+    torch.autograd.grad(result, (x, y), y)
+
+
+def calls(_device: str) -> None:
+    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        x, y = ctx.saved_tensors
+        return grad * y, grad * x
+
+    custom_op = torch.library.custom_op("bench_peer::mul", python_kernel, mutates_args=())
     custom_op.register_autograd(
-        lambda ctx, grad: (grad * ctx.saved_tensors[1], grad * ctx.saved_tensors[0]),
-        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+        backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs)
     )
     rivals: dict[str, Any] = {"torch.mul": torch.mul, "torch.library.custom_op": custom_op}
     with tempfile.TemporaryDirectory() as scratch:
         for index, (title, options) in enumerate(_TARGETS.items()):
             function = _built_multiply(Path(scratch, str(index)), f"bench{index}", options)
             rivals[f"opgen, `{title}`"] = function
-    columns = []
-    for requires_grad in (False, True):
-        x, y = (torch.randn(4, requires_grad=requires_grad) for _ in range(2))
-        times = seconds([partial(function, x, y) for function in rivals.values()])
-        columns += [map(duration, times), [f"{one / times[0]:.2f}" for one in times]]
-    print_header("One call on 4 elements", "", "time", "x torch.mul", "with grad", "x torch.mul")
-    for row in zip(rivals, *columns, strict=True):
-        print_row(*row)
+    plain = [torch.rand(4) + 0.5 for _ in range(2)]
+    leaves = [tensor.clone().requires_grad_() for tensor in plain]
+    workloads: dict[str, Callable[[Any], Callable[[], object]]] = {
+        "One call": lambda function: partial(function, *plain),
+        "One call with grad": lambda function: partial(function, *leaves),
+        "Forward and backward": lambda function: partial(_backward_through, 1, function, *leaves),
+        "A chain of 20": lambda function: partial(_backward_through, 20, function, *leaves),
+    }
+    for title, workload in workloads.items():
+        print_header(f"{title}, on 4 elements", "", "time", "x torch.mul", "x custom_op")
+        times = seconds(list(map(workload, rivals.values())))
+        for name, one in zip(rivals, times, strict=True):
+            print_row(name, duration(one), f"{one / times[0]:.2f}", f"{one / times[1]:.2f}")
 
 
 def _write_with_shared_kernels(folder: Path, count: int, more: int) -> None:

@@ -100,9 +100,10 @@ def test_a_wrong_kernel_fails_the_build_and_shows_the_signature(project, build, 
 
 
 @pytest.mark.parametrize("formula", ["grad.sinn()", "torch.summ(grad, 0)"])
-def test_a_cpp_error_in_a_formula_points_at_the_yaml(project, build, formula):
+def test_a_name_that_torch_lacks_is_reported_at_its_line(project, build, formula):
     replace_in(project / "ops.yaml", "grad * 2", formula)
-    assert re.search(r"^ops.yaml:6:10: (fatal )?error", build(code=1), re.MULTILINE)
+    for output in (build(code=1), opgen("test", cwd=project, code=1)):
+        assert re.match(r"ops.yaml:6:10: error: this torch has no torch.(Tensor.sinn|summ)", output)
 
 
 def test_bad_settings_are_named(build):
@@ -159,6 +160,8 @@ def test_a_stale_binary_is_refused_with_the_cure(project):
         return last
 
     assert "this is torch 9.0" in complaint("import torch; torch.__version__ = '9.0'; import small")
+    replace_in(project / "csrc/factor.h", "2", "3")
+    assert "is older than csrc/factor.h" in complaint()
     replace_in(project / "ops.yaml", "grad * 2", "grad * 3")
     assert "is older than its ops.yaml" in complaint()
     opgen("generate", cwd=project)

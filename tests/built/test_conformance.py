@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from unittest import SkipTest
 
 import pytest
 import torch
@@ -10,6 +9,7 @@ import torch
 from opgen.conformance import kernel_checks
 from opgen.conformance.checks import CHECKS
 from opgen.testing import cases
+from support.commands import outcomes
 from support.projects import build_and_import, copy_project, opgen, write
 
 SYMPTOMS = {
@@ -38,16 +38,6 @@ def faults(tmp_path_factory, quick_build):
     return folder
 
 
-def outcomes(folder, op):
-    found = {}
-    for case in cases(folder / "ops.yaml", ops=[op]):
-        try:
-            found[case.check] = case.run() or "ok"
-        except SkipTest as reason:
-            found[case.check] = str(reason)
-    return found
-
-
 @pytest.mark.parametrize("check", CHECKS)
 def test_each_check_finds_its_fault(faults, check, monkeypatch):
     if check == "cuda" and not torch.cuda.is_available():
@@ -64,7 +54,7 @@ def test_a_float32_op_has_its_derivative_checked_too(faults):
 
 
 def test_a_healthy_op_passes_all_that_it_claims(faults):
-    found = outcomes(faults, "healthy")
+    found = outcomes(faults / "ops.yaml", "healthy")
     assert found.pop("cuda").startswith("n/a")
     assert set(found.values()) == {"ok"}
 
@@ -73,16 +63,6 @@ def test_inputs_are_found_for_narrow_conditions(faults):
     for seed in range(5):
         (case,) = cases(faults / "ops.yaml", ops=["picky"], checks=["runs"], seed=seed)
         assert case.run() is None
-
-
-@pytest.mark.parametrize(
-    "op",
-    ["mul", "two", "fused_add_rms_norm", "add_", "add.out", "attention", "gemm", "positives",
-     "shaped", "lambda_", "list", "sevens"],
-)  # fmt: skip
-def test_many_kinds_of_op_pass(zoo, zoo_folder, op):
-    found = outcomes(zoo_folder, op)
-    assert found["runs"] == found["fake"] == "ok"
 
 
 def test_the_table_keeps_failed_skipped_and_unclaimed_apart(faults):

@@ -1,5 +1,6 @@
 """The docs' instructions, followed as they are written."""
 
+import os
 import re
 import shutil
 import sys
@@ -36,6 +37,27 @@ def test_the_tutorial(bare, sources):
     assert "CPU (stub)" in outputs[1]
     assert "13 passed, 0 failed, 0 skipped" in outputs[2]
     assert len(outputs) == 4
+
+
+def test_the_triton_page_in_tritons_interpreter(tmp_path):
+    pytest.importorskip("triton")
+    folder, outputs = tmp_path, []
+    env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for lead, language, code in blocks("triton.md"):
+        if language == "sh":
+            outputs.append(
+                run("sh", "-ec", code.replace("pip install -e .", ""), cwd=folder, env=env)
+            )
+            folder = tmp_path / "myops"
+        elif lead.startswith(("Add", "Write")):
+            with (folder / lead.split("`")[1]).open("a") as file:
+                file.write(code)
+        else:
+            outputs.append(
+                python_in(folder, f"import os; os.environ['TRITON_INTERPRET'] = '1'\n{code}")
+            )
+    assert "14 passed, 0 failed" in outputs[1]
+    assert len(outputs) == 3
 
 
 @pytest.mark.parametrize("language", ["python", "cmake"])

@@ -1,4 +1,4 @@
-"""`abi: stable`. The zoo's behaviour tests run again on it, in a process of their own."""
+"""`abi: stable`. Its behaviour is tested in tests/targets."""
 
 import re
 import sys
@@ -6,15 +6,7 @@ import zipfile
 
 import pytest
 
-from support.projects import ROOT, opgen, python_in, replace_in, run, snapshot, write
-
-BEHAVIOUR = ("calls", "rules", "mutation", "autocast", "autograd", "vmap", "compile")
-
-
-def test_behaviour_is_the_same_as_native():
-    files = [f"tests/built/test_{name}.py" for name in BEHAVIOUR]
-    output = run(sys.executable, "-m", "pytest", "-q", "--zoo-abi=stable", *files, cwd=ROOT)
-    assert int(re.search(r"(\d+) passed", output)[1]) > 100
+from support.projects import opgen, python_in, replace_in, run, snapshot, write
 
 
 def cpp_symbols_of_torch(binary):

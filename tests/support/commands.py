@@ -1,6 +1,7 @@
 """The command line, in this process, which is quicker where no compiler is involved."""
 
 import contextlib
+from unittest import SkipTest
 
 from click.testing import CliRunner
 
@@ -12,3 +13,16 @@ def invoke(folder, *arguments, code=0):
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result.output
+
+
+def outcomes(spec, op):
+    """By check: "ok", or why it didn't run. A failure raises."""
+    from opgen.testing import cases  # which imports torch
+
+    found = {}
+    for case in cases(spec, ops=[op]):
+        try:
+            found[case.check] = case.run() or "ok"
+        except SkipTest as reason:
+            found[case.check] = str(reason)
+    return found

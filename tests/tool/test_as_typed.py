@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from opgen.spec_file import digest
 from support.commands import invoke
 from support.projects import snapshot
 
@@ -58,7 +59,15 @@ def test_the_same_output_as_a_clean_file(tmp_path, content):
 )
 def test_other_spellings_mean_the_same(tmp_path, old, new):
     def without_digest(files):
-        return {path: re.sub(rb"spec_digest.*", b"", data) for path, data in files.items()}
+        return {
+            path: re.sub(rb"(spec_digest| checksum=).*", b"", data) for path, data in files.items()
+        }
 
     spelled = generated(tmp_path / "a", CLEAN.replace(old, new).encode())
     assert without_digest(spelled) == without_digest(generated(tmp_path / "b", CLEAN.encode()))
+
+
+@pytest.mark.parametrize(("old", "new"), [('"a b"', '"a  b"'), ("'a #b'", "'a #c'")])
+def test_a_change_inside_a_string_counts(old, new):
+    first, second = (CLEAN.replace("bool no=False", f"str s={text}") for text in (old, new))
+    assert digest(first) != digest(second)

@@ -4,6 +4,7 @@ import pytest
 
 from opgen import keys
 from opgen.analysis.project import load_project
+from opgen.emit.fast_calls import FAST_CALLS
 from opgen.emit.project import emit
 from support.projects import ROOT
 
@@ -34,6 +35,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_the_fast_paths_functions_are_listed():
+    table = (ROOT / "docs/targets.md").read_text().partition("stays in C++ with")[2]
+    listed = set(re.findall(r"`(\w+)`", table.partition(", with `dtype`")[0]))
+    assert listed == {row.name for row in FAST_CALLS}
 
 
 def test_the_readme_shows_a_real_entry_and_true_counts():

@@ -25,6 +25,7 @@ def assert_matches(text, expected):
         "csrc/generated/kernels/box_pool.h",
         "csrc/cuda/box_pool.cu",
         "python/myops/_generated/__init__.py",
+        "python/myops/_generated/_ops.py",
     ],
 )
 def test_generated_code(tmp_path, path):

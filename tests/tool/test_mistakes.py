@@ -53,10 +53,6 @@ OP = "- func: f(Tensor x, Tensor y) -> Tensor"
             "  ‸tangents: {result: x_t.sum()}",
             "has no `...`",
         ),
-        (
-            f"{OP}\n  tangents:\n    result: ‸torch.nn.functional.unfold(x_t, 2)",
-            "may not be the ATen op",
-        ),
         ("- func: f(int[][] p) -> ()\n  require: ‸p[0] > 0", "can't be indexed"),
         (f"{OP}\nversion: ‸2", "choose from 1"),
         ("- func: f(Scalar ‸s) -> ()\nkernel_api: stable", "stable API has no Scalar"),

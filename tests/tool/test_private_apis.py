@@ -14,7 +14,8 @@ def test_only_one_module_of_the_runtime_uses_private_torch():
 
 
 def test_this_torch_has_everything_that_it_uses():
-    paths = set(re.findall(r"\b_C\.([\w.]+)", (RUNTIME / "private.py").read_text()))
+    source = (RUNTIME / "private.py").read_text()
+    paths = set(re.findall(r'(?:\b_C\.|_find\(")(\w[\w.]*)', source))
     assert len(paths) > 20
     for path in paths:
         owner = torch._C

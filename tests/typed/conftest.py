@@ -6,6 +6,7 @@ from support.projects import ROOT, build_and_import, write
 
 SHAPES = """
     namespace: shapes
+    abi: python
     types:
       Boxes:
         dims: [4]

@@ -1,6 +1,7 @@
 import copy
 import io
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -111,6 +112,33 @@ def test_a_parameter_trains_and_moves(boxes):
     for tensor in (model["boxes"], model.state_dict()["boxes"]):
         assert (type(tensor), tensor.metadata) == (type(boxes), METADATA)
         assert_close(tensor.plain(), boxes.plain().double() - 0.5)
+
+
+@pytest.mark.parametrize("swaps", [False, True])
+def test_a_parameter_survives_being_replaced(shapes, boxes, swaps):
+    class Model(torch.nn.Module):
+        def __init__(self, device="cpu"):
+            super().__init__()
+            self.boxes = torch.nn.Parameter(boxes.clone().to(device))
+
+    torch.__future__.set_swap_module_params_on_conversion(swaps)
+    try:
+        models = [Model("meta").to_empty(device="cpu"), torch.nn.utils.skip_init(Model), Model()]
+        for model in models:
+            model.load_state_dict({"boxes": boxes.plain()})
+    finally:
+        torch.__future__.set_swap_module_params_on_conversion(False)
+    for model in models:
+        assert isinstance(model.boxes, torch.nn.Parameter)
+        assert (type(model.boxes), model.boxes.metadata) == (type(boxes), METADATA)
+        assert torch.equal(model.boxes, boxes)
+
+
+def test_compile_in_another_thread(lie):
+    rotation = lie.SO3(torch.tensor([0.0, 0.6, 0.0, 0.8], requires_grad=True))
+    function = torch.compile(lambda q: lie.inverse(q), fullgraph=True, backend="aot_eager")
+    with ThreadPoolExecutor(1) as pool:
+        assert_close(pool.submit(function, rotation).result(), lie.inverse(rotation))
 
 
 def test_compile(boxes):

@@ -133,7 +133,8 @@ class Expressions:
         is_constant = isinstance(expr, e.Constant)
         if kind is Kind.FLOAT:
             is_real = expr.kind is kind and isinstance(expr, e.Binary | e.Unary | e.Choice)
-            return self.grouped(expr) if is_real else f"Real({self.code(expr)})"
+            exact = self.typed(expr, Kind.INT) if is_constant and expr.kind is Kind.INT else ""
+            return self.grouped(expr) if is_real else f"Real({exact or self.code(expr)})"
         if kind is Kind.BOOL:
             return f"Truth({self.code(expr)})"
         if is_constant and kind in (Kind.INT, Kind.STR):

@@ -124,6 +124,8 @@ def has_tangent(tensor: Tensor) -> bool:
     is_quiet = not is_call_transformed() and torch._guards.TracingContext.try_get() is None
     if (is_quiet and _C._len_torch_dispatch_stack()) or tensor.layout != torch.strided:
         return False
+    if torch.is_inference_mode_enabled():
+        return False
     return forward_ad.unpack_dual(tensor, level=0).tangent is not None
 
 

@@ -1,45 +1,88 @@
 #include "kernels.h"
 
+#include <torch/csrc/stable/ops.h>
+
 #include <atomic>
 #include <chrono>
-
-at::Tensor legacy::mul(at::Tensor x, at::Tensor y, double a) {
-  TORCH_CHECK(x.is_contiguous() && y.is_contiguous() && x.sizes() == y.sizes(), "not laid out");
-  return x.mul(y).mul(a);
-}
+#include <cmath>
 
 namespace kernels {
+namespace {
+
+// Through the data pointer, so that torch itself sees no write.
+struct Elements {
+  Elements(const Tensor& tensor) : tensor(tensor) {
+    STD_TORCH_CHECK(tensor.is_contiguous(), "not contiguous");
+  }
+  bool is_wide() const { return tensor.scalar_type() == ScalarType::Double; }
+  double operator[](int64_t i) const {
+    return is_wide() ? tensor.const_data_ptr<double>()[i] : tensor.const_data_ptr<float>()[i];
+  }
+  void set(int64_t i, double value) const {
+    if (is_wide()) {
+      tensor.mutable_data_ptr<double>()[i] = value;
+    } else {
+      tensor.mutable_data_ptr<float>()[i] = static_cast<float>(value);
+    }
+  }
+
+  const Tensor& tensor;
+};
+
+template <class Compute>
+Tensor fill(const Tensor& out, const Compute& compute) {
+  for (int64_t i = 0; i < out.numel(); ++i) Elements(out).set(i, compute(i));
+  return out;
+}
+
+}  // namespace
+
+Tensor mul(Tensor x, Tensor y, double a) {
+  STD_TORCH_CHECK(x.numel() == y.numel(), "not broadcast");
+  return fill(empty_like(x), [&](int64_t i) { return Elements(x)[i] * Elements(y)[i] * a; });
+}
 
 void two(const Tensor& x, Optional w, Optional b, Tensor& first, Tensor& second) {
-  TORCH_CHECK((!w || w->defined()) && (!b || b->defined()), "an undefined tensor");
-  first.copy_(w ? x.mul(*w) : x);
-  if (b) first.add_(*b);
-  second.add_(x.sum(1));
+  const int64_t width = x.size(1);
+  fill(first, [&](int64_t i) {
+    Elements(second).set(i / width, Elements(second)[i / width] + Elements(x)[i]);
+    return Elements(x)[i] * (w ? Elements(*w)[i % width] : 1) + (b ? Elements(*b)[i % width] : 0);
+  });
 }
 
 void fused_add_rms_norm(Tensor& x, Tensor& residual, Tensor& weight, double eps) {
-  TORCH_CHECK(x.is_contiguous() && residual.is_contiguous(), "not contiguous");
-  residual.add_(x);
-  x.copy_(residual.mul(residual.square().mean(-1, true).add(eps).rsqrt()).mul(weight));
+  add_(residual, x);
+  const int64_t width = weight.numel();
+  fill(x, [&](int64_t i) {
+    double squares = 0;
+    for (int64_t j = 0; j < width; ++j)
+      squares += std::pow(Elements(residual)[i - i % width + j], 2);
+    return Elements(residual)[i] / std::sqrt(squares / width + eps) * Elements(weight)[i % width];
+  });
 }
 
-// Through `data`, so that torch itself sees no write.
 void add_(Tensor& x, const Tensor& y) {
-  x.variable_data().add_(y);
+  fill(x, [&](int64_t i) { return Elements(x)[i] + Elements(y)[i]; });
 }
 
 Tensor keywords(const Tensor& in, int64_t a, double b, int64_t c, bool on) {
-  return in.mul(a * b * c).add(on ? 1 : 0);
+  return fill(empty_like(in), [&](int64_t i) { return Elements(in)[i] * (a * b * c) + on; });
 }
 
-std::tuple<std::string, int64_t, double, bool, std::vector<int64_t>> describe(
-    at::IntArrayRef ints, std::optional<at::ArrayRef<double>> floats, std::array<bool, 2> flags,
-    std::optional<std::string_view> text, const at::Scalar& number, c10::complex<double> z,
-    const c10::List<std::optional<Tensor>>& tensors, at::ScalarType dtype, at::Layout layout,
-    std::optional<at::Device> device, at::MemoryFormat format) {
-  return {c10::str(text.value_or("-"), " ", number.type(), " ", z.imag(), " ", tensors.size(), " ",
-                   dtype, " ", layout, " ", device ? device->str() : "-", " ", format),
-          ZOO_ANSWER, floats ? floats->back() : -1, flags[1], ints.vec()};
+std::tuple<std::string, int64_t, double, bool, Ints> describe(
+    Ints ints, std::optional<std::vector<double>> floats, std::array<bool, 2> flags,
+    std::optional<std::string> text, const std::vector<std::optional<Tensor>>& tensors,
+    ScalarType dtype, torch::headeronly::Layout, std::optional<torch::stable::Device> device,
+    torch::headeronly::MemoryFormat format) {
+  const bool is_last = format == torch::headeronly::MemoryFormat::ChannelsLast;
+  const std::string seen = text.value_or("-") + " " + std::to_string(tensors.size()) +
+                           (dtype == ScalarType::Char ? " int8" : " other") +
+                           (device ? " on" : " -") + (is_last ? " last" : " first");
+  return {seen, ZOO_ANSWER, floats ? floats->back() : -1, flags[1], ints};
+}
+
+void sevens(Ints, std::optional<torch::stable::Device>, Tensor& result) {
+  fill_(result, 7);
 }
 
 bool wait_for_flag(const Tensor& flag) {
@@ -48,6 +91,32 @@ bool wait_for_flag(const Tensor& flag) {
   for (state = 1; state == 1 && std::chrono::steady_clock::now() < deadline;) {
   }
   return state == 2;
+}
+
+Ints ranks(Tensor w, Tensor z, Tensor y, Tensor x) {
+  return {w.dim(), z.dim(), y.dim(), x.dim()};
+}
+
+Tensor doubled_into(const Tensor& x, std::optional<Tensor> out) {
+  return fill(out ? *out : empty_like(x), [&](int64_t i) { return 2 * Elements(x)[i]; });
+}
+
+void check_finite(const Tensor& x) {
+  for (int64_t i = 0; i < x.numel(); ++i) {
+    STD_TORCH_CHECK(std::isfinite(Elements(x)[i]), "not finite");
+  }
+}
+
+Tensor kept(const Tensor& x, bool is_borrowed) {
+  if (is_borrowed)
+    return from_blob(x.data_ptr(), x.sizes(), x.strides(), x.device(), x.scalar_type());
+  static const Tensor* const zeros = new Tensor(new_zeros(x, x.sizes()));
+  return *zeros;
+}
+
+Tensor huge(const Tensor& x) {
+  const std::vector<double> scratch(size_t{1} << 58);
+  return x;
 }
 
 }  // namespace kernels

@@ -73,10 +73,12 @@ void run_step(Call& call, Step step) {
     if (!call.op().is_implicit) own_results(call);
   } catch (const std::bad_alloc& error) {
     C10_THROW_ERROR(OutOfMemoryError, error.what());
-  } catch (const c10::Error& error) {
+  } catch (const std::exception& error) {
     // Only the allocators of accelerators raise this class themselves.
-    if (error.msg().find("DefaultCPUAllocator: ") == std::string::npos) throw;
-    C10_THROW_ERROR(OutOfMemoryError, error.msg());
+    const auto* torchs = dynamic_cast<const c10::Error*>(&error);
+    const std::string message = torchs ? torchs->msg() : error.what();
+    if (message.find("DefaultCPUAllocator: ") == std::string::npos) throw;
+    C10_THROW_ERROR(OutOfMemoryError, message);
   }
 }
 

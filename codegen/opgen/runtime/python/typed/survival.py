@@ -10,6 +10,7 @@ from torch import Tensor
 _COPIES = frozenset((
     "to", "cpu", "cuda", "type", "type_as", "float", "double", "half", "bfloat16", "clone",
     "detach", "contiguous", "pin_memory", "data",
+    "empty_like", "module_load",  # with which a module replaces its parameters
 ))  # fmt: skip
 # These keep the order of elements, so trailing dims that look the same are the same.
 _RESHAPES = frozenset((

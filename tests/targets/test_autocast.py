@@ -1,7 +1,7 @@
 import pytest
 import torch
 from torch import bfloat16, float16, float32, float64, int64
-from torch._subclasses import FakeTensorMode
+from torch._subclasses import FakeTensor, FakeTensorMode
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -71,3 +71,15 @@ def test_an_out_dtype_that_is_given_wins_over_output(zoo, ones):
 
 def test_what_shares_a_mutated_tensors_dtype_is_not_cast(zoo, ones):
     assert zoo.add_out(ones(float32), ones(float32), out=ones(float32)).dtype == float32
+
+
+@pytest.mark.parametrize("device", ["xpu", "mps"])
+def test_the_policy_holds_on_other_devices(zoo, device):
+    with FakeTensorMode() as mode:
+        x = FakeTensor(mode, torch.empty(2, dtype=float16, device="meta"), torch.device(device, 0))
+        assert zoo.anywhere(x).dtype == float16
+        torch.set_autocast_enabled(device, True)
+        try:
+            assert zoo.anywhere(x).dtype == float32
+        finally:
+            torch.set_autocast_enabled(device, False)

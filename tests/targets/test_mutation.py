@@ -39,10 +39,28 @@ def test_differentiating_through_a_mutation_raises(zoo):
 
 
 @pytest.mark.skipif(not hasattr(torch.Tag, "inplace"), reason="this torch lacks the tags")
-def test_only_the_two_kinds_are_tagged(zoo):
+def test_tags(zoo):
     def tags(op):
         return set(op.tags) & {torch.Tag.inplace, torch.Tag.out}
 
-    assert tags(torch.ops.zoo.add_.default) == {torch.Tag.inplace}
-    assert tags(torch.ops.zoo.add.out) == {torch.Tag.out}
-    assert tags(torch.ops.zoo.fused_add_rms_norm.default) == set()
+    assert tags(zoo.ops.add_.default) == {torch.Tag.inplace}
+    assert tags(zoo.ops.add.out) == set()  # Inductor would take it for a twin of `add`
+    assert tags(zoo.ops.fused_add_rms_norm.default) == set()
+
+
+def test_an_optional_output_is_the_kernels_own_when_absent(zoo):
+    x, out = torch.ones(2), torch.empty(2)
+    assert zoo.doubled_into(x).tolist() == [2, 2]
+    assert zoo.doubled_into(x, out) is out
+    assert out.tolist() == [2, 2]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_jit_trace(zoo):
+    def function(x, residual):
+        zoo.fused_add_rms_norm(x, residual, torch.ones(2))
+        return x + residual
+
+    traced = torch.jit.trace(function, (torch.ones(2), torch.ones(2)), check_trace=False)
+    inputs = torch.randn(2, 2)
+    torch.testing.assert_close(traced(*inputs.clone()), function(*inputs.clone()))

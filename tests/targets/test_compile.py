@@ -47,5 +47,45 @@ def test_the_checks_hold_while_tracing(zoo):
         torch.compile(zoo.mul, fullgraph=True)(torch.ones(2), torch.ones(3))
 
 
-def test_the_compile_caches_know_the_build(zoo):
-    assert zoo._generated._ops.library.origin.spec_digest in torch.compiler.config.cache_key_tag
+def test_two_draws_are_not_merged_into_one(zoo):
+    function = torch.compile(lambda x: (zoo.noise(x), zoo.noise(x)), backend="aot_eager")
+    x = torch.ones(8, requires_grad=True)
+    first, second = function(x)
+    assert not torch.equal(first, second)
+    assert_close(torch.autograd.grad((first + second).sum(), x)[0], first + second)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_an_op_that_only_has_an_effect_is_not_dead_code(zoo, backend):
+    def function(x):
+        zoo.check_finite(x)
+        return zoo.mul(x, x)
+
+    compiled = torch.compile(function, fullgraph=True, backend=backend)
+    assert compiled(torch.ones(2)).tolist() == [1, 1]
+    with pytest.raises(RuntimeError, match="not finite"):
+        compiled(torch.full([2], torch.nan))
+
+
+class BothOverloads(torch.nn.Module):
+    def __init__(self, zoo):
+        super().__init__()
+        self.add, self.add_out = zoo.add, zoo.add_out
+
+    def forward(self, x, out):
+        return self.add(self.add_out(x, x, out=out), x)
+
+
+def test_an_op_and_its_out_overload_both_compile(zoo):
+    x, out = torch.ones(2), torch.empty(2)
+    assert torch.compile(BothOverloads(zoo), fullgraph=True)(x, out).tolist() == [3, 3]
+    assert out.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("target", ["native"])
+def test_they_compile_ahead_of_time_too(zoo, tmp_path):
+    x, out = torch.ones(2), torch.empty(2)
+    program = torch.export.export(BothOverloads(zoo), (x, out.clone()))
+    path = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "m.pt2"))
+    assert torch._inductor.aoti_load_package(path)(x, out).tolist() == [3, 3]
+    assert out.tolist() == [2, 2]

@@ -1,3 +1,5 @@
+from functools import cache
+
 import torch
 
 
@@ -49,14 +51,35 @@ def doubled(tensors):
 
 
 def noise(x, generator):
-    return x + torch.rand(x.shape, generator=generator)
+    return x * torch.rand(x.shape, generator=generator)
 
 
-def same(x):
+def same(x, *_others):
     return x
 
 
-# Under `abi: stable`, these stand in for C++ kernels that use more of ATen than it has.
+def first_row(x):
+    return x[0]
+
+
+def cube(x):
+    return torch.from_numpy(x.numpy() ** 3) if x.dim() else x**3
+
+
+def cube_backward(d, x, is_wanted):
+    return 3 * d * x * x if is_wanted else None
+
+
+# Under `abi: python`, these take the place of the C++ kernels.
+
+
+def mul(x, y, a):
+    assert x.is_contiguous() and y.is_contiguous() and x.shape == y.shape
+    return x * y * a
+
+
+def add_(x, y):
+    x.data.add_(y.data)
 
 
 def two(x, w, b, first, second):
@@ -73,9 +96,57 @@ def keywords(x, a, *, lambda_, new, on):
     return x * (a * lambda_ * new) + on
 
 
-def first_row(x):
-    return x[0]
+def describe(ints, floats, flags, text, tensors, dtype, layout, device, format):
+    words = [text or "-", str(len(tensors)), "int8" if dtype == torch.int8 else "other"]
+    words += ["on" if device else "-", "last" if format == torch.channels_last else "first"]
+    return " ".join(words), 42, floats[-1] if floats else -1.0, flags[1], ints
+
+
+def sevens(size, result, *, device):
+    result.fill_(7)
+
+
+def idle(*_arguments):
+    pass
+
+
+shaped = idle
 
 
 def wait_for_flag(flag):
-    raise NotImplementedError
+    flag.fill_(1)
+    while flag.item() == 1:
+        pass
+    return True
+
+
+def ranks(*tensors):
+    return [tensor.dim() for tensor in tensors]
+
+
+def doubled_into(x, out):
+    return torch.mul(x, 2, out=out)
+
+
+def narrow(n, byte):
+    return n + (byte or 0)
+
+
+def check_finite(x):
+    if not x.isfinite().all():
+        raise RuntimeError("not finite")
+
+
+_zeros = cache(torch.zeros)
+
+
+def kept(x, is_borrowed):
+    return torch.from_numpy(x.numpy()) if is_borrowed else _zeros(x.shape)
+
+
+def huge(x):
+    return x.new_empty(1 << 58)
+
+
+def last(xs):
+    return xs[-1]

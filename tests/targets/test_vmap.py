@@ -40,10 +40,10 @@ def test_nested(zoo):
 
 
 def test_folds_where_it_can_and_loops_elsewhere(zoo):
-    x, w, op = torch.randn(3, 2, 4), torch.randn(3, 4), torch.ops.zoo.two.default
+    x, w, op = torch.randn(3, 2, 4), torch.randn(3, 4), zoo.ops.two.default
     assert kernel_calls(op, lambda: torch.vmap(zoo.two, (0, None))(x, w[0])) == 1
     assert kernel_calls(op, lambda: torch.vmap(zoo.two)(x, w)) == 3
-    assert kernel_calls(torch.ops.zoo.mul.default, lambda: torch.vmap(zoo.mul)(x, w)) == 1
+    assert kernel_calls(zoo.ops.mul.default, lambda: torch.vmap(zoo.mul)(x, w)) == 1
 
 
 def test_a_wrong_shape_is_told_in_terms_of_one_sample(zoo):
@@ -67,5 +67,5 @@ def test_mutation(zoo):
 def test_randomness(zoo):
     with pytest.raises(RuntimeError, match="zoo::noise is random"):
         torch.vmap(zoo.noise)(torch.zeros(2, 3))
-    draws = torch.vmap(lambda _: zoo.noise(torch.zeros(3)), randomness="different")(torch.ones(2))
+    draws = torch.vmap(lambda _: zoo.noise(torch.ones(3)), randomness="different")(torch.ones(2))
     assert not torch.equal(draws[0], draws[1])

@@ -1,4 +1,4 @@
-"""The rules run in C++ on the CPU and in Python on meta tensors, and must agree."""
+"""The rules run in C++ round a C++ kernel and in Python on meta tensors, and must agree."""
 
 import random
 
@@ -28,7 +28,7 @@ def test_a_failure_says_what_was_expected_and_what_came(zoo, device, shape, opti
     options = {"size": 2, "table": None} | options
     if options["table"]:
         options["table"] = torch.zeros(options["table"], dtype=torch.int64, device=device)
-    with pytest.raises(RuntimeError, match=r"^zoo::shaped: ") as caught:
+    with pytest.raises(RuntimeError, match=r"^\w+_zoo::shaped: ") as caught:
         zoo.shaped(torch.zeros(shape, device=device), **options)
     assert message in str(caught.value)
 
@@ -110,3 +110,7 @@ def test_like_and_conditions_hold_after_broadcasting(zoo, device):
     for call in (lambda: zoo.add_(large, small), lambda: zoo.add_out(small, small, out=large)):
         with pytest.raises(RuntimeError, match=r"< 100, but y = float32\[50, 3\]"):
             call()
+
+
+def test_like_follows_a_chain_through_broadcasting(zoo):
+    assert zoo.ranks(*[torch.ones(3)] * 3, torch.ones(2, 3)) == [2] * 4

@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opgen.testing import cases
+from support.commands import outcomes
 
 
 def test_wrapper_has_the_schemas_signature(zoo):
@@ -24,26 +25,11 @@ def test_doc_stays_text(zoo):
     assert "x: T[...]" in zoo.mul.__doc__
 
 
-@pytest.fixture
-def is_stable(pytestconfig):
-    return pytestconfig.getoption("zoo_abi") == "stable"
-
-
-def test_every_type_reaches_the_kernel_and_comes_back(zoo, is_stable):
-    tensors = [torch.ones(1), None]
-    if is_stable:
-        given = ([1, 2], [0.5, 1.5], [False, True], "é", tensors, torch.int8)
-        seen = zoo.describe(*given, device="cpu", format=torch.channels_last)
-        assert seen == ("é 2 Char on last", 42, 1.5, True, [1, 2])
-        assert zoo.describe([], None, [True, False], None, [])[:3] == ("- 0 Float - first", 42, -1)
-        return
-    given = ([1, 2], [0.5, 1.5], [False, True], "é", 3, 2j, tensors, torch.int8)
-    assert zoo.describe(*given, device="cpu", format=torch.channels_last) == (
-        "é Long 2 2 Char Strided cpu ChannelsLast", 42, 1.5, True, [1, 2],
-    )  # fmt: skip
-    assert zoo.describe([], None, [True, False], None, 0.5, 0j, [])[:4] == (
-        "- Double 0 0 Float Strided - Contiguous", 42, -1.0, False,
-    )  # fmt: skip
+def test_every_type_reaches_the_kernel_and_comes_back(zoo):
+    given = ([1, 2], [0.5, 1.5], [False, True], "é", [torch.ones(1), None], torch.int8)
+    seen = zoo.describe(*given, device="cpu", format=torch.channels_last)
+    assert seen == ("é 2 int8 on last", 42, 1.5, True, [1, 2])
+    assert zoo.describe([], None, [True, False], None, [])[:3] == ("- 0 other - first", 42, -1)
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -87,12 +73,12 @@ def test_modes_profiler_and_fx_see_the_op(zoo):
     for mode in (Functions(), Dispatches()):
         with mode:
             zoo.mul(x, x)
-    assert seen == [torch.ops.zoo.mul.default] * 2
+    assert seen == [zoo.ops.mul.default] * 2
     with torch.autograd.profiler.profile() as profile:
         zoo.mul(x, x)
-    assert "zoo::mul" in [event.name for event in profile.function_events]
+    assert zoo.ops.mul.default.name() in [event.name for event in profile.function_events]
     graph = torch.fx.symbolic_trace(lambda a: zoo.mul(a, a)).graph
-    assert torch.ops.zoo.mul.default in [node.target for node in graph.nodes]
+    assert zoo.ops.mul.default in [node.target for node in graph.nodes]
 
 
 def test_a_subclass_keeps_its_torch_function(zoo):
@@ -103,9 +89,7 @@ def test_a_subclass_keeps_its_torch_function(zoo):
     assert type(zoo.shaped(x, None, 2, 1)[0]) is Marked
 
 
-def test_the_gil_is_released_while_a_kernel_runs(zoo, is_stable):
-    if is_stable:
-        pytest.skip("there is no direct binding")
+def test_the_gil_is_released_while_a_kernel_runs(zoo):
     flag = torch.zeros(1, dtype=torch.int64)
 
     def answer():
@@ -148,7 +132,41 @@ def test_results_are_held_to_their_rule(zoo, name):
         getattr(zoo, name)(torch.ones(3))
 
 
-def test_opgen_test_sees_what_a_cpp_kernel_leaves_unwritten(zoo, zoo_folder):
-    (case,) = cases(zoo_folder / "ops.yaml", ops=["idle"], checks=["written"])
+def test_opgen_test_sees_what_a_kernel_leaves_unwritten(zoo):
+    (case,) = cases(zoo.spec, ops=["idle"], checks=["written"])
     with pytest.raises(AssertionError, match="left unwritten"):
         case.run()
+
+
+@pytest.mark.parametrize("target", ["native", "slow", "stable"])
+def test_a_number_is_not_cut_to_fit_a_kernels_own_type(zoo):
+    assert zoo.narrow(2**31 - 256, 255) == 2**31 - 1
+    for name, arguments in (("n", [2**32 + 5]), ("n", [-(2**31) - 1]), ("byte", [0, -1])):
+        with pytest.raises(RuntimeError, match=f"zoo::narrow: {name} "):
+            zoo.narrow(*arguments)
+
+
+def test_a_result_is_a_tensor_of_its_own(zoo):
+    x = torch.ones(2, requires_grad=True)
+    zoo.kept(x, False).add_(1)
+    again = zoo.kept(x.detach(), False)
+    assert (again.tolist(), again.grad_fn) == ([0, 0], None)
+    zoo.kept(x, True).add_(1)
+    assert x.tolist() == [1, 1]
+
+
+def test_the_fast_path_serves_native_alone(zoo):
+    x = torch.ones(2, requires_grad=True)
+    is_python = isinstance(zoo.mul(x, x).grad_fn, torch.autograd.function.BackwardCFunction)
+    assert is_python == (zoo.target != "native")
+
+
+@pytest.mark.parametrize("target", ["native", "python"])
+@pytest.mark.parametrize(
+    "op",
+    ["mul", "two", "fused_add_rms_norm", "add_", "add.out", "attention", "gemm", "positives",
+     "shaped", "lambda_", "list", "sevens"],
+)  # fmt: skip
+def test_opgen_test_passes_many_kinds_of_op(zoo, op):
+    found = outcomes(zoo.spec, op)
+    assert found["runs"] == found["fake"] == "ok"

@@ -160,3 +160,35 @@ def test_compiled_autograd(rivals):
         with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):
             rivals[0](x).sum().backward()
         assert_close(x.grad, grad(rivals[1](x).sum(), x)[0])
+
+
+def test_a_formula_sees_the_arguments_as_they_were_at_the_call(zoo):
+    x, k, a = leaf(), [1, 2], torch.tensor(2.0)
+    results = [zoo.scaled(x, k), zoo.scaled(x, [1, 2], a), zoo.scaled(x), zoo.ops.scaled(x)]
+    k[0] = 7
+    a.fill_(7)
+    assert [grad(result, x)[0] for result in results] == [21, 42, 33, 33]
+
+
+@pytest.mark.parametrize("first", [2**24, 2**62])
+def test_integers_in_a_formula_do_not_overflow(zoo, first):
+    x = leaf()
+    assert grad(zoo.scaled(x, [first, first // 8]), x)[0] == first + 10 * (first // 8)
+
+
+def test_a_call_in_a_formula_means_what_it_does_in_python(zoo):
+    x, *others = (leaf(3, 3) for _ in range(8))
+    g = torch.randn_like(x)
+    expected = [
+        g * torch.nn.functional.elu(x), g * x.norm(dim=-1), g * x.sum(0), g * others[3], g @ x,
+        g @ x, g * (x > 0),
+    ]  # fmt: skip
+    assert_close(grad(zoo.calls(x, *others), others, g), expected)
+
+
+def test_a_list_without_a_formula_raises_only_if_it_needs_one(zoo):
+    x = leaf(2)
+    assert grad(zoo.stacked(x, [x.detach()]).sum(), x)[0].tolist() == [1, 1]
+    for result in (zoo.stacked(x, [x]), zoo.last([None, x])):
+        with pytest.raises(NotImplementedError, match=r"zoo::\w+: the derivative"):
+            result.sum().backward()

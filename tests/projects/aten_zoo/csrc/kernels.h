@@ -1,0 +1,28 @@
+#pragma once
+
+#include <ATen/core/Generator.h>
+#include <ATen/core/List.h>
+#include <ATen/core/Tensor.h>
+
+namespace kernels {
+
+inline std::string describe(const at::Scalar& number, c10::complex<double> z,
+                            const c10::List<std::optional<at::Tensor>>& tensors,
+                            at::OptionalIntArrayRef ints, std::optional<at::Generator> generator) {
+  return c10::str(number.type(), " ", z.imag(), " ", tensors.size(), " ", ints ? ints->back() : -1,
+                  " ", generator ? generator->current_seed() : 0);
+}
+
+inline at::Tensor first_row(const at::Tensor& x) {
+  return x.select(0, 0);
+}
+
+inline at::Tensor huge(const at::Tensor& x) {
+  return x.new_empty({int64_t{1} << 58});
+}
+
+inline at::Tensor parity(const at::Tensor& x, const at::Scalar&) {
+  return x;
+}
+
+}  // namespace kernels

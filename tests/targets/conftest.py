@@ -1,0 +1,22 @@
+"""Every test in this folder that takes `zoo` runs under each target, with the same expectations."""
+
+from functools import cache
+
+import pytest
+
+from support.targets import ABIS, build_project
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory, quick_build):
+    return cache(lambda target, name: build_project(target, name, tmp_path_factory, quick_build))
+
+
+@pytest.fixture(params=ABIS)
+def target(request):
+    return request.param
+
+
+@pytest.fixture
+def zoo(built, target):
+    return built(target, "zoo")
