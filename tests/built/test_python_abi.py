@@ -111,7 +111,8 @@ COMPILE_IN_A_THREAD = """
         x = torch.ones(1, requires_grad=True)
         y = torch.compile(lambda x: cached.with_formula(cached.composite(x)), fullgraph=True)(x)
         y.backward()
-        return y.item(), x.grad.item(), torch._dynamo.utils.counters["aot_autograd"]["autograd_cache_hit"]
+        hits = torch._dynamo.utils.counters["aot_autograd"]["autograd_cache_hit"]
+        return y.item(), x.grad.item(), hits
 
     print(*concurrent.futures.ThreadPoolExecutor().submit(work).result())
     """

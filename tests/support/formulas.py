@@ -36,7 +36,7 @@ def spell(row, owner, arguments, by_keyword):
 
 
 class Drawer:
-    """Only a formula's outermost call may raise: of two errors, C++ need not meet the left one first."""
+    """Only a formula's outermost call may raise: of two errors, C++ may meet either first."""
 
     def __init__(self, has_value):
         self.rng = random.Random(0)

@@ -8,7 +8,6 @@ from opgen.emit.python.expressions import Expressions
 from opgen.emit.python.formulas import Formulas
 from opgen.emit.rules import rule_functions
 from opgen.model import expr as e
-from opgen.model import rules as r
 from opgen.model.dtypes import CASTABLE
 from opgen.model.formula_uses import uses
 from opgen.model.project import Autocast, Fold, Formula, Op, Project
@@ -87,32 +86,28 @@ def _formulas(
 
 
 def _signature(op: Op) -> str:
-    """A function of all that the checks read of the arguments."""
+    """A function that is equal for calls which the checks treat alike."""
     rules = op.rules
-    read = {*rules.inputs, *(m.name for node in rules.expressions for m in e.mentions(node))}
-    for entry in rules.results.values():
-        read |= {leaf.name for leaf in r.leaves(entry.rule) if isinstance(leaf, r.Like)}
+    read = {mention.name for node in rules.expressions for mention in e.mentions(node)}
     reads_strides = any(
         isinstance(node, e.Property) and node.name in ("strides", "is_contiguous")
         for node in rules.expressions
     )
     names = spell_all(
         (argument.name for argument in op.schema.arguments),
-        lambda name: name == "key_of" or text.identifier(name) != name,
+        lambda name: name.endswith("_key") or text.identifier(name) != name,
     )
-    parts = []
+    keys = []
     for argument in op.schema.arguments:
-        name, is_read = names[argument.name], argument.name in read
-        if argument.holds_tensors and is_read and reads_strides:
-            parts.append(f"key_of({name}, with_strides=True)")
-        elif argument.is_tensor and not argument.is_optional:
-            parts.append(
-                f"{name}.device, {name}.dtype, {name}.shape" if is_read else f"{name}.device"
-            )
-        elif is_read or argument.base in ("Tensor", "Device") or argument.required_length:
-            parts.append(f"key_of({name})")
-    opening = f"lambda {', '.join(names.values())}: ("
-    return text.wrap(opening, parts, ")", _FIELD_INDENT) if parts else ""
+        if op.kernels == op.cpp_kernels:
+            key = "routing_key" if argument.holds_tensors else "type_key"
+        elif argument.holds_tensors:
+            key = "strided_key" if reads_strides and argument.name in read else "tensor_key"
+        else:
+            key = "value_key" if argument.name in read or argument.base == "Device" else "type_key"
+        keys.append(f"{key}({names[argument.name]})")
+    parameters = ", ".join(names.values())
+    return text.wrap(f"lambda {parameters}: (", keys, ")", _FIELD_INDENT) if keys else ""
 
 
 def _parameter(op: Op, value: Value) -> str:

@@ -19,17 +19,22 @@ class Formulas(Expressions):
     def body(self, formula: Formula) -> list[str]:
         lines = []
         for term, incoming in guarded_terms(self.op, formula):
-            added = [self.statement("add", text.strings(formula.targets), self.code(term))]
+            if len(formula.targets) == 1:
+                added = [self.statement("add", text.literal(formula.targets[0]), self.code(term))]
+            else:
+                added = [self.statement("add_each", text.strings(formula.targets), self.code(term))]
             tests = " or ".join(f'call.has_incoming("{name}")' for name in incoming)
             lines += self.branch(tests, added, []) if tests else added
         return lines
 
     def code(self, expr: Expr) -> str:
         match expr:
+            case e.Grad() if len(self.op.autograd.results) == 1:
+                return f'call.given["{expr.name}"]'
             case e.Grad() | e.Tangent():
                 method = "incoming_or_none" if expr.may_be_none else "incoming"
                 return f'call.{method}("{expr.name}")'
-            case e.ValueRef(may_be_none=True):
+            case e.ValueRef():
                 return f'call.values["{expr.name}"]'
             case e.NeedsGrad():
                 return f'call.needs_grad("{expr.name}")'

@@ -59,8 +59,9 @@ def imports(project: Project) -> dict[str, str]:
         "description": "ANY, Dynamic, Fold, Form, Formula, Group, Op, Parameter",
         "kernels": "fake_kernel, python_kernel",
         "library": "Library",
+        "memo": "routing_key, strided_key, tensor_key, type_key, value_key",
         "provenance": "Provenance",
-        "values": "equal, key_of",
+        "values": "equal",
     }
     if project.target.has_binary:
         names["binary"] = "load_binary, unbuilt_kernel"

@@ -9,7 +9,7 @@ import torch
 
 from . import private
 from .description import Op
-from .kernels import alert_not_deterministic, run_plainly
+from .kernels import alert_not_deterministic, raise_if_out_of_memory
 from .results import own
 
 _EXPLICIT = "CompositeExplicitAutograd"
@@ -36,8 +36,8 @@ def _device_keys(op: Op, args: Any, kwargs: Any) -> Any:
 def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
     """Does round a C++ kernel what the stable C interface has no way to."""
     routes: dict[int, tuple[Any, str]] = {}
+    redispatch = private.redispatcher(op.overload)
     may_return_shared = not op.is_structured and not all(r.is_mutated for r in op.returns)
-    cpu = torch.device("cpu")
 
     def route(keys: Any) -> tuple[Any, str]:
         backend = private.first_key(keys)
@@ -46,12 +46,13 @@ def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
     def run(keys: Any, args: Any, kwargs: Any) -> Any:
         try:
             if not may_return_shared:
-                return private.redispatch(op.overload, keys, args, kwargs)
-            results = op.unpack(private.redispatch(op.overload, keys, args, kwargs))
-        except RuntimeError as error:
+                return redispatch(keys, *args, **kwargs)
+            results = op.unpack(redispatch(keys, *args, **kwargs))
+        except (MemoryError, RuntimeError) as error:
             for prefix, kind in _ERRORS.items():
                 if str(error).startswith(prefix):
                     raise kind(str(error).removeprefix(prefix)) from None
+            raise_if_out_of_memory(error)
             raise
         if not op.mutated:
             own(results, [*args, *kwargs.values()])
@@ -64,16 +65,35 @@ def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
         return op.with_mutated(results, values)
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        if (found := routes.get(number := private.number_of(keys))) is None:
+        if (found := routes.get(number := keys.raw_repr())) is None:
             if rest := private.keys_after_backend_select(keys):
                 found = routes[number] = route(rest)
             else:
                 found = route(_device_keys(op, args, kwargs))
         rest, key = found
         if key not in cpp_keys:
-            return private.redispatch(op.overload, rest, args, kwargs)
+            return redispatch(rest, *args, **kwargs)
         if key in op.nondeterministic:
             alert_not_deterministic(op)
-        return run_plainly(run, cpu if key == "CPU" else None, rest, args, kwargs)
+        with private.without_autocast():
+            return run(rest, args, kwargs)
 
+    def prepare(keys: Any, _arguments: Any) -> Callable[..., Any] | None:
+        """For the shortcut, whose routes hold for one state of autocast."""
+        key = route(keys)[1]
+        is_simple = key in cpp_keys and key not in op.nondeterministic
+        if (
+            not is_simple
+            or private.is_any_autocast_enabled()
+            or any(p.is_keyword_only for p in op.arguments)
+        ):
+            return None
+
+        def run_below_autograd(args: Any) -> Any:
+            with private.without_autograd():
+                return run(keys, args, {})
+
+        return run_below_autograd
+
+    kernel.prepare = prepare  # type: ignore[attr-defined]
     return kernel

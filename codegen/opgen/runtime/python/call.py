@@ -45,9 +45,9 @@ class Call:
             return self.bound[name][0]
         if name not in self.values:
             self.fail(f"{name} has no value, since no tensor that binds it was given")
-        if not self.has(name):
+        if (value := self.values[name]) is None:
             self.fail(f"an expression needs {name}, which is None")
-        return self.values[name]
+        return value
 
     def item(self, items: Sequence[Any], index: int) -> Any:
         if not -len(items) <= index < len(items):
@@ -64,20 +64,25 @@ class Call:
             self.fail("an expression takes a root of a negative number")
         return result
 
-    def run(self, *steps: Any) -> None:
+    def run(self, steps: Sequence[Any]) -> None:
         try:
-            for step in filter(None, steps):
-                step(self)
+            for step in steps:
+                if step:
+                    step(self)
         except ZeroDivisionError:
             self.fail("an expression divides by zero")
         except OverflowError:
             self.fail("an expression overflows")
 
+    def bind_dims(self) -> dict[str, tuple[Any, str]]:
+        self.run([self.op.bind])
+        return self.bound
+
     def check(self) -> None:
         self._check_arguments()
-        self.run(self.op.bind, self.op.require)
+        self.run([self.op.bind, self.op.require])
         self.conditions_hold = True
-        self.run(self.op.bind if self.op.has_computed_dims else None, self.op.plan)
+        self.run([self.op.bind if self.op.has_computed_dims else None, self.op.plan])
 
     def _check_arguments(self) -> None:
         first = ""

@@ -11,7 +11,29 @@ from torch import Tensor
 
 from . import private
 from .call import Call
-from .description import Formula, Op
+from .description import Formula, Op, Step
+from .values import LISTS, equal, is_known, show, tensors_in
+
+
+def not_implemented(op: Op, what: str) -> NotImplementedError:
+    return NotImplementedError(f"{op.name}: the {what} is not implemented")
+
+
+def can_differentiate(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+class Needs:
+    """What it takes to compute the derivatives for some names."""
+
+    def __init__(self, wanted: list[str], formulas: Sequence[Formula]) -> None:
+        chosen = [formula for formula in formulas if set(wanted) & set(formula.targets)]
+        self.wanted = wanted
+        self.missing = [name for name in wanted if not any(name in f.targets for f in chosen)]
+        self.steps = [formula.run for formula in chosen]
+        self.tensors = list(dict.fromkeys(name for formula in chosen for name in formula.tensors))
+        self.shapes = list(dict.fromkeys(name for formula in chosen for name in formula.shapes))
+        self.dims = any(formula.dims for formula in chosen)
 
 
 class Metadata:
@@ -50,10 +72,12 @@ class Derivative(Call):
         self.given, self.wanted = incoming, wanted
         self.sums: dict[str, Tensor] = {}
 
-    def derive(self, formulas: Sequence[Formula]) -> dict[str, Tensor]:
+    def derive(self, formulas: Sequence[Step]) -> dict[str, Tensor]:
         """A sum for every wanted target; zeros if all of its terms were left out."""
-        with private.without_autocast():
-            self.run(*[formula.run for formula in formulas])
+        if private.is_any_autocast_enabled():
+            with private.without_autocast():
+                return self.derive(formulas)
+        self.run(formulas)
         for name in self.wanted:
             if name not in self.sums:
                 self.sums[name] = self.metadata(name).zeros()
@@ -82,12 +106,47 @@ class Derivative(Call):
     def item(self, items: Any, index: int) -> Any:
         return items[index] if isinstance(items, Tensor) else super().item(items, index)
 
-    def add(self, targets: Sequence[str], given: Any) -> None:
-        terms = given if isinstance(given, list | tuple) else [given]
+    def add(self, target: str, term: Any) -> None:
+        if not isinstance(term, Tensor):
+            return self.add_each([target], term)
+        self.sums[target] = self.sums[target] + term if target in self.sums else term
+
+    def add_each(self, targets: Sequence[str], given: Any) -> None:
+        terms = given if isinstance(given, LISTS) else [given]
         if len(terms) != len(targets):
             self.fail(f"a formula for {len(targets)} tensors gave {len(terms)}")
         for target, term in zip(targets, terms, strict=True):
             if target in self.wanted:
                 if not isinstance(term, Tensor):
                     self.fail(f"the formula for {target} gave {term}")
-                self.sums[target] = self.sums[target] + term if target in self.sums else term
+                self.add(target, term)
+
+
+def tangents_of_results(
+    op: Op, values: dict[str, Any], incoming: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    wanted = [name for name in op.outputs if any(map(can_differentiate, tensors_in(values[name])))]
+    if not wanted:
+        return {}
+    if not op.tangents:
+        raise not_implemented(op, "forward-mode derivative")
+    for name in incoming:
+        if name not in op.covered_by_tangents:
+            raise not_implemented(op, f"forward-mode derivative for {name}")
+    needs = Needs(wanted, op.tangents)
+    if needs.missing:
+        raise not_implemented(op, f"forward-mode derivative of {needs.missing[0]}")
+    bound = Call(op, values).bind_dims() if needs.dims else {}
+    sums = Derivative(op, values, bound, {}, incoming, wanted).derive(needs.steps)
+    return {name: _fitted(op, name, sums[name], values[name]) for name in wanted}
+
+
+def _fitted(op: Op, name: str, tangent: Tensor, result: Tensor) -> Tensor:
+    """A later in-place op on the result changes its tangent, which must then be its own."""
+    if not is_known(equal(tangent.shape, result.shape)):
+        try:
+            tangent = tangent.expand(result.shape)
+        except RuntimeError:
+            gave = f"must be {show(result)}, but its formula gave {show(tangent)}"
+            raise RuntimeError(f"{op.name}: the tangent of {name} {gave}") from None
+    return tangent.to(result.dtype, copy=True)

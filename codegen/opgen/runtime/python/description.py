@@ -77,7 +77,7 @@ class Op:
     bind: Step | None = None
     require: Step | None = None
     plan: Step | None = None
-    signature: Callable[..., Any] | None = None  # all that those three read of the arguments
+    signature: Callable[..., Any] = lambda *_: None  # equal for calls that those three treat alike
     has_computed_dims: bool = False
     is_structured: bool = False
     is_implicit: bool = False
@@ -103,6 +103,10 @@ class Op:
     @cached_property
     def tensor_names(self) -> list[str]:
         return [name for name, parameter in self.parameters.items() if parameter.base == "Tensor"]
+
+    @cached_property
+    def has_tensor_lists(self) -> bool:
+        return any(self.parameters[name].is_list for name in self.tensor_names)
 
     @cached_property
     def mutated(self) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -15,11 +15,11 @@ from torch import Tensor
 from . import caches, private
 from .call import Call
 from .description import Op
+from .memo import PLAIN_TENSORS, UNKNOWN, remember
 from .results import allocate, checked_call, conform, expand, own
-from .values import map_tensors, show
+from .values import LISTS, map_tensors, show, tensors_in
 
 Kernel = Callable[..., Any]
-_MOST_SIGNATURES = 1024
 
 
 def fake_kernel(op: Op) -> Kernel:
@@ -42,49 +42,55 @@ def fake_kernel(op: Op) -> Kernel:
 
 def python_kernel(op: Op, key: str, target: str, is_traced: bool = False) -> Kernel:
     """`target` is `package.module:function`. Tracing runs a traced kernel, in place of a fake."""
-    runner = _Runner(op, key, target)
-    is_nondeterministic, count = key in op.nondeterministic, len(op.arguments)
+    runner, count = _Runner(op, key, target), len(op.arguments)
+    prepared: dict[Any, Kernel] = {}
     if is_traced:
         caches.add_sources(runner.module_name)
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         arguments = args if len(args) == count else tuple(op.gather(args, kwargs).values())
-        call = runner.check(arguments)
-        if is_nondeterministic:
-            alert_not_deterministic(op)
         if is_traced and torch.compiler.is_compiling():
             caches.add_sources(runner.module_name, runner.function())
             caches.keep_tags()
-        if op.is_implicit:  # the ops inside are its meaning, so autograd and autocast see them
-            return runner.run(call, arguments)
-        return run_plainly(runner.run, call.device, call, arguments)
+        try:
+            run = prepared.get(signature := op.signature(*arguments))
+        except UNKNOWN:
+            run = signature = None
+        if run is None:
+            run = runner.prepare(arguments)
+            if signature is not None:
+                remember(prepared, signature, run)
+        return run(arguments)
 
+    kernel.prepare = lambda _keys, arguments: runner.prepare(arguments)  # type: ignore[attr-defined]
     return kernel
 
 
-def run_plainly(function: Kernel, device: torch.device | None, *args: Any) -> Any:
+def _run_plainly(function: Kernel, device: int | None, args: Any) -> Any:
     """Run a kernel with grad mode and autocast off, and with its device as the current one."""
     was_enabled = torch.is_grad_enabled()
     private.set_grad_enabled(False)
     try:
-        if device == _CPU and not private.is_any_autocast_enabled():
+        if device is None and not private.is_any_autocast_enabled():
             return function(*args)
-        with private.without_autocast(), torch.accelerator.device_index(_index_to_set(device)):
+        with private.without_autocast(), torch.accelerator.device_index(device):
             return function(*args)
     except (MemoryError, RuntimeError) as error:
-        # Only the allocators of accelerators raise this class themselves.
-        if isinstance(error, MemoryError) or "DefaultCPUAllocator: " in str(error):
-            raise torch.OutOfMemoryError(str(error)) from error
+        raise_if_out_of_memory(error)
         raise
     finally:
         private.set_grad_enabled(was_enabled)
 
 
-_CPU = torch.device("cpu")
+def raise_if_out_of_memory(error: Exception) -> None:
+    # Only the allocators of accelerators raise this class themselves.
+    if isinstance(error, MemoryError) or "DefaultCPUAllocator: " in str(error):
+        raise torch.OutOfMemoryError(str(error)) from error
 
 
-def _index_to_set(device: torch.device | None) -> int | None:
-    if device is None or device.index is None or torch.accelerator.device_count() < 2:
+def _index_to_enter(device: torch.device) -> int | None:
+    """None where the device is sure to be the current one."""
+    if device.index is None or torch.accelerator.device_count() < 2:
         return None
     accelerator = torch.accelerator.current_accelerator()
     return device.index if accelerator and accelerator.type == device.type else None
@@ -94,10 +100,10 @@ class _Runner:
     def __init__(self, op: Op, key: str, target: str) -> None:
         self.op = op
         self.where = f"its {key} kernel, {target}"
+        self.is_nondeterministic = key in op.nondeterministic
         self.module_name, _, function_name = target.partition(":")
         self.module = cache(lambda: importlib.import_module(self.module_name))
         self.find = attrgetter(function_name)
-        self.calls: dict[Any, Call] = {}  # by signature
         self.contiguous = [i for i, p in enumerate(op.arguments) if p.arrives_contiguous]
         self.keywords = [p.name for p in op.arguments if p.is_keyword_only]
         self.positional = len(op.arguments) - len(self.keywords)
@@ -110,31 +116,57 @@ class _Runner:
         except (ImportError, AttributeError) as error:
             raise ImportError(f"{self.op.name}: can't import {self.where}: {error}") from error
 
-    def check(self, arguments: Sequence[Any]) -> Call:
-        """The rules run once for arguments that look the same to them."""
-        try:
-            signature = self.op.signature(*arguments) if self.op.signature else ()
-            return self.calls[signature]
-        except KeyError:
-            is_known = True
-        except (TypeError, AttributeError, RuntimeError):  # symbolic, None, or not strided
-            is_known = False
-        call = checked_call(self.op, dict(zip(self.op.parameters, arguments, strict=False)))
+    def prepare(self, arguments: Sequence[Any]) -> Kernel:
+        """Check the arguments. The result runs the kernel on any that have their signature."""
+        op = self.op
+        call = checked_call(op, dict(zip(op.parameters, arguments, strict=False)))
         call.values = {}
-        if is_known:
-            if len(self.calls) >= _MOST_SIGNATURES:
-                self.calls.clear()
-            self.calls[signature] = call
-        return call
+        if op.is_implicit:  # the ops inside are its meaning, so autograd and autocast see them
+            return partial(self._run, call)
+        device = _index_to_enter(call.device)
+        if self._needs_only_a_result(call, arguments):
+            return self._for_one_result(call, device)
+        return lambda given: _run_plainly(self._run, device, (call, given))
 
-    def run(self, call: Call, given: Sequence[Any]) -> Any:
+    def _needs_only_a_result(self, call: Call, arguments: Sequence[Any]) -> bool:
+        op = self.op
+        if op.mutated or self.keywords or self.is_nondeterministic or call.expansions:
+            return False
+        tensors = tensors_in([arguments[index] for index in self.contiguous])
+        is_laid_out = all(type(t) in PLAIN_TENSORS and t.is_contiguous() for t in tensors)
+        return len(op.returns) == len(call.plans) == 1 and is_laid_out and not op.has_tensor_lists
+
+    def _for_one_result(self, call: Call, device: int | None) -> Kernel:
+        """`_run`, less the steps that such a call doesn't need."""
+        result, is_structured = self.op.returns[0], self.op.is_structured
+        plan = call.plans[result.name]
+        expected = plan and (plan.dtype, plan.shape, call.device)
+
+        def fill(*given: Any) -> Any:
+            self.function()(*given, out := allocate(call, plan, given))
+            return out
+
+        def run(given: Sequence[Any]) -> Any:
+            value = _run_plainly(fill if is_structured else self.function(), device, given)
+            if type(value) is Tensor and (value.dtype, value.shape, value.device) == expected:
+                value = value.contiguous().data
+                if private.count_holders(value) == 1:
+                    return value
+            results = [conform(call, result, value, given)]
+            del value
+            own(results, given)
+            return results[0]
+
+        return run
+
+    def _run(self, call: Call, given: Sequence[Any]) -> Any:
         op, arguments = self.op, list(given)
+        if self.is_nondeterministic:
+            alert_not_deterministic(op)
         if call.expansions:
             arguments = [expand(call, *pair) for pair in zip(op.parameters, given, strict=False)]
         for index in self.contiguous:
-            value = arguments[index]
-            is_single = type(value) is Tensor
-            arguments[index] = value.contiguous() if is_single else map_tensors(_contiguous, value)
+            arguments[index] = map_tensors(_contiguous, arguments[index])
         results = self._invoke(call, arguments)
         if not op.is_implicit:
             own(results, arguments)
@@ -146,11 +178,8 @@ class _Runner:
 
     def _invoke(self, call: Call, arguments: list[Any]) -> list[Any]:
         """A value for each return; None for one that is an argument."""
-        op, function = self.op, self.function()
-        args, kwargs = arguments, {}
-        if self.keywords:
-            args = arguments[: self.positional]
-            kwargs = dict(zip(self.keywords, arguments[self.positional :], strict=True))
+        op, function, args = self.op, self.function(), arguments[: self.positional]
+        kwargs = dict(zip(self.keywords, arguments[self.positional :], strict=True))
         if op.is_structured:
             results = [allocate(call, call.plans.get(r.name), arguments) for r in op.returns]
             outputs = (v for r, v in zip(op.returns, results, strict=True) if not r.is_mutated)
@@ -171,7 +200,7 @@ class _Runner:
         count = len(self.op.returns)
         if count < 2:
             return [returned] * count
-        if isinstance(returned, list | tuple) and len(returned) == count:
+        if isinstance(returned, LISTS) and len(returned) == count:
             return list(returned)
         if self.fresh:
             call.fail(f"the kernel returned {show(returned)}, not {count} values")
@@ -183,7 +212,7 @@ def _contiguous(tensor: Tensor) -> Tensor:
 
 
 def _copy_back(original: Any, copy: Any) -> None:
-    if isinstance(original, list | tuple):
+    if isinstance(original, LISTS):
         for pair in zip(original, copy, strict=True):
             _copy_back(*pair)
     elif copy is not original:

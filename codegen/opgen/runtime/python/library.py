@@ -32,6 +32,7 @@ class Library:
         self.ops: dict[str, Op] = {}
         self.binary = load_binary(origin) if load_binary else None
         self.fast_ops: list[str] = []
+        self._kernels: dict[str, dict[str, Kernel]] = {}  # by op and dispatch key
         if hasattr(self.binary, "register_fast_path") and _wants_fast_path():
             self.fast_ops = self.binary.register_fast_path()  # type: ignore[union-attr]
         self._registrations: Any = torch.library.Library(origin.namespace, "FRAGMENT")
@@ -51,6 +52,7 @@ class Library:
         """Register a kernel, unless the binary has one for that key."""
         if not private.has_kernel(op.name, key):
             self._registrations.impl(op.overload, kernel, key, with_keyset=with_keyset)
+            self._kernels.setdefault(op.name, {})[key] = kernel
 
     def register_fake(self, op: Op, kernel: Kernel) -> None:
         torch.library.register_fake(op.overload, kernel, lib=self._registrations)
@@ -68,7 +70,7 @@ class Library:
         """A quicker `dispatch`, which takes all of an op's arguments by position."""
         op = self.ops[name]
         if self.binary is None or op.name not in self.fast_ops:
-            return with_shortcut(op, dispatch)
+            return with_shortcut(op, dispatch, self._kernels[op.name])
         qualified, _, overload = op.name.partition(".")
         direct: Kernel = self.binary.bind(qualified, overload, dispatch)
         return direct

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from . import private
-from .autograd import can_differentiate, needs_grad, not_implemented, record
+from .autograd import needs_grad, record
+from .derivative import can_differentiate, not_implemented
 from .description import Op
 from .library import Library
 from .values import labelled, tensors_in
@@ -39,7 +40,7 @@ def mutating_autograd_kernel(op: Op) -> Kernel:
         returned = private.below_autograd(op.overload, keys, args, kwargs, counts_writes=True)
         if sources:
             made = [r.name for r in op.returns if r.is_mutated and values[r.source] is None]
-            record(op, values, returned, [*op.outputs, *made])
+            record(op, list(values.values()), returned, [*op.outputs, *made])
         for tensor in overwritten:
             private.uncount_write(tensor)  # the node counts it again
             others = (source for source in sources if source is not tensor)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from functools import cache, partial, reduce
+from operator import or_
 from typing import Any
 
 import torch
@@ -25,11 +26,21 @@ def _find(name: str) -> Any:
 
 has_kernel = _find("_dispatch_has_kernel_for_dispatch_key")
 has_storage = _find("_has_storage")
+keys_of = _find("_dispatch_keys")
 is_any_autocast_enabled = _find("_is_any_autocast_enabled")
 set_grad_enabled = _find("_set_grad_enabled")
 without_autocast = _find("_DisableAutocast")
 without_autograd = _find("_AutoDispatchBelowADInplaceOrView")
 without_subclass_hooks = _find("DisableTorchFunctionSubclass")
+_count_dispatch_modes = _find("_len_torch_dispatch_stack")
+_has_function_mode = _find("_is_torch_function_mode_enabled")
+_has_transform = _find("_are_functorch_transforms_active")
+_is_profiling = _C._autograd._profiler_enabled
+_is_tracing = _find("_is_tracing")
+
+if torch.backends.mps.is_built():  # which torch's function leaves out
+    _any_but_mps = is_any_autocast_enabled
+    is_any_autocast_enabled = lambda: _any_but_mps() or torch.is_autocast_enabled("mps")  # noqa: E731
 
 
 def decide(how: str, condition: Any) -> bool:
@@ -55,14 +66,13 @@ def is_registered(qualified_name: str) -> bool:
     return True
 
 
-def function_of(overload: Any) -> Any:
-    """What `overload(...)` calls."""
-    return getattr(overload, "_op", overload)
-
-
-def has_other_holders(storage: Any) -> bool:
-    """Other than one tensor, and this Python object."""
-    return bool(_C._storage_Use_Count(storage._cdata) > 2)
+def count_holders(tensor: Tensor) -> int:
+    """Of its memory. 0 if that may be borrowed, as by `from_numpy`, or if it has none."""
+    if not has_storage(tensor):
+        return 0
+    storage = tensor.untyped_storage()  # which is one more
+    count: int = _C._storage_Use_Count(storage._cdata) - 1
+    return count if count > 1 or storage.resizable() else 0
 
 
 def share_memory(a: Tensor, b: Tensor) -> bool:
@@ -85,7 +95,9 @@ def autocast_key(device: str) -> str:
 
 @cache
 def _keys(*names: str) -> Any:
-    keys = _C.DispatchKeySet(_C._dispatch_key_parse(names[0]))
+    keys = _C.DispatchKeySet(
+        getattr(_C.DispatchKey, names[0], None) or _C._dispatch_key_parse(names[0])
+    )
     return keys | _keys(*names[1:]) if names[1:] else keys
 
 
@@ -93,22 +105,28 @@ def without_keys(*names: str) -> Any:
     return _C._ExcludeDispatchKeyGuard(_keys(*names))
 
 
-def is_call_transformed() -> bool:
-    return bool(
-        _C._is_torch_function_mode_enabled()
-        or _C._are_functorch_transforms_active()
+def is_call_watched() -> bool:
+    """By a mode, a transform, a tracer or the profiler."""
+    return (
+        _has_function_mode()
+        or _count_dispatch_modes()
+        or _has_transform()
+        or _is_tracing()
+        or _is_profiling()
         or forward_ad._current_level >= 0
     )
 
 
-def is_autograd_first() -> bool:
-    """Whether the dispatcher would start a plain call at the Autograd key."""
-    return not (
-        is_any_autocast_enabled()
-        or torch.is_autocast_enabled("mps")  # which the former leaves out
-        or _C._is_tracing()
-        or _C._dispatch_tls_is_dispatch_key_excluded(_C.DispatchKey.AutogradFunctionality)
-    )
+def keys_below_autograd(tensors: Iterable[Tensor]) -> Any:
+    """Those of a call, less Autocast, Autograd and the keys that do nothing."""
+    keys = reduce(or_, map(keys_of, tensors), _C._dispatch_tls_local_include_set())
+    autocast = map(autocast_key, autocast_devices())
+    return keys - _keys("AutogradFunctionality", "ADInplaceOrView", "BackendSelect", *autocast)
+
+
+is_autograd_excluded = partial(
+    _find("_dispatch_tls_is_dispatch_key_excluded"), _C.DispatchKey.AutogradFunctionality
+)
 
 
 def below_autograd(
@@ -121,8 +139,13 @@ def below_autograd(
 def has_tangent(tensor: Tensor) -> bool:
     # A compiled graph enters a dual level without telling `forward_ad`, so the tensor is asked.
     # But the question is an op, which a mode would see.
-    is_quiet = not is_call_transformed() and torch._guards.TracingContext.try_get() is None
-    if (is_quiet and _C._len_torch_dispatch_stack()) or tensor.layout != torch.strided:
+    is_quiet = not (
+        _has_function_mode()
+        or _has_transform()
+        or forward_ad._current_level >= 0
+        or torch._guards.TracingContext.try_get()
+    )
+    if (is_quiet and _count_dispatch_modes()) or tensor.layout != torch.strided:
         return False
     if torch.is_inference_mode_enabled():
         return False
@@ -147,25 +170,30 @@ def node_class(name: str, *methods: Callable[..., Any]) -> Any:
     """Like an autograd.Function, but for one level of torch.func only."""
     members = {method.__name__: staticmethod(method) for method in methods}
     members["_compiled_autograd_key"] = staticmethod(torch.autograd.Function._compiled_autograd_key)
-    return type(name, (torch.autograd.function._SingleLevelFunction,), members)
+    node: Any = type(name, (torch.autograd.function._SingleLevelFunction,), members)
+    node._backward_cls.apply = node.backward  # which would look that up at each call
+    return node
 
 
 def apply_node(node: Any, *inputs: Any) -> Any:
-    if not _C._are_functorch_transforms_active():
+    if not _has_transform():
         return node.apply(*inputs)
     with torch._functorch.utils.enable_single_level_autograd_function():
         return node.apply(*inputs)
 
 
-def is_gradient_wanted(ctx: Any, index: int) -> bool:
-    """Whether this backward pass needs the gradient of a node's tensor input."""
-    if not ctx.needs_input_grad[index + 1]:
-        return False
-    if torch.compiler.is_dynamo_compiling():
-        return True
+def gradients_wanted(ctx: Any) -> tuple[bool, ...]:
+    """`needs_input_grad`, less what this backward pass doesn't lead to."""
+    if torch.compiler.is_dynamo_compiling() or not hasattr(ctx, "next_functions"):
+        return tuple(ctx.needs_input_grad)  # as under compiled autograd
+    nodes = (node for node, _ in ctx.next_functions if node is not None)
+    return tuple([is_needed and _will_run(next(nodes)) for is_needed in ctx.needs_input_grad])
+
+
+def _will_run(node: Any) -> bool:
     try:
-        return bool(_C._will_engine_execute_node(ctx.next_functions[index][0]))
-    except (RuntimeError, AttributeError):  # a leaf that autograd.grad asks for, or no engine
+        return bool(_C._will_engine_execute_node(node))
+    except RuntimeError:  # a leaf that autograd.grad asks for, or no engine
         return True
 
 
@@ -257,20 +285,21 @@ def keys_after_backend_select(keys: Any) -> Any:
     return None if first_key(keys) == "Undefined" else keys
 
 
+def key_of_device(device: torch.device) -> str:
+    return str(_C._dispatch_key_for_device(device.type))
+
+
 def device_keys(device: torch.device) -> Any:
-    return _keys(_C._dispatch_key_for_device(device.type))
+    return _keys(key_of_device(device))
 
 
 def first_key(keys: Any) -> str:
     return str(keys.highestPriorityTypeId().name)
 
 
-def number_of(keys: Any) -> int:
-    return int(keys.raw_repr())
-
-
-def redispatch(overload: Any, keys: Any, args: Any, kwargs: Any) -> Any:
-    return overload._handle.redispatch_boxed(keys, *args, **kwargs)
+def redispatcher(overload: Any) -> Any:
+    """What `overload.redispatch` calls."""
+    return overload._handle.redispatch_boxed
 
 
 @cache

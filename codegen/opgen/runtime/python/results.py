@@ -12,7 +12,18 @@ from torch import Tensor
 from . import private
 from .call import Call, Plan
 from .description import Dynamic, Op, Parameter
-from .values import equal, holds, is_known, labelled, map_tensors, show, show_tensor, tensors_in
+from .memo import PLAIN_TENSORS
+from .values import (
+    LISTS,
+    equal,
+    holds,
+    is_known,
+    labelled,
+    map_tensors,
+    show,
+    show_tensor,
+    tensors_in,
+)
 
 
 def checked_call(op: Op, values: dict[str, Any]) -> Call:
@@ -24,7 +35,7 @@ def checked_call(op: Op, values: dict[str, Any]) -> Call:
             _plan_expansion(call, parameter, label, tensor)
     if call.expansions:
         values.update({name: expand(call, name, value) for name, value in values.items()})
-        call.run(op.require)  # a condition may look at what has just changed
+        call.run([op.require])  # a condition may look at what has just changed
     for name, plan in call.plans.items():
         source = values[plan.like] if plan and plan.like else None
         if plan and isinstance(source, Tensor) and op.parameters[plan.like].arrives_contiguous:
@@ -45,7 +56,7 @@ def _plan_expansion(call: Call, parameter: Parameter, label: str, tensor: Tensor
 
 
 def expand(call: Call, label: str, value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    if isinstance(value, LISTS):
         return [expand(call, f"{label}[{index}]", item) for index, item in enumerate(value)]
     return value.expand(call.expansions[label]) if label in call.expansions else value
 
@@ -83,17 +94,10 @@ def conform(call: Call, result: Parameter, value: Any, arguments: Sequence[Any])
     plan = call.plans[result.name]
     if plan is None:
         return None
-    if (
-        type(value) is Tensor
-        and value.dtype is plan.dtype
-        and value.shape == plan.shape
-        and value.device == call.device
-    ):
-        return value.contiguous()  # as it nearly always is
     wanted = arguments[call.op.positions[plan.like]] if plan.like else None
-    if not isinstance(wanted, list | tuple):
+    if not isinstance(wanted, LISTS):
         return _conform_tensor(call, result, value, plan, wanted)
-    if not isinstance(value, list | tuple) or len(value) != len(wanted):
+    if not isinstance(value, LISTS) or len(value) != len(wanted):
         call.fail(_mismatch(result, value))
     pairs = zip(value, wanted, strict=True)
     return [_conform_tensor(call, result, item, plan, source) for item, source in pairs]
@@ -132,23 +136,23 @@ def own(results: list[Any], arguments: Sequence[Any]) -> None:
     The list must be all that the caller keeps of them: memory with another holder is copied.
     """
     for index in range(len(results)):
-        if type(results[index]) is Tensor:
+        if type(results[index]) in PLAIN_TENSORS:
             results[index] = results[index].data  # frees the original, unless the kernel keeps it
-        elif isinstance(results[index], list | tuple):
+            if _is_shared(results[index], arguments):
+                results[index] = results[index].clone()
+        elif isinstance(results[index], LISTS):
             results[index] = list(results[index])
             own(results[index], arguments)
-        if isinstance(results[index], Tensor) and _is_shared(results[index], arguments):
+        elif isinstance(results[index], Tensor) and _aliases(results[index], arguments):
             results[index] = results[index].clone()
 
 
 def _is_shared(tensor: Tensor, arguments: Sequence[Any]) -> bool:
-    if type(tensor) is Tensor and private.has_storage(tensor):
-        storage = tensor.untyped_storage()
-        if private.has_other_holders(storage):
-            return True
-        if storage.resizable():  # else the memory may be borrowed, as by `from_numpy`
-            return False
-    elif type(tensor) is Tensor:
-        return True
+    if holders := private.count_holders(tensor):
+        return holders > 1
+    return not private.has_storage(tensor) or _aliases(tensor, arguments)
+
+
+def _aliases(tensor: Tensor, arguments: Sequence[Any]) -> bool:
     others = (other for argument in arguments for other in tensors_in(argument))
     return any(private.share_memory(tensor, other) for other in others)

@@ -1,65 +1,95 @@
 """How a wrapper calls an op that is not on the fast path.
 
-Each trip from the dispatcher into Python costs microseconds. So for a plain call, this does the
-Autograd kernel's work itself, and enters the dispatcher once, below it.
+Each trip from the dispatcher into Python costs microseconds. So where the dispatcher would only go
+through Autograd to a device, this takes those two steps itself.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from types import NoneType
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
 from . import private
-from .autograd import record
+from .autograd import Recorder, recorder_for
 from .description import Op, Parameter
+from .memo import PLAIN_TENSORS, UNKNOWN, remember
+from .values import LISTS, tensors_in
+
+Kernel = Callable[..., Any]
+# What runs the kernel, if only Autograd stands before it; and what does Autograd's work, if any.
+_Route = tuple[Kernel | None, Recorder | None]
 
 # What the dispatcher would hand to a kernel unchanged.
 _EXACT_TYPES: dict[str, tuple[type, ...]] = {
-    "Tensor": (torch.Tensor, torch.nn.Parameter), "int": (int,), "SymInt": (int,),
-    "float": (float,), "bool": (bool,), "str": (str,), "Scalar": (int, float),
-    "ScalarType": (torch.dtype,),
+    "Tensor": PLAIN_TENSORS, "int": (int,), "SymInt": (int,), "float": (float,), "bool": (bool,),
+    "str": (str,), "Scalar": (int, float), "ScalarType": (torch.dtype,),
 }  # fmt: skip
 
 
-def with_shortcut(op: Op, dispatch: Callable[..., Any]) -> Callable[..., Any]:
-    """Both functions take all of the op's arguments by position."""
-    lists = [parameter for parameter in op.arguments if parameter.is_list]
-    if op.is_implicit or op.mutated or any(parameter.base == "Tensor" for parameter in lists):
+def with_shortcut(op: Op, dispatch: Kernel, kernels: Mapping[str, Any]) -> Kernel:
+    """Both it and `dispatch` take all arguments by position. `kernels` are by dispatch key."""
+    if op.is_implicit or op.mutated or op.has_tensor_lists:
         return dispatch
-    is_positional = not lists and not any(parameter.is_keyword_only for parameter in op.arguments)
-    direct = private.function_of(op.overload) if is_positional else dispatch
-    tensors = [index for index, parameter in enumerate(op.arguments) if parameter.base == "Tensor"]
-    plain_types: set[tuple[type, ...]] = set()
+    lists = [(index, p.length) for index, p in enumerate(op.arguments) if p.is_list]
+    signature, is_single = op.signature, len(op.returns) == 1
+    routes: dict[Any, _Route] = {}
 
     def call(*args: Any) -> Any:
-        if (types := tuple(map(type, args))) not in plain_types:
-            if not all(map(_is_exact, op.arguments, types)):
-                return dispatch(*args)
-            plain_types.add(types)
-        if private.is_call_transformed():
+        if private.is_call_watched():
             return dispatch(*args)
-        needs_grad = False
-        for index in tensors:
-            if (tensor := args[index]) is not None:
-                if not private.has_storage(tensor):  # it may wrap one that requires grad
-                    return dispatch(*args)
-                needs_grad = needs_grad or tensor.requires_grad
-        needs_grad = needs_grad and torch.is_grad_enabled()
-        if needs_grad and (lists or not private.is_autograd_first()):
+        if lists:
+            args = _with_new_lists(args, lists)
+        try:
+            key = private.is_any_autocast_enabled(), signature(*args)
+            route = routes.get(key)
+        except UNKNOWN:
             return dispatch(*args)
-        with private.without_autograd():
-            returned = direct(*args)
-        if needs_grad:
-            record(op, dict(zip(op.parameters, args, strict=False)), returned, op.outputs)
+        if route is None:
+            remember(routes, key, route := _route(op, kernels, args))
+        kernel, recorder = route
+        if kernel is None:
+            return dispatch(*args)
+        returned = kernel(args)
+        if recorder and torch.is_grad_enabled() and not private.is_autograd_excluded():
+            recorder.record([*args, returned] if is_single else [*args, *returned])
         return returned
 
     return call
 
 
-def _is_exact(parameter: Parameter, given: type) -> bool:
-    if given is NoneType:
-        return parameter.is_optional
-    return parameter.is_list or given in _EXACT_TYPES.get(parameter.base, ())
+def _with_new_lists(args: Any, lists: list[tuple[int, int]]) -> Any:
+    args = list(args)
+    for index, length in lists:
+        if isinstance(args[index], LISTS):
+            args[index] = list(args[index])
+        elif type(args[index]) is int and length:
+            args[index] = [args[index]] * length
+    return args
+
+
+def _is_exact(parameter: Parameter, value: Any) -> bool:
+    if value is None or parameter.is_list != (type(value) is list):
+        return value is None and parameter.is_optional
+    items = value if parameter.is_list else [value]
+    fits = all(item.bit_length() <= 62 for item in items if type(item) is int)
+    return fits and all(type(item) in _EXACT_TYPES.get(parameter.base, ()) for item in items)
+
+
+def _route(op: Op, kernels: Mapping[str, Any], args: Any) -> _Route:
+    tensors = tensors_in(args)
+    if not tensors or not all(map(_is_exact, op.arguments, args)):
+        return None, None
+    if private.is_any_autocast_enabled() and private.has_kernel(op.name, "AutocastCPU"):
+        return None, None
+    keys = private.keys_below_autograd(tensors)
+    device = private.first_key(keys)
+    if device != private.key_of_device(tensors[0].device):
+        return None, None
+    recorder = None
+    if op.outputs and any(tensor.requires_grad for tensor in tensors):
+        recorder = recorder_for(op, [*args, *(None for _ in op.returns)], op.outputs)
+    key = device if private.has_kernel(op.name, device) else "CompositeExplicitAutograd"
+    kernel: Any = kernels.get(key) or kernels.get("BackendSelect")
+    return kernel.prepare(keys, args) if hasattr(kernel, "prepare") else None, recorder

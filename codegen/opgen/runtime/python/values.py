@@ -9,42 +9,34 @@ import torch
 
 from . import private
 
+LISTS = (list, tuple)
+
 
 def labelled(name: str, value: Any) -> Iterator[tuple[str, torch.Tensor]]:
     """A tensor, or each one in a list, with the name that a message gives it."""
     if isinstance(value, torch.Tensor):
         yield name, value
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, LISTS):
         for index, item in enumerate(value):
             if isinstance(item, torch.Tensor):
                 yield f"{name}[{index}]", item
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
-    items = value if isinstance(value, list | tuple) else (value,)
-    return [item for item in items if isinstance(item, torch.Tensor)]
+    if isinstance(value, torch.Tensor):
+        return [value]
+    return [t for t in value if isinstance(t, torch.Tensor)] if isinstance(value, LISTS) else []
 
 
 def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    if isinstance(value, LISTS):
         return [map_tensors(change, item) for item in value]
     return change(value) if isinstance(value, torch.Tensor) else value
 
 
-def key_of(value: Any, with_strides: bool = False) -> Any:
-    """What rules can see of an argument, as a key. One that is symbolic raises TypeError."""
-    if isinstance(value, torch.Tensor):
-        return value.device, value.dtype, value.shape, with_strides and value.stride()
-    if isinstance(value, list | tuple):
-        return tuple([key_of(item, with_strides) for item in value])
-    if isinstance(value, torch.SymFloat | torch.SymBool):
-        raise TypeError
-    return type(value), value
-
-
 def repeated(value: Any, count: int) -> Any:
     """One number may stand for all of an `int[2]`."""
-    return value if value is None or isinstance(value, list | tuple) else [value] * count
+    return value if value is None or isinstance(value, LISTS) else [value] * count
 
 
 def constant(where: str, value: Any) -> Any:
@@ -79,7 +71,7 @@ def show(value: Any) -> str:
         return show_tensor(value.dtype, value.shape)
     if isinstance(value, torch.dtype):
         return str(value).removeprefix("torch.")
-    if isinstance(value, list | tuple):
+    if isinstance(value, LISTS):
         return f"[{', '.join(map(show, value))}]"
     return f"'{value}'" if isinstance(value, str) else str(value)
 

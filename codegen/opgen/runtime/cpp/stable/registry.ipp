@@ -7,6 +7,13 @@
 
 namespace opgen {
 
+struct NoGradGuard {
+  NoGradGuard() { aoti_torch_grad_mode_set_enabled(false); }
+  ~NoGradGuard() { aoti_torch_grad_mode_set_enabled(was_enabled); }
+
+  const bool was_enabled = aoti_torch_grad_mode_is_enabled();
+};
+
 void run_boxed(const Definition& op, Step step, StableIValue* stack) {
   std::vector<Value> arguments;
   arguments.reserve(op.argument_count);
@@ -18,6 +25,7 @@ void run_boxed(const Definition& op, Step step, StableIValue* stack) {
   if (!call.device().is_cpu() && call.device().has_index()) {
     device_guard.emplace(call.device().index());
   }
+  const NoGradGuard grad_guard;
   call.prepare();
   step(call);
   call.finish();
