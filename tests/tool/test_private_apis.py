@@ -7,15 +7,15 @@ from support.projects import ROOT
 RUNTIME = ROOT / "codegen/opgen/runtime/python"
 
 
-def test_only_one_module_of_the_runtime_uses_private_torch():
+def test_only_two_modules_of_the_runtime_use_private_torch():
     private = re.compile(r"\btorch[\w.]*\._(?!_)|from torch[\w.]* import _")
     users = [path.name for path in RUNTIME.rglob("*.py") if private.search(path.read_text())]
-    assert users == ["private.py"]
+    assert sorted(users) == ["private.py", "private_extras.py"]
 
 
 def test_this_torch_has_everything_that_it_uses():
-    source = (RUNTIME / "private.py").read_text()
-    paths = set(re.findall(r'(?:\b_C\.|_find\(")(\w[\w.]*)', source))
+    source = "".join(path.read_text() for path in RUNTIME.glob("private*.py"))
+    paths = set(re.findall(r'(?:\b_C\.|find\("(?=\w+"\)))(\w[\w.]*)', source))
     assert len(paths) > 20
     for path in paths:
         owner = torch._C

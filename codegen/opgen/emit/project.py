@@ -19,16 +19,6 @@ from opgen.targets import OLDEST_TORCH
 BACKEND = f"{GENERATED}/backend/opgen_backend"
 _UNKNOWN = "<checksum>"  # in place of the checksum of the files that hold it
 
-# The modules that every project carries. Of the runtime, it also gets those that its ops import.
-_RUNTIME = ("caches", "private", "results", "shortcut", "spec_file")
-_BACKEND = ("backend", "environment", "layout", "manifest", "spec_file")
-# And those that a binary needs.
-_BINARY_RUNTIME = ("layout",)
-_BINARY_BACKEND = (
-    "compile", "cuda", "explain", "extension", "files", "ninja_file", "sources", "targets",
-    "toolchain", "torch_install",
-)  # fmt: skip
-
 
 @dataclass(frozen=True)
 class Output:
@@ -42,15 +32,14 @@ class Output:
 
 def emit(project: Project) -> Output:
     files, cpp_checksum = {}, ""
-    runtime, backend = [*_RUNTIME, *registrations.imports(project)], [*_BACKEND]
+    runtime, backend = list(registrations.imports(project)), ["backend"]
     if project.target.has_binary:
         files = _cpp_files(project)
         cpp_checksum = _checksum(files)
         oldest = "{}.{}".format(*OLDEST_TORCH) if project.target.uses_stable_abi else ""
         stamp = render("stamp.cpp", checksum=cpp_checksum, oldest_torch=oldest)
         files[f"{GENERATED}/stamp.cpp"] = stamp
-        runtime += _BINARY_RUNTIME
-        backend += _BINARY_BACKEND
+        backend.append("extension")
 
     sources = [path for path in files if path.endswith(".cpp")]
     if sources:
@@ -61,9 +50,10 @@ def emit(project: Project) -> Output:
     files |= module_copies("build", BACKEND, backend)
 
     package = f"{project.package_dir}/_generated"
-    files |= module_copies("runtime/python", f"{package}/_runtime", runtime)
     if project.types:
         files |= copies("runtime/python/typed", f"{package}/_runtime/typed", "*.py")
+        runtime.append("private_extras")
+    files |= module_copies("runtime/python", f"{package}/_runtime", runtime)
     files[f"{package}/__init__.py"] = wrappers.module(project)
     files[f"{package}/_ops.py"] = registrations.module(project, _UNKNOWN, cpp_checksum)
     files[f"{package}/_ops.py"] = files[f"{package}/_ops.py"].replace(_UNKNOWN, _checksum(files), 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -46,12 +47,29 @@ def copies(source: str, target: str, pattern: str = "*.*") -> dict[str, str]:
 
 
 def module_copies(source: str, target: str, modules: Iterable[str]) -> dict[str, str]:
-    """Python modules, as a package of their own. Those at the top of opgen move in beside them."""
+    """Python modules and all that they import, as a package of their own.
+
+    Those at the top of opgen move in beside them.
+    """
     files: dict[str, str] = {}
-    for module in ("__init__", *modules):
-        folder = source if (_PACKAGE / source / f"{module}.py").exists() else ""
-        files |= copies(folder, target, f"{module}.py")
-    return {path: text.replace("\nfrom opgen.", "\nfrom .") for path, text in files.items()}
+    pending = ["__init__", *modules]
+    while pending:
+        name = f"{pending.pop()}.py"
+        if f"{target}/{name}" not in files:
+            folder = source if (_PACKAGE / source / name).exists() else ""
+            (text,) = copies(folder, target, name).values()
+            files[f"{target}/{name}"] = text = text.replace("\nfrom opgen.", "\nfrom .")
+            pending += _siblings_imported(text)
+    return dict(sorted(files.items()))
+
+
+@cache
+def _siblings_imported(text: str) -> list[str]:
+    found = []
+    for node in ast.parse(text).body:
+        if isinstance(node, ast.ImportFrom) and node.level == 1:
+            found += [node.module] if node.module else [alias.name for alias in node.names]
+    return found
 
 
 def indented(lines: Iterable[str], indent: str) -> list[str]:

@@ -217,6 +217,10 @@ class Op:
         return "nondeterministic_seeded" in self.tags
 
     @property
+    def is_only_for_effect(self) -> bool:
+        return not self.schema.returns and not self.schema.mutated
+
+    @property
     def is_untagged_out(self) -> bool:
         """Whether it is an `out=` op that lacks the tag by which torch would functionalize it."""
         return self.schema.mutation_tag == "out" and "out" not in self.tags

@@ -48,7 +48,7 @@ def module(project: Project, checksum: str, cpp_checksum: str) -> str:
 
 
 def imports(project: Project) -> dict[str, str]:
-    """By module of the runtime. A project carries these, and those that they import."""
+    """By module of the runtime."""
     ops = project.ops
     nodes = [node for op in ops for f in op.autograd.formulas for node in f.expressions]
     names = {
@@ -64,7 +64,7 @@ def imports(project: Project) -> dict[str, str]:
         "values": "equal",
     }
     if project.target.has_binary:
-        names["binary"] = "load_binary, unbuilt_kernel"
+        names["binary"] = "Binary, unbuilt_kernel"
     if any(op.autocast for op in ops):
         names["autocast"] = "Policy, autocast_kernel, other_autocast_keys"
     if any(_backend_select(project, op) for op in ops):
@@ -79,6 +79,8 @@ def imports(project: Project) -> dict[str, str]:
         names["opaque"] = "define_opaque, opaque"
     if any(isinstance(node, e.TorchCall) and not fast_calls.bind(node) for node in nodes):
         names["torch_calls"] = "call_torch"
+    if any(op.is_only_for_effect for op in ops):
+        names["private_extras"] = "keep_in_graphs"
     return dict(sorted(names.items()))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import private
+from . import private, private_extras
 from .description import Op
 from .kernels import alert_not_deterministic, raise_if_out_of_memory
 from .results import own
@@ -21,7 +21,7 @@ def device_kernel(op: Op) -> Callable[..., Any]:
     """Without a tensor to dispatch on, the device argument picks the kernel."""
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        keys = private.keys_after_backend_select(keys) or _device_keys(op, args, kwargs)
+        keys = private_extras.keys_after_backend_select(keys) or _device_keys(op, args, kwargs)
         return op.overload.redispatch(keys, *args, **kwargs)
 
     return kernel
@@ -30,13 +30,13 @@ def device_kernel(op: Op) -> Callable[..., Any]:
 def _device_keys(op: Op, args: Any, kwargs: Any) -> Any:
     values = op.gather(args, kwargs)
     devices = (values[parameter.name] for parameter in op.arguments if parameter.base == "Device")
-    return private.device_keys(torch.device(next(filter(None, devices), "cpu")))
+    return private_extras.device_keys(torch.device(next(filter(None, devices), "cpu")))
 
 
 def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
     """Does round a C++ kernel what the stable C interface has no way to."""
     routes: dict[int, tuple[Any, str]] = {}
-    redispatch = private.redispatcher(op.overload)
+    redispatch = private_extras.redispatcher(op.overload)
     may_return_shared = not op.is_structured and not all(r.is_mutated for r in op.returns)
 
     def route(keys: Any) -> tuple[Any, str]:
@@ -66,7 +66,7 @@ def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
         if (found := routes.get(number := keys.raw_repr())) is None:
-            if rest := private.keys_after_backend_select(keys):
+            if rest := private_extras.keys_after_backend_select(keys):
                 found = routes[number] = route(rest)
             else:
                 found = route(_device_keys(op, args, kwargs))

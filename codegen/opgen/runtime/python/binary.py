@@ -6,29 +6,52 @@ import hashlib
 import importlib
 import json
 import mmap
+import os
 import re
 from collections.abc import Callable
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import torch
 
 from opgen.layout import BINARY, BUILD_RECORD
 
+from . import caches
 from .description import Op
 from .provenance import FOLDER, PACKAGE, Provenance
 
 
-def load_binary(origin: Provenance) -> ModuleType:
-    """Afterwards, the dispatcher has every C++ kernel."""
-    if problem := _find_problem(origin):
-        raise ImportError(f"{PACKAGE} {problem}. {origin.cure}")
-    try:
-        return importlib.import_module(f"{PACKAGE}.{BINARY}")
-    except ImportError as error:
-        raise ImportError(f"{PACKAGE} can't load its binary: {error}. {origin.cure}") from error
+class Binary:
+    """Once one is made, the dispatcher has every C++ kernel."""
+
+    def __init__(self, origin: Provenance) -> None:
+        if problem := _find_problem(origin):
+            raise ImportError(f"{PACKAGE} {problem}. {origin.cure}")
+        try:
+            self._module = importlib.import_module(f"{PACKAGE}.{BINARY}")
+        except ImportError as error:
+            raise ImportError(f"{PACKAGE} can't load its binary: {error}. {origin.cure}") from error
+        self.path = Path(str(self._module.__file__))
+        has_fast_path = hasattr(self._module, "register_fast_path") and _wants_fast_path()
+        self._fast_ops = set(self._module.register_fast_path() if has_fast_path else ())
+
+    def bind(self, op: Op, dispatch: Callable[..., Any]) -> Any:
+        """A function in C++ that calls the op, if that is on the fast path."""
+        qualified, _, overload = op.name.partition(".")
+        return (
+            self._module.bind(qualified, overload, dispatch) if op.name in self._fast_ops else None
+        )
+
+    def add_to_cache_key(self) -> None:
+        caches.add_files([self.path])
+
+
+def _wants_fast_path() -> bool:
+    setting = os.environ.get("OPGEN_FAST_PATH", "").lower() or "on"
+    if setting not in ("on", "off", "1", "0"):
+        raise ImportError(f"OPGEN_FAST_PATH is '{setting}'. Set it to on or off.")
+    return setting in ("on", "1")
 
 
 def unbuilt_kernel(op: Op, key: str) -> Callable[..., Any]:

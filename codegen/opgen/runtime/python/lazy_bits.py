@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
-from . import private
+from . import private_extras
 from .description import Op
 from .values import map_tensors, tensors_in
 
@@ -32,5 +32,5 @@ def resolving_kernel(op: Op) -> Callable[..., Any]:
 
 
 def _resolved(tensor: Tensor) -> Tensor:
-    is_lazy = tensor.is_conj() or tensor.is_neg() or private.is_zero_tensor(tensor)
+    is_lazy = tensor.is_conj() or tensor.is_neg() or private_extras.is_zero_tensor(tensor)
     return tensor.clone() if is_lazy else tensor

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import private
+from . import private, private_extras
 from .autograd import needs_grad, record
 from .derivative import can_differentiate, not_implemented
 from .description import Op
@@ -35,14 +35,14 @@ def mutating_autograd_kernel(op: Op) -> Kernel:
             if can_differentiate(tensor)
             and (needs_grad([tensor]) or (sources and name in op.inputs))
         ]
-        for tensor in filter(private.cannot_take_history, overwritten):
+        for tensor in filter(private_extras.cannot_take_history, overwritten):
             tensor.copy_(tensor if tensor.requires_grad else sources[0])  # raises, in torch's words
         returned = private.below_autograd(op.overload, keys, args, kwargs, counts_writes=True)
         if sources:
             made = [r.name for r in op.returns if r.is_mutated and values[r.source] is None]
             record(op, list(values.values()), returned, [*op.outputs, *made])
         for tensor in overwritten:
-            private.uncount_write(tensor)  # the node counts it again
+            private_extras.uncount_write(tensor)  # the node counts it again
             others = (source for source in sources if source is not tensor)
             private.apply_node(_overwriting_node(op), tensor, *others)
         return returned
@@ -74,7 +74,7 @@ def version_kernel(op: Op) -> Kernel:
             if tensor.is_inference() and not torch.is_inference_mode_enabled():
                 tensor.copy_(tensor)  # raises, in torch's words
             torch.autograd.graph.increment_version(tensor)
-        return private.below_version_bumps(op.overload, keys, args, kwargs)
+        return private_extras.below_version_bumps(op.overload, keys, args, kwargs)
 
     return kernel
 
@@ -118,7 +118,7 @@ def _extent(op: Op, label: str, tensor: Tensor, is_mutated: bool) -> list[_Exten
         if stride != count:
             return []
         count *= size
-    begin = private.address_of(tensor)
+    begin = private_extras.address_of(tensor)
     return [_Extent(begin, begin + tensor.nbytes, tensor.stride(), label, is_mutated)]
 
 
@@ -151,4 +151,7 @@ def compile_through_twin(library: Library, op: Op, schema: str) -> None:
     library.define(twin, schema, ["pt2_compliant_tag"])
     library.impl(twin, "CompositeExplicitAutograd", without_returns)
     library.register_fake(twin, without_returns)
-    library.register_under_mode(op, private.functionalizing_mode(), functionalize)
+    mode = private_extras.functionalizing_mode()
+    torch.library.register_torch_dispatch(
+        op.overload, mode, functionalize, lib=library.registrations
+    )

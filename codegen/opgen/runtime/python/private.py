@@ -1,4 +1,4 @@
-"""Every use of an API that torch doesn't promise to keep. One that is gone fails only when used."""
+"""The APIs that torch doesn't promise to keep. One that is gone fails only when it is used."""
 
 from __future__ import annotations
 
@@ -11,32 +11,29 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.utils import _pytree
 
 _C: Any = torch._C
-pytree: Any = _pytree
 
 
-def _find(name: str) -> Any:
+def find(name: str, owner: Any = _C) -> Any:
     def missing(*_args: Any) -> Any:
         raise RuntimeError(f"torch {torch.__version__} lacks torch._C.{name}. Update this package.")
 
-    return getattr(_C, name, missing)
+    return getattr(owner, name, missing)
 
 
-has_kernel = _find("_dispatch_has_kernel_for_dispatch_key")
-has_storage = _find("_has_storage")
-keys_of = _find("_dispatch_keys")
-is_any_autocast_enabled = _find("_is_any_autocast_enabled")
-set_grad_enabled = _find("_set_grad_enabled")
-without_autocast = _find("_DisableAutocast")
-without_autograd = _find("_AutoDispatchBelowADInplaceOrView")
-without_subclass_hooks = _find("DisableTorchFunctionSubclass")
-_count_dispatch_modes = _find("_len_torch_dispatch_stack")
-_has_function_mode = _find("_is_torch_function_mode_enabled")
-_has_transform = _find("_are_functorch_transforms_active")
-_is_profiling = _C._autograd._profiler_enabled
-_is_tracing = _find("_is_tracing")
+has_kernel = find("_dispatch_has_kernel_for_dispatch_key")
+has_storage = find("_has_storage")
+keys_of = find("_dispatch_keys")
+is_any_autocast_enabled = find("_is_any_autocast_enabled")
+set_grad_enabled = find("_set_grad_enabled")
+without_autocast = find("_DisableAutocast")
+without_autograd = find("_AutoDispatchBelowADInplaceOrView")
+_count_dispatch_modes = find("_len_torch_dispatch_stack")
+_has_function_mode = find("_is_torch_function_mode_enabled")
+_has_transform = find("_are_functorch_transforms_active")
+_is_profiling = find("_profiler_enabled", torch.autograd)
+_is_tracing = find("_is_tracing")
 
 if torch.backends.mps.is_built():  # which torch's function leaves out
     _any_but_mps = is_any_autocast_enabled
@@ -94,15 +91,15 @@ def autocast_key(device: str) -> str:
 
 
 @cache
-def _keys(*names: str) -> Any:
+def key_set(*names: str) -> Any:
     keys = _C.DispatchKeySet(
         getattr(_C.DispatchKey, names[0], None) or _C._dispatch_key_parse(names[0])
     )
-    return keys | _keys(*names[1:]) if names[1:] else keys
+    return keys | key_set(*names[1:]) if names[1:] else keys
 
 
 def without_keys(*names: str) -> Any:
-    return _C._ExcludeDispatchKeyGuard(_keys(*names))
+    return _C._ExcludeDispatchKeyGuard(key_set(*names))
 
 
 def is_call_watched() -> bool:
@@ -121,11 +118,11 @@ def keys_below_autograd(tensors: Iterable[Tensor]) -> Any:
     """Those of a call, less Autocast, Autograd and the keys that do nothing."""
     keys = reduce(or_, map(keys_of, tensors), _C._dispatch_tls_local_include_set())
     autocast = map(autocast_key, autocast_devices())
-    return keys - _keys("AutogradFunctionality", "ADInplaceOrView", "BackendSelect", *autocast)
+    return keys - key_set("AutogradFunctionality", "ADInplaceOrView", "BackendSelect", *autocast)
 
 
 is_autograd_excluded = partial(
-    _find("_dispatch_tls_is_dispatch_key_excluded"), _C.DispatchKey.AutogradFunctionality
+    find("_dispatch_tls_is_dispatch_key_excluded"), _C.DispatchKey.AutogradFunctionality
 )
 
 
@@ -138,18 +135,11 @@ def below_autograd(
 
 def has_tangent(tensor: Tensor) -> bool:
     # A compiled graph enters a dual level without telling `forward_ad`, so the tensor is asked.
-    # But the question is an op, which a mode would see.
-    is_quiet = not (
-        _has_function_mode()
-        or _has_transform()
-        or forward_ad._current_level >= 0
-        or torch._guards.TracingContext.try_get()
-    )
-    if (is_quiet and _count_dispatch_modes()) or tensor.layout != torch.strided:
+    # But the question is an op, which no mode or tracer may see.
+    if torch.is_inference_mode_enabled() or tensor.layout != torch.strided:
         return False
-    if torch.is_inference_mode_enabled():
-        return False
-    return forward_ad.unpack_dual(tensor, level=0).tangent is not None
+    with _C.DisableTorchFunction(), without_keys("Python", "PreDispatch", "Tracer"):
+        return torch._unpack_dual(tensor, 0)[1] is not None
 
 
 def primal(tensor: Tensor) -> Tensor:
@@ -243,81 +233,9 @@ class LegacyVmapLevel(VmapLevel):
         return nullcontext()
 
 
-def below_version_bumps(overload: Any, keys: Any, args: Any, kwargs: Any) -> Any:
-    with without_autograd():
-        return overload.redispatch(keys & _C._after_ADInplaceOrView_keyset, *args, **kwargs)
-
-
-def cannot_take_history(tensor: Tensor) -> bool:
-    """Whether autograd refuses a write to the tensor."""
-    base = tensor._base
-    if base is None:
-        return tensor.requires_grad and tensor.is_leaf
-    is_plain_view = _C._autograd._get_creation_meta(tensor) == _C._autograd.CreationMeta.DEFAULT
-    return not is_plain_view or (tensor.requires_grad and base.is_leaf)
-
-
-def uncount_write(tensor: Tensor) -> None:
-    _C._autograd._unsafe_set_version_counter((tensor,), (max(tensor._version - 1, 0),))
-
-
-def address_of(tensor: Tensor) -> int:
-    return int(_C._data_address(tensor) + tensor.storage_offset() * tensor.element_size())
-
-
-def is_zero_tensor(tensor: Tensor) -> bool:
-    return tensor._is_zerotensor()
-
-
-def functionalizing_mode() -> Any:
-    return torch._subclasses.functional_tensor.FunctionalTensorMode
-
-
-def keep_in_graphs(overload: Any, library: Any) -> None:
-    """An op with no result and no mutation is there for its effect, so it is not dead code."""
-    effects = torch._library.effects
-    torch.library._register_effectful_op(overload, effects.EffectType.ORDERED, lib=library)
-
-
-def keys_after_backend_select(keys: Any) -> Any:
-    """None if there are none."""
-    keys = keys & _C._dispatch_keyset_full_after(_C.DispatchKey.BackendSelect)
-    return None if first_key(keys) == "Undefined" else keys
-
-
 def key_of_device(device: torch.device) -> str:
     return str(_C._dispatch_key_for_device(device.type))
 
 
-def device_keys(device: torch.device) -> Any:
-    return _keys(key_of_device(device))
-
-
 def first_key(keys: Any) -> str:
     return str(keys.highestPriorityTypeId().name)
-
-
-def redispatcher(overload: Any) -> Any:
-    """What `overload.redispatch` calls."""
-    return overload._handle.redispatch_boxed
-
-
-@cache
-def aten_overloads(name: str) -> list[tuple[Any, list[Any]]]:
-    """Those that change no tensor, each with its parameters."""
-    packet: Any = getattr(torch.ops.aten, name, None)
-    if not hasattr(packet, "overloads"):
-        return []
-    return [
-        (overload, overload._schema.arguments)
-        for overload in (getattr(packet, n or "default") for n in sorted(packet._overload_names))
-        if not overload._schema.is_mutable and is_registered(overload.name())
-    ]
-
-
-def let_subclasses_compile() -> None:
-    """Before 2.16, a debugging check on a compiled graph's first run fails on any subclass."""
-    from torch._functorch import config
-
-    if torch.__version__ < "2.16.0.dev0" and hasattr(config, "check_custom_op_aliasing"):
-        change_default(config, "check_custom_op_aliasing", lambda _: False)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import private
+from . import private_extras
 
 # How Python refuses arguments. Their subclasses mean other things, such as no memory left.
 _REFUSALS = (TypeError, ValueError, RuntimeError, AssertionError)
@@ -31,7 +31,7 @@ class _Misfit(Exception):
 
 
 def exists(path: str, aten_name: str) -> bool:
-    return bool(_python_function(path) or private.aten_overloads(aten_name))
+    return bool(_python_function(path) or private_extras.aten_overloads(aten_name))
 
 
 @cache
@@ -55,12 +55,12 @@ def call_torch(path: str, aten_name: str, /, *args: Any, **kwargs: Any) -> Any:
             if type(error) not in _REFUSALS:
                 raise
             refusal = error
-    elif private.aten_overloads(aten_name):
+    elif private_extras.aten_overloads(aten_name):
         refusal = TypeError(
             f"a formula calls aten::{aten_name} with arguments that it doesn't take"
         )
     for wraps_numbers in (False, True):
-        for overload, parameters in private.aten_overloads(aten_name):
+        for overload, parameters in private_extras.aten_overloads(aten_name):
             try:
                 given = _arrange(parameters, args, kwargs, is_method)
                 values = [_value(p, given, wraps_numbers) for p in parameters]

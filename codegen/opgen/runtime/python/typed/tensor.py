@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeGuard, TypeVar
 import torch
 from torch import Tensor
 
-from .. import private
+from .. import private_extras
 from .survival import JOINS, survives
 
 Typed = TypeVar("Typed", bound="TypedTensor")
@@ -31,7 +31,7 @@ class TypedTensor(Tensor):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         torch.serialization.add_safe_globals([cls])
-        private.let_subclasses_compile()
+        private_extras.let_subclasses_compile()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass  # `__new__` has done it all
@@ -46,7 +46,7 @@ class TypedTensor(Tensor):
 
     def plain(self) -> Tensor:
         """The same values and graph, without the type."""
-        with private.without_subclass_hooks():
+        with private_extras.without_subclass_hooks():
             return self[...]  # torch.compile can't trace `as_subclass(Tensor)`
 
     @classmethod
@@ -63,7 +63,7 @@ class TypedTensor(Tensor):
         operands = list(first) if name in JOINS else [first]
         if name not in _UNMIXED:
             _check_not_mixed(name, [*operands, *args[1:], *kwargs.values()])
-        with private.without_subclass_hooks():
+        with private_extras.without_subclass_hooks():
             result = func(*args, **kwargs)
             source = operands[0]
             if not isinstance(source, TypedTensor) or result is source:
@@ -87,7 +87,7 @@ class TypedTensor(Tensor):
         return twin
 
     def __repr__(self) -> str:  # type: ignore[override]
-        with private.without_subclass_hooks():
+        with private_extras.without_subclass_hooks():
             text = super().__repr__()  # type: ignore[no-untyped-call]
         fields = "".join(f", {name}={value!r}" for name, value in self.metadata.items())
         return f"{text[:-1]}{fields})"

@@ -1,0 +1,96 @@
+"""The private APIs of torch that only some ops and types need. Other projects don't carry this."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree
+
+from .private import (
+    change_default,
+    find,
+    first_key,
+    is_registered,
+    key_of_device,
+    key_set,
+    without_autograd,
+)
+
+_C: Any = torch._C
+pytree: Any = _pytree
+without_subclass_hooks = find("DisableTorchFunctionSubclass")
+
+
+def below_version_bumps(overload: Any, keys: Any, args: Any, kwargs: Any) -> Any:
+    with without_autograd():
+        return overload.redispatch(keys & _C._after_ADInplaceOrView_keyset, *args, **kwargs)
+
+
+def cannot_take_history(tensor: Tensor) -> bool:
+    """Whether autograd refuses a write to the tensor."""
+    base = tensor._base
+    if base is None:
+        return tensor.requires_grad and tensor.is_leaf
+    is_plain_view = _C._autograd._get_creation_meta(tensor) == _C._autograd.CreationMeta.DEFAULT
+    return not is_plain_view or (tensor.requires_grad and base.is_leaf)
+
+
+def uncount_write(tensor: Tensor) -> None:
+    _C._autograd._unsafe_set_version_counter((tensor,), (max(tensor._version - 1, 0),))
+
+
+def address_of(tensor: Tensor) -> int:
+    return int(_C._data_address(tensor) + tensor.storage_offset() * tensor.element_size())
+
+
+def is_zero_tensor(tensor: Tensor) -> bool:
+    return tensor._is_zerotensor()
+
+
+def functionalizing_mode() -> Any:
+    return torch._subclasses.functional_tensor.FunctionalTensorMode
+
+
+def keep_in_graphs(overload: Any, library: Any) -> None:
+    """An op with no result and no mutation is there for its effect, so it is not dead code."""
+    effects = torch._library.effects
+    torch.library._register_effectful_op(overload, effects.EffectType.ORDERED, lib=library)
+
+
+def keys_after_backend_select(keys: Any) -> Any:
+    """None if there are none."""
+    keys = keys & _C._dispatch_keyset_full_after(_C.DispatchKey.BackendSelect)
+    return None if first_key(keys) == "Undefined" else keys
+
+
+def device_keys(device: torch.device) -> Any:
+    return key_set(key_of_device(device))
+
+
+def redispatcher(overload: Any) -> Any:
+    """What `overload.redispatch` calls."""
+    return overload._handle.redispatch_boxed
+
+
+@cache
+def aten_overloads(name: str) -> list[tuple[Any, list[Any]]]:
+    """Those that change no tensor, each with its parameters."""
+    packet: Any = getattr(torch.ops.aten, name, None)
+    if not hasattr(packet, "overloads"):
+        return []
+    return [
+        (overload, overload._schema.arguments)
+        for overload in (getattr(packet, n or "default") for n in sorted(packet._overload_names))
+        if not overload._schema.is_mutable and is_registered(overload.name())
+    ]
+
+
+def let_subclasses_compile() -> None:
+    """Before 2.16, a debugging check on a compiled graph's first run fails on any subclass."""
+    from torch._functorch import config
+
+    if torch.__version__ < "2.16.0.dev0" and hasattr(config, "check_custom_op_aliasing"):
+        change_default(config, "check_custom_op_aliasing", lambda _: False)
