@@ -45,6 +45,7 @@ def test_every_cpp_op_of_the_reference_library_is_wholly_on_it():
         ("grad * a ** 0.5", "has a power that may be a fraction or complex"),
         ("grad * 2 ** x", "has `**` between a number and a tensor"),
         ("grad * xs[0]", "depends on the list xs"),
+        ("grad * len(xs)", "depends on the list xs"),
         ("grad * n ** 9", "has integer arithmetic that may overflow"),
     ],
 )

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from opgen.emit.cpp.formulas import Formulas, NeedsPython
 from opgen.model import expr as e
 from opgen.model.expr import Expr, Kind
-from opgen.model.formula_uses import uses
 from opgen.model.project import Formula, Op, Project
 
 _EXACT_BITS = 53  # an integer of this many bits is the same in Python, int64_t and double
@@ -47,9 +46,9 @@ def choose_fast_path(project: Project, op: Op) -> FastPath | None:
 
 
 def _translate(project: Project, op: Op, formula: Formula) -> FastFormula:
-    used = uses(op, formula)
-    for name in (*formula.targets, *op.autograd.results, *used.tensors, *used.shapes):
-        if op.schema.values[name].is_list:
+    mentioned = (node.name for node in formula.expressions if isinstance(node, e.ValueRef))
+    for name in (*formula.targets, *op.autograd.results, *mentioned):
+        if op.schema.values[name].is_list and op.schema.values[name].holds_tensors:
             raise NeedsPython(f"depends on the list {name}")
     return FastFormula(formula, Formulas(project, op).body(formula), _integer_limit(op, formula))
 

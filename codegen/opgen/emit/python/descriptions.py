@@ -134,7 +134,12 @@ def _as_dispatched(default: Literal, base: str) -> str:
     if default is None:
         return ""
     if isinstance(default, tuple):
-        return f"[{', '.join(_as_dispatched(item, base) or 'None' for item in default)}]"
+        # A tuple, since every call shares it.
+        return (
+            "("
+            + "".join(f"{_as_dispatched(item, base) or None}, " for item in default).strip()
+            + ")"
+        )
     if base == "Device":
         return f"torch.device({text.literal(default)})"
     if base in ("float", "complex") and isinstance(default, int | float):

@@ -25,7 +25,7 @@ from .values import map_tensors, tensors_in
 
 
 def autograd_kernel(op: Op) -> Callable[..., Any]:
-    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         returned = private.below_autograd(op.overload, keys, args, kwargs)
         if op.outputs:
             values = op.gather(args, kwargs)
@@ -98,16 +98,14 @@ class Recorder:
     def record(self, values: list[Any], modes: Any = None) -> None:
         """Without `modes`, no input has a tangent, and no transform is active."""
         apply = partial(private.apply_node, self.node) if modes else self.node.apply
-        apply((self, values, modes), *self.pick_inputs(values))
-        for index in self.tensors:  # `True` stands for a tensor that is saved, or not needed
-            values[index] = type(values[index]) is Tensor or map_tensors(_true, values[index])
+        try:
+            apply((self, values, modes), *self.pick_inputs(values))
+        finally:  # checkpointing ends its recomputation by raising in there
+            for i in self.tensors:  # `True` stands for a tensor that is saved, or not needed
+                values[i] = type(values[i]) is Tensor or map_tensors(lambda _: True, values[i])
 
 
 _recorder = lru_cache(maxsize=4096)(Recorder)
-
-
-def _true(_tensor: Tensor) -> bool:
-    return True
 
 
 @cache

@@ -20,9 +20,9 @@ _ERRORS = {"not implemented: ": NotImplementedError, "out of memory: ": torch.Ou
 def device_kernel(op: Op) -> Callable[..., Any]:
     """Without a tensor to dispatch on, the device argument picks the kernel."""
 
-    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         keys = private_extras.keys_after_backend_select(keys) or _device_keys(op, args, kwargs)
-        return op.overload.redispatch(keys, *args, **kwargs)
+        return private_extras.redispatcher(op.overload)(keys, *args, **kwargs)
 
     return kernel
 
@@ -64,7 +64,7 @@ def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
         own(results, list(values.values()))
         return op.with_mutated(results, values)
 
-    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (found := routes.get(number := keys.raw_repr())) is None:
             if rest := private_extras.keys_after_backend_select(keys):
                 found = routes[number] = route(rest)

@@ -6,7 +6,7 @@ import importlib
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import torch
@@ -140,7 +140,10 @@ class _Runner:
         """`_run`, less the steps that such a call doesn't need."""
         result, is_structured = self.op.returns[0], self.op.is_structured
         plan = call.plans[result.name]
-        expected = plan and (plan.dtype, plan.shape, call.device)
+        is_real = (
+            plan and plan.dtype and not plan.dtype.is_complex
+        )  # or it may be lazily conjugated
+        expected = plan and is_real and (plan.dtype, plan.shape, call.device)
 
         def fill(*given: Any) -> Any:
             self.function()(*given, out := allocate(call, plan, given))
@@ -166,7 +169,7 @@ class _Runner:
         if call.expansions:
             arguments = [expand(call, *pair) for pair in zip(op.parameters, given, strict=False)]
         for index in self.contiguous:
-            arguments[index] = map_tensors(_contiguous, arguments[index])
+            arguments[index] = map_tensors(methodcaller("contiguous"), arguments[index])
         results = self._invoke(call, arguments)
         if not op.is_implicit:
             own(results, arguments)
@@ -205,10 +208,6 @@ class _Runner:
         if self.fresh:
             call.fail(f"the kernel returned {show(returned)}, not {count} values")
         return [None] * count
-
-
-def _contiguous(tensor: Tensor) -> Tensor:
-    return tensor.contiguous()
 
 
 def _copy_back(original: Any, copy: Any) -> None:

@@ -42,6 +42,8 @@ class Library:
         """Register a kernel, unless the binary has one for that key."""
         if not private.has_kernel(op.name, key):
             self.registrations.impl(op.overload, kernel, key, with_keyset=with_keyset)
+            # Others may then replace it, as they may a C++ kernel, and the shortcut can tell.
+            private.python_impls.discard(f"{op.name.replace('::', '/')}/{key}")
             self._kernels.setdefault(op.name, {})[key] = kernel
 
     def register_fake(self, op: Op, kernel: Kernel) -> None:

@@ -26,8 +26,8 @@ def tensor_key(tensor: Any) -> Any:
     if not tensor.data_ptr():
         raise TypeError("it may be a wrapper, or lazily zero")
     return (
-        tensor.device, tensor.dtype, tensor.shape, tensor.is_contiguous(), tensor.requires_grad,
-        tensor.is_neg(), tensor.is_conj(),
+        tensor.device, tensor.dtype, tensor.shape, tensor.is_contiguous(), tensor.is_neg(),
+        tensor.is_conj(), tensor.requires_grad and (True, tensor.is_inference()),
     )  # fmt: skip
 
 
@@ -41,7 +41,7 @@ def routing_key(tensor: Any) -> Any:
 def strided_key(value: Any) -> Any:
     if isinstance(value, LISTS):
         return tuple(map(strided_key, value))
-    return tensor_key(value), value is not None and value.stride()
+    return tensor_key(value), isinstance(value, torch.Tensor) and value.stride()
 
 
 def value_key(value: Any) -> Any:

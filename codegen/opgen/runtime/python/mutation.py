@@ -22,7 +22,7 @@ Kernel = Callable[..., Any]
 def mutating_autograd_kernel(op: Op) -> Kernel:
     """No formula covers a mutation, so what the op writes gets a history that raises."""
 
-    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         values = op.gather(args, kwargs)
         inputs = [tensor for name in op.inputs for tensor in tensors_in(values[name])]
         written = [(name, tensor) for name in op.mutated for tensor in tensors_in(values[name])]
@@ -68,7 +68,7 @@ def _overwriting_node(op: Op) -> Any:
 def version_kernel(op: Op) -> Kernel:
     """Counts before the kernel runs, so that one which fails half way still counts as a write."""
 
-    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         values = op.gather(args, kwargs)
         for tensor in (tensor for name in op.mutated for tensor in tensors_in(values[name])):
             if tensor.is_inference() and not torch.is_inference_mode_enabled():

@@ -34,6 +34,7 @@ _has_function_mode = find("_is_torch_function_mode_enabled")
 _has_transform = find("_are_functorch_transforms_active")
 _is_profiling = find("_profiler_enabled", torch.autograd)
 _is_tracing = find("_is_tracing")
+python_impls: set[str] = getattr(torch.library, "_impls", set())  # as "ns/op.overload/Key"
 
 if torch.backends.mps.is_built():  # which torch's function leaves out
     _any_but_mps = is_any_autocast_enabled
@@ -130,7 +131,7 @@ def below_autograd(
     overload: Any, keys: Any, args: Any, kwargs: Any, counts_writes: bool = False
 ) -> Any:
     with _C._AutoDispatchBelowAutograd() if counts_writes else without_autograd():
-        return overload.redispatch(keys & _C._after_autograd_keyset, *args, **kwargs)
+        return overload._handle.redispatch_boxed(keys & _C._after_autograd_keyset, *args, **kwargs)
 
 
 def has_tangent(tensor: Tensor) -> bool:

@@ -26,7 +26,7 @@ without_subclass_hooks = find("DisableTorchFunctionSubclass")
 
 def below_version_bumps(overload: Any, keys: Any, args: Any, kwargs: Any) -> Any:
     with without_autograd():
-        return overload.redispatch(keys & _C._after_ADInplaceOrView_keyset, *args, **kwargs)
+        return redispatcher(overload)(keys & _C._after_ADInplaceOrView_keyset, *args, **kwargs)
 
 
 def cannot_take_history(tensor: Tensor) -> bool:

@@ -65,17 +65,14 @@ def allocate(call: Call, plan: Plan | None, arguments: Sequence[Any]) -> Any:
     if plan is None:
         return None
     if plan.like:
-        layout = torch.contiguous_format if _is_contiguous(call, plan) else torch.preserve_format
         like = torch.zeros_like if plan.zeros else torch.empty_like
         source = arguments[call.op.positions[plan.like]]
+        is_contiguous = call.op.parameters[plan.like].arrives_contiguous
+        layout = torch.contiguous_format if is_contiguous else torch.preserve_format
         return map_tensors(lambda tensor: like(tensor, memory_format=layout), source)
     shape = [_new_size(size) if isinstance(size, Dynamic) else size for size in plan.shape]
     create = torch.zeros if plan.zeros else torch.empty
     return create(size=shape, dtype=plan.dtype, device=call.device)
-
-
-def _is_contiguous(call: Call, plan: Plan) -> bool:
-    return not plan.like or call.op.parameters[plan.like].arrives_contiguous
 
 
 def _new_size(dynamic: Dynamic) -> Any:
@@ -90,6 +87,8 @@ def _new_size(dynamic: Dynamic) -> Any:
 def conform(call: Call, result: Parameter, value: Any, arguments: Sequence[Any]) -> Any:
     """Tracing trusts the rule, so a result that differs is an error, or gets its strides."""
     if result.name not in call.plans:
+        if result.base == "Tensor" and not result.is_list and not isinstance(value, Tensor | None):
+            call.fail(f"the kernel returned {type(value).__name__} for {result.name}, not a tensor")
         return value
     plan = call.plans[result.name]
     if plan is None:
@@ -118,7 +117,7 @@ def _conform_tensor(call: Call, result: Parameter, value: Any, plan: Plan, sourc
         call.fail(_mismatch(result, value) + here)
     if value.device.type != call.device.type:
         call.fail(f"the kernel returned {result.name} on {value.device}, not on {call.device}")
-    if _is_contiguous(call, plan):
+    if not plan.like or call.op.parameters[plan.like].arrives_contiguous:
         return value.contiguous()
     like = torch.empty_like(source)
     return value if is_known(equal(like.stride(), value.stride())) else like.copy_(value)
@@ -138,7 +137,7 @@ def own(results: list[Any], arguments: Sequence[Any]) -> None:
     for index in range(len(results)):
         if type(results[index]) in PLAIN_TENSORS:
             results[index] = results[index].data  # frees the original, unless the kernel keeps it
-            if _is_shared(results[index], arguments):
+            if _needs_copy(results[index], arguments):
                 results[index] = results[index].clone()
         elif isinstance(results[index], LISTS):
             results[index] = list(results[index])
@@ -147,10 +146,11 @@ def own(results: list[Any], arguments: Sequence[Any]) -> None:
             results[index] = results[index].clone()
 
 
-def _is_shared(tensor: Tensor, arguments: Sequence[Any]) -> bool:
-    if holders := private.count_holders(tensor):
-        return holders > 1
-    return not private.has_storage(tensor) or _aliases(tensor, arguments)
+def _needs_copy(tensor: Tensor, arguments: Sequence[Any]) -> bool:
+    if tensor.is_conj() or tensor.is_neg() or not private.has_storage(tensor):
+        return True
+    holders = private.count_holders(tensor)
+    return holders > 1 or (holders == 0 and _aliases(tensor, arguments))
 
 
 def _aliases(tensor: Tensor, arguments: Sequence[Any]) -> bool:

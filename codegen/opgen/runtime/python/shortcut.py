@@ -20,6 +20,7 @@ from .values import LISTS, tensors_in
 Kernel = Callable[..., Any]
 # What runs the kernel, if only Autograd stands before it; and what does Autograd's work, if any.
 _Route = tuple[Kernel | None, Recorder | None]
+_EXPLICIT = "CompositeExplicitAutograd"
 
 # What the dispatcher would hand to a kernel unchanged.
 _EXACT_TYPES: dict[str, tuple[type, ...]] = {
@@ -30,7 +31,8 @@ _EXACT_TYPES: dict[str, tuple[type, ...]] = {
 
 def with_shortcut(op: Op, dispatch: Kernel, kernels: Mapping[str, Any]) -> Kernel:
     """Both it and `dispatch` take all arguments by position. `kernels` are by dispatch key."""
-    if op.is_implicit or op.mutated or op.has_tensor_lists:
+    returns_tensors = all(result.base == "Tensor" for result in op.returns)
+    if op.is_implicit or op.mutated or op.has_tensor_lists or not returns_tensors:
         return dispatch
     lists = [(index, p.length) for index, p in enumerate(op.arguments) if p.is_list]
     signature, is_single = op.signature, len(op.returns) == 1
@@ -42,7 +44,7 @@ def with_shortcut(op: Op, dispatch: Kernel, kernels: Mapping[str, Any]) -> Kerne
         if lists:
             args = _with_new_lists(args, lists)
         try:
-            key = private.is_any_autocast_enabled(), signature(*args)
+            key = private.is_any_autocast_enabled(), len(private.python_impls), signature(*args)
             route = routes.get(key)
         except UNKNOWN:
             return dispatch(*args)
@@ -51,7 +53,7 @@ def with_shortcut(op: Op, dispatch: Kernel, kernels: Mapping[str, Any]) -> Kerne
         kernel, recorder = route
         if kernel is None:
             return dispatch(*args)
-        returned = kernel(args)
+        returned = kernel(_with_new_lists(args, lists) if lists and recorder else args)
         if recorder and torch.is_grad_enabled() and not private.is_autograd_excluded():
             recorder.record([*args, returned] if is_single else [*args, *returned])
         return returned
@@ -85,11 +87,13 @@ def _route(op: Op, kernels: Mapping[str, Any], args: Any) -> _Route:
         return None, None
     keys = private.keys_below_autograd(tensors)
     device = private.first_key(keys)
-    if device != private.key_of_device(tensors[0].device):
+    name, passed = op.name.replace("::", "/"), ("Autograd", f"Autograd{device}", device, _EXPLICIT)
+    is_replaced = any(f"{name}/{key}" in private.python_impls for key in passed)
+    if is_replaced or device != private.key_of_device(tensors[0].device):
         return None, None
     recorder = None
-    if op.outputs and any(tensor.requires_grad for tensor in tensors):
+    if op.outputs and any(t.requires_grad and not t.is_inference() for t in tensors):
         recorder = recorder_for(op, [*args, *(None for _ in op.returns)], op.outputs)
-    key = device if private.has_kernel(op.name, device) else "CompositeExplicitAutograd"
+    key = device if private.has_kernel(op.name, device) else _EXPLICIT
     kernel: Any = kernels.get(key) or kernels.get("BackendSelect")
     return kernel.prepare(keys, args) if hasattr(kernel, "prepare") else None, recorder

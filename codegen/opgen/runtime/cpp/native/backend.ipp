@@ -58,7 +58,7 @@ void own_results(Call& call) {
     if (source >= 0 && call.has({source})) continue;
     Value& result = call.results()[i];
     for_each_tensor(result, [&](const Tensor& tensor, size_t item) {
-      if (!is_shared(tensor, call)) return;
+      if (!is_shared(tensor, call) && !tensor.is_conj() && !tensor.is_neg()) return;
       if (result.isList()) return result.toList().set(item, tensor.clone());
       result = tensor.clone();
     });
