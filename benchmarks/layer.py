@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import os
 import re
 import shlex
@@ -110,14 +111,16 @@ def calls(_device: str) -> None:
             rivals[f"opgen, `{title}`"] = function
     plain = [torch.rand(4) + 0.5 for _ in range(2)]
     leaves = [tensor.clone().requires_grad_() for tensor in plain]
+    sizes = itertools.cycle([torch.rand(size) for size in range(1, 4097)])
     workloads: dict[str, Callable[[Any], Callable[[], object]]] = {
-        "One call": lambda function: partial(function, *plain),
-        "One call with grad": lambda function: partial(function, *leaves),
+        "One call on 4 elements": lambda function: partial(function, *plain),
+        "With grad": lambda function: partial(function, *leaves),
         "Forward and backward": lambda function: partial(_backward_through, 1, function, *leaves),
         "A chain of 20": lambda function: partial(_backward_through, 20, function, *leaves),
+        "A new shape at each call": lambda function: lambda: function(x := next(sizes), x),
     }
     for title, workload in workloads.items():
-        print_header(f"{title}, on 4 elements", "", "time", "x torch.mul", "x custom_op")
+        print_header(title, "", "time", "x torch.mul", "x custom_op")
         times = seconds(list(map(workload, rivals.values())))
         for name, one in zip(rivals, times, strict=True):
             print_row(name, duration(one), f"{one / times[0]:.2f}", f"{one / times[1]:.2f}")

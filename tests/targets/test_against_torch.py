@@ -28,6 +28,8 @@ PLAIN = SimpleNamespace(
     arithmetic=lambda x, n, s: (x**n + s / (3 - x) + x.relu()).mean(1),
     two=two,
     first_row=lambda x: x[0],
+    sevens=lambda size: torch.full(size, 7.0),
+    rows=lambda x: x.new_zeros(len(x)),
     cumsum=torch.cumsum,
     last=lambda xs: xs[-1].clone(),
     add_=torch.Tensor.add_,
@@ -158,6 +160,8 @@ OTHERS = {
     "in place on a view": (lambda ops, x, y: (ops.add_(x.T[1:], y), x), [(2, 3), (2,)]),
     "in place on itself": (lambda ops, x: ops.add_(x, x), [(3,)]),
     "in place on halves": (lambda ops, x: ops.add_(x[:2], x[2:]), [(4,)]),
+    "no inputs": (lambda ops: ops.sevens([2]), []),
+    "zeros": (lambda ops, x: ops.rows(x), [(2, 3)]),
     "out": (lambda ops, x, out: ops.add_out(x, x, out=out), [(3,), (3,)]),
     "two in place": (
         lambda ops, x, y, w: (ops.fused_add_rms_norm(x.T, y, w), x, y)[1:],

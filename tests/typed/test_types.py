@@ -1,13 +1,12 @@
 import copy
 import io
 import pickle
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from support.projects import ROOT
+from support.projects import ROOT, python_in
 
 METADATA = {"format": "xywh", "canvas": (8, 9)}
 
@@ -134,11 +133,15 @@ def test_a_parameter_survives_being_replaced(shapes, boxes, swaps):
         assert torch.equal(model.boxes, boxes)
 
 
-def test_compile_in_another_thread(lie):
-    rotation = lie.SO3(torch.tensor([0.0, 0.6, 0.0, 0.8], requires_grad=True))
-    function = torch.compile(lambda q: lie.inverse(q), fullgraph=True, backend="aot_eager")
-    with ThreadPoolExecutor(1) as pool:
-        assert_close(pool.submit(function, rotation).result(), lie.inverse(rotation))
+def test_compile_in_another_thread(lie, lie_folder):
+    # In a process of its own: once such a thread has ended, torch 2.11 crashes on fake tensors.
+    script = """
+        import concurrent.futures, lie, torch
+        rotation = lie.SO3(torch.tensor([0.0, 0.5, 0.0, 0.75], requires_grad=True))
+        function = torch.compile(lambda q: lie.inverse(q), fullgraph=True, backend="aot_eager")
+        print(concurrent.futures.ThreadPoolExecutor().submit(function, rotation).result().tolist())
+        """
+    assert python_in(lie_folder, script).endswith("[-0.0, -0.5, -0.0, 0.75]\n")
 
 
 def test_compile(boxes):

@@ -59,12 +59,12 @@ def imports(project: Project) -> dict[str, str]:
         "description": "ANY, Dynamic, Fold, Form, Formula, Group, Op, Parameter",
         "kernels": "fake_kernel, python_kernel",
         "library": "Library",
-        "memo": "routing_key, strided_key, tensor_key, type_key, value_key",
+        "memo": "strided_key, tensor_key, type_key, value_key",
         "provenance": "Provenance",
         "values": "equal",
     }
     if project.target.has_binary:
-        names["binary"] = "Binary, unbuilt_kernel"
+        names["binary"] = "Binary, routing_key, unbuilt_kernel"
     if any(op.autocast for op in ops):
         names["autocast"] = "Policy, autocast_kernel, other_autocast_keys"
     if any(_backend_select(project, op) for op in ops):

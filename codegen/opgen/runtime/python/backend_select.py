@@ -93,7 +93,17 @@ def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
             with private.without_autograd():
                 return run(keys, args, {})
 
-        return run_below_autograd
+        def run_and_forget_writes(args: Any) -> Any:
+            """Cheaper than the guard, which only keeps writes to this result from counting."""
+            result = run(keys, args, {})
+            return (
+                result
+                if result is None or result.is_inference() or not result._version
+                else result.data
+            )
+
+        is_simple = op.is_structured and len(op.returns) == 1
+        return run_and_forget_writes if is_simple else run_below_autograd
 
     kernel.prepare = prepare  # type: ignore[attr-defined]
     return kernel

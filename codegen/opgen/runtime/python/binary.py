@@ -17,8 +17,9 @@ import torch
 
 from opgen.layout import BINARY, BUILD_RECORD
 
-from . import caches
+from . import caches, private
 from .description import Op
+from .memo import PLAIN_TENSORS, SMALL, value_key
 from .provenance import FOLDER, PACKAGE, Provenance
 
 
@@ -52,6 +53,13 @@ def _wants_fast_path() -> bool:
     if setting not in ("on", "off", "1", "0"):
         raise ImportError(f"OPGEN_FAST_PATH is '{setting}'. Set it to on or off.")
     return setting in ("on", "1")
+
+
+def routing_key(tensor: Any) -> Any:
+    """In place of `tensor_key`, for an op whose rules run in C++."""
+    if type(tensor) not in PLAIN_TENSORS:
+        return value_key(tensor)
+    return private.keys_of(tensor).raw_repr(), tensor.requires_grad, tensor.numel() > SMALL
 
 
 def unbuilt_kernel(op: Op, key: str) -> Callable[..., Any]:

@@ -115,7 +115,7 @@ class Call:
         for label, tensor in labelled(name, self.values[name]):
             reasons = []
             for form in forms:
-                before = dict(self.bound), self.batch, dict(self.batch_ranks)
+                before = self.bound.copy(), self.batch, self.batch_ranks.copy()
                 why = len(forms) > 1 and self._fit(name, label, tensor, form, is_trial=True)
                 if not (why := why or self._fit(name, label, tensor, form, is_trial=False)):
                     break

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 
-from . import private
 from .values import LISTS
 
 PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
@@ -29,13 +28,6 @@ def tensor_key(tensor: Any) -> Any:
         tensor.device, tensor.dtype, tensor.shape, tensor.is_contiguous(), tensor.is_neg(),
         tensor.is_conj(), tensor.requires_grad and (True, tensor.is_inference()),
     )  # fmt: skip
-
-
-def routing_key(tensor: Any) -> Any:
-    """For an op whose rules run in C++."""
-    if type(tensor) not in PLAIN_TENSORS:
-        return value_key(tensor)
-    return private.keys_of(tensor).raw_repr(), tensor.requires_grad, tensor.numel() > SMALL
 
 
 def strided_key(value: Any) -> Any:

@@ -115,11 +115,16 @@ def is_call_watched() -> bool:
     )
 
 
-def keys_below_autograd(tensors: Iterable[Tensor]) -> Any:
-    """Those of a call, less Autocast, Autograd and the keys that do nothing."""
-    keys = reduce(or_, map(keys_of, tensors), _C._dispatch_tls_local_include_set())
+def key_number(tensors: Iterable[Tensor]) -> int:
+    """A call's dispatch keys, in a form that can be hashed."""
+    return int(reduce(or_, map(keys_of, tensors), _C._dispatch_tls_local_include_set()).raw_repr())
+
+
+def keys_below_autograd(number: int) -> Any:
+    """Less Autocast, Autograd and the keys that do nothing."""
+    skipped = ("AutogradFunctionality", "ADInplaceOrView", "BackendSelect")
     autocast = map(autocast_key, autocast_devices())
-    return keys - key_set("AutogradFunctionality", "ADInplaceOrView", "BackendSelect", *autocast)
+    return _C.DispatchKeySet.from_raw_repr(number) - key_set(*skipped, *autocast)
 
 
 is_autograd_excluded = partial(

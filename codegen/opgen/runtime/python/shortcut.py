@@ -7,6 +7,7 @@ through Autograd to a device, this takes those two steps itself.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import torch
@@ -49,7 +50,7 @@ def with_shortcut(op: Op, dispatch: Kernel, kernels: Mapping[str, Any]) -> Kerne
         except UNKNOWN:
             return dispatch(*args)
         if route is None:
-            remember(routes, key, route := _route(op, kernels, args))
+            remember(routes, key, route := _route(op, kernels, args, key[:2]))
         kernel, recorder = route
         if kernel is None:
             return dispatch(*args)
@@ -79,21 +80,28 @@ def _is_exact(parameter: Parameter, value: Any) -> bool:
     return fits and all(type(item) in _EXACT_TYPES.get(parameter.base, ()) for item in items)
 
 
-def _route(op: Op, kernels: Mapping[str, Any], args: Any) -> _Route:
+def _route(op: Op, kernels: Mapping[str, Any], args: Any, state: Any) -> _Route:
     tensors = tensors_in(args)
     if not tensors or not all(map(_is_exact, op.arguments, args)):
         return None, None
-    if private.is_any_autocast_enabled() and private.has_kernel(op.name, "AutocastCPU"):
-        return None, None
-    keys = private.keys_below_autograd(tensors)
-    device = private.first_key(keys)
-    name, passed = op.name.replace("::", "/"), ("Autograd", f"Autograd{device}", device, _EXPLICIT)
-    is_replaced = any(f"{name}/{key}" in private.python_impls for key in passed)
-    if is_replaced or device != private.key_of_device(tensors[0].device):
+    keys, key = _device_kernel(op, private.key_number(tensors), tensors[0].device, state)
+    kernel: Any = key and (kernels.get(key) or kernels.get("BackendSelect"))
+    if not hasattr(kernel, "prepare"):
         return None, None
     recorder = None
     if op.outputs and any(t.requires_grad and not t.is_inference() for t in tensors):
         recorder = recorder_for(op, [*args, *(None for _ in op.returns)], op.outputs)
-    key = device if private.has_kernel(op.name, device) else _EXPLICIT
-    kernel: Any = kernels.get(key) or kernels.get("BackendSelect")
-    return kernel.prepare(keys, args) if hasattr(kernel, "prepare") else None, recorder
+    return kernel.prepare(keys, args), recorder
+
+
+@cache
+def _device_kernel(op: Op, number: int, device: torch.device, state: Any) -> tuple[Any, str]:
+    """A call's keys below Autograd, and that of its kernel; none if another key has work to do."""
+    keys = private.keys_below_autograd(number)
+    first, name = private.first_key(keys), op.name.replace("::", "/")
+    passed = ("Autograd", f"Autograd{first}", first, _EXPLICIT)
+    is_replaced = any(f"{name}/{key}" in private.python_impls for key in passed)
+    is_cast = state[0] and private.has_kernel(op.name, "AutocastCPU")
+    if is_replaced or is_cast or first != private.key_of_device(device):
+        return keys, ""
+    return keys, first if private.has_kernel(op.name, first) else _EXPLICIT

@@ -1,6 +1,8 @@
 // The checks on a call's arguments.
 #include <algorithm>
 
+#include <cstring>
+
 #include "definition.h"
 
 namespace opgen {
@@ -19,11 +21,12 @@ bool is_known_one(const Integer& size) {
   return size.sym_eq(1).guard_or_false(__FILE__, __LINE__);
 }
 
-bool are_known_equal(Span<Integer> a, Span<Integer> b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const Integer& x, const Integer& y) {
-    const auto m = x.maybe_as_int();
-    const auto n = y.maybe_as_int();
-    return m && n ? *m == *n : x.sym_eq(y).guard_or_false(__FILE__, __LINE__);
+inline bool are_known_equal(Span<Integer> a, Span<Integer> b) {
+  if (a.size() != b.size()) return false;
+  // A size is one word: its number, or a pointer to its symbol.
+  if (a.empty() || std::memcmp(a.data(), b.data(), a.size() * sizeof(Integer)) == 0) return true;
+  return std::equal(a.begin(), a.end(), b.begin(), [](const Integer& x, const Integer& y) {
+    return x.sym_eq(y).guard_or_false(__FILE__, __LINE__);
   });
 }
 

@@ -44,6 +44,7 @@ Route choose_route(const FastPath& fast, DispatchKeySet keys, const Value* argum
   Route route = Route::kNoHistory;
   const auto look_at = [&](int index) {
     for_each_tensor(arguments[index], [&](const Tensor& tensor, size_t) {
+      if (!tensor.unsafeGetTensorImpl()->autograd_meta()) return;
       if (tensor._fw_grad(0).defined()) {
         route = Route::kPython;
       } else if (tensor.requires_grad() && at::GradMode::is_enabled()) {

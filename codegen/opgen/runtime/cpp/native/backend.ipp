@@ -34,8 +34,8 @@ void alert_not_deterministic(const Definition& op) {
 
 bool is_shared(const Tensor& tensor, const Call& call) {
   if (tensor.use_count() > 1) return true;
-  if (!tensor.has_storage()) return false;
-  const c10::Storage& storage = tensor.storage();
+  const c10::Storage& storage = tensor.unsafeGetTensorImpl()->unsafe_storage();
+  if (!storage) return false;
   if (storage.use_count() > 1) return true;
   if (storage.resizable() || !has_memory(tensor)) return false;
   bool is_borrowed = false;  // as by `from_blob`
