@@ -35,8 +35,11 @@ def build(spec: Path, abi: str | None) -> Path:
     if hint := compiler_hint(project):
         print(f"opgen: {hint}")
     with locked(root) as lock:
-        for path in _write(root, emit(project)).created:
+        changes = _write(root, emit(project))
+        for path in changes.created:
             print(f"opgen: created {path}")
+        if changes.written:
+            print(f"opgen: generated files: {len(changes.written)} written")
         manifest = read_manifest(root)
         assert manifest is not None
         return (

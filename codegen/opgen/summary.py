@@ -79,6 +79,6 @@ def _vmap(op: Op) -> str:
         return "traced"
     if op.has_data_dependent_shape:
         return "n/a"
-    dims = ["..."] if op.batching.core_ranks else []
+    dims = ["batch dims"] if op.batching.core_ranks else []
     dims += [fold.dim for fold in op.batching.folds]
     return f"folds {', '.join(dims)}" if dims else "loops"
