@@ -75,7 +75,7 @@ def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
             return redispatch(rest, *args, **kwargs)
         if key in op.nondeterministic:
             alert_not_deterministic(op)
-        with private.without_autocast():
+        with private.without_autocast(), private.without_autograd():
             return run(rest, args, kwargs)
 
     def prepare(keys: Any, _arguments: Any) -> Callable[..., Any] | None:
@@ -95,12 +95,7 @@ def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
 
         def run_and_forget_writes(args: Any) -> Any:
             """Cheaper than the guard, which only keeps writes to this result from counting."""
-            result = run(keys, args, {})
-            return (
-                result
-                if result is None or result.is_inference() or not result._version
-                else result.data
-            )
+            return private_extras.without_version(run(keys, args, {}))
 
         is_simple = op.is_structured and len(op.returns) == 1
         return run_and_forget_writes if is_simple else run_below_autograd

@@ -42,6 +42,10 @@ def uncount_write(tensor: Tensor) -> None:
     _C._autograd._unsafe_set_version_counter((tensor,), (max(tensor._version - 1, 0),))
 
 
+def without_version(tensor: Tensor | None) -> Tensor | None:
+    return tensor if tensor is None or tensor.is_inference() or not tensor._version else tensor.data
+
+
 def address_of(tensor: Tensor) -> int:
     return int(_C._data_address(tensor) + tensor.storage_offset() * tensor.element_size())
 

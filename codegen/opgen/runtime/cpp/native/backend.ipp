@@ -89,7 +89,9 @@ void run_kernel(const Definition& op, Step step, bool is_nondeterministic, Stack
   if (op.is_implicit) {
     run_step(call, step);  // the ops inside are its meaning, so autograd and autocast see them
   } else {
-    const c10::impl::ExcludeDispatchKeyGuard autocast_guard(c10::autocast_dispatch_keyset);
+    // Without a tensor argument, no Autograd kernel has excluded its keys.
+    const c10::impl::ExcludeDispatchKeyGuard key_guard(
+        c10::autocast_dispatch_keyset | c10::autograd_dispatch_keyset_with_ADInplaceOrView);
     const at::NoGradGuard grad_guard;
     c10::OptionalDeviceGuard device_guard;
     if (!call.device().is_cpu()) device_guard.reset_device(call.device());
