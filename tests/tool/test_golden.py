@@ -1,6 +1,7 @@
 """How output reads. To accept a change: `OPGEN_UPDATE_GOLDEN=1 pytest tests/tool`."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -32,7 +33,9 @@ def test_generated_code(tmp_path, path):
     shutil.copy(GOLDEN / "showcase/ops.yaml", tmp_path)
     invoke(tmp_path, "generate")
     name = os.path.basename(path) + ".txt"
-    assert_matches((tmp_path / path).read_text(), GOLDEN / "showcase/expected" / name)
+    # The checksums cover the runtime too, so they change with every edit to it.
+    text = re.sub(r'checksum="\w+"', 'checksum="..."', (tmp_path / path).read_text())
+    assert_matches(text, GOLDEN / "showcase/expected" / name)
 
 
 def test_the_table_of_check():
