@@ -5,7 +5,7 @@ PYTHON ?= python3
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 RUN := $(VENV)/bin/python -m
 
-.PHONY: demo test test-fast lint format build conformance sanitize benchmark
+.PHONY: demo test test-fast lint format build conformance sanitize benchmark gpu
 
 demo: build
 	$(VENV)/bin/python examples/demo.py
@@ -55,6 +55,10 @@ sanitize: $(VENV)/.ready
 
 benchmark: build
 	$(RUN) benchmarks
+
+# Uses the torch that $(PYTHON) has, and no network. `make gpu PARTS='build test'` runs some parts.
+gpu:
+	PYTHON=$(PYTHON) .ci/gpu $(PARTS)
 
 $(VENV)/.ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)

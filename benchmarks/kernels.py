@@ -50,9 +50,10 @@ def variants(device: str) -> None:
 
 def _times(ours: Work, theirs: Work | None = None) -> list[list[float]]:
     pairs = list(zip((ours, theirs or ours), LIBRARIES, strict=True))
-    times = [seconds([one.forward(library) for one, library in pairs])]
+    budget = 0.3 if ours.is_on_gpu else 2.0
+    times = [seconds([one.forward(library) for one, library in pairs], budget)]
     if ours.op != "nms":
-        times.append(seconds([one.backward(library) for one, library in pairs]))
+        times.append(seconds([one.backward(library) for one, library in pairs], budget))
     return times
 
 
@@ -65,7 +66,12 @@ def memory(device: str) -> None:
     os.environ["MALLOC_MMAP_THRESHOLD_"] = "65536"  # or freed memory would hide what is used next
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for op in TARGETS:
-            ours, theirs = (pool.apply(_peak_bytes, (op, device, index)) for index in (0, 1))
+            ours, theirs = (
+                _peak_bytes(op, device, index)
+                if device == "cuda"
+                else pool.apply(_peak_bytes, (op, device, index))
+                for index in (0, 1)
+            )
             print_row(op, f"{ours / 1e6:.1f} MB", f"{theirs / 1e6:.1f} MB", f"{ours / theirs:.2f}")
 
 

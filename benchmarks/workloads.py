@@ -24,6 +24,10 @@ class Work:
     tensors: dict[str, torch.Tensor]
     options: dict[str, Any]
 
+    @property
+    def is_on_gpu(self) -> bool:
+        return any(tensor.is_cuda for tensor in self.tensors.values())
+
     def forward(self, library: Any) -> Callable[[], torch.Tensor]:
         function = getattr(library, self.op)
         return lambda: function(**self.tensors, **self.options)

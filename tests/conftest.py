@@ -19,9 +19,16 @@ def pytest_collection_modifyitems(config, items):
         shared = [name for name in ("faults", "bare") if name in item.fixturenames]
         if "zoo" in item.fixturenames:
             shared = [item.callspec.params["target"]]
-        is_alone = item.path.parent.name in ("built", "targets")
+        if "gpu_ops" in item.fixturenames:
+            shared = [f"gpu-{item.callspec.params['gpu_ops']}"]
+        is_alone = item.path.parent.name in ("built", "gpu", "targets")
         place = item.path.name if is_alone else item.path.parent.name
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else place))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a GPU")
 
 
 @pytest.fixture(scope="session")

@@ -41,7 +41,7 @@ def faults(tmp_path_factory, quick_build):
 @pytest.mark.parametrize("check", CHECKS)
 def test_each_check_finds_its_fault(faults, check, monkeypatch):
     if check == "cuda" and not torch.cuda.is_available():
-        monkeypatch.setattr(kernel_checks, "rival_devices", lambda: ("cpu", "cpu"))
+        monkeypatch.setattr(kernel_checks, "rival_devices", lambda _: ("cpu", "cpu"))
     (case,) = cases(faults / "ops.yaml", ops=[check], checks=[check])
     with pytest.raises(AssertionError, match=SYMPTOMS[check]):
         case.run()

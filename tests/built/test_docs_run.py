@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from support.projects import ROOT, opgen, python_in, run
+from support.projects import ROOT, opgen, python_in, replace_in, run
 
 CALL = "import myops, torch; print(myops.scaled_add(torch.ones(()), torch.ones(())).item())"
 
@@ -39,7 +39,7 @@ def test_the_tutorial(bare, sources):
     assert len(outputs) == 4
 
 
-def test_the_triton_page_in_tritons_interpreter(tmp_path):
+def follow_the_triton_page(tmp_path):
     pytest.importorskip("triton")
     folder, outputs = tmp_path, []
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
@@ -56,8 +56,22 @@ def test_the_triton_page_in_tritons_interpreter(tmp_path):
             outputs.append(
                 python_in(folder, f"import os; os.environ['TRITON_INTERPRET'] = '1'\n{code}")
             )
+    return outputs
+
+
+def test_the_triton_page_in_tritons_interpreter(tmp_path):
+    outputs = follow_the_triton_page(tmp_path)
     assert "14 passed, 0 failed" in outputs[1]
     assert len(outputs) == 3
+
+
+@pytest.mark.gpu
+def test_the_triton_page_on_a_gpu(tmp_path):
+    follow_the_triton_page(tmp_path)
+    project = tmp_path / "myops"
+    replace_in(project / "ops.yaml", "CPU, CUDA: myops.triton", "CUDA: myops.triton")
+    opgen("generate", cwd=project)
+    assert "14 passed, 0 failed, 0 skipped" in opgen("test", "--op", "silu_mul", cwd=project)
 
 
 @pytest.mark.parametrize("language", ["python", "cmake"])

@@ -49,11 +49,11 @@ class OnGpu:
         return call
 
 
-@pytest.fixture(params=[*ISAS, "cuda on host", "cuda"])
+@pytest.fixture(params=[*ISAS, "cuda on host", pytest.param("cuda", marks=pytest.mark.gpu)])
 def ops(request, monkeypatch):
     """Every implementation, taking and giving CPU tensors."""
     if request.param == "cuda":
-        return OnGpu() if torch.cuda.is_available() else pytest.skip("needs a GPU")
+        return OnGpu()
     if request.param == "cuda on host":
         return request.getfixturevalue("cuda_on_host")
     monkeypatch.setenv("OPGEN_VISION_ISA", request.param)

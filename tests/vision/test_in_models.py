@@ -89,7 +89,7 @@ def test_mask_rcnn_with_these_ops_in_place(torchvision, monkeypatch):
     assert not torch.equal(weight, before)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_kernels_replay_from_a_cuda_graph():
     input, rois = torch.randn(1, 4, 9, 9, device="cuda"), boxes(5, 1, 9).float().cuda()
     graph = torch.cuda.CUDAGraph()
@@ -100,6 +100,7 @@ def test_kernels_replay_from_a_cuda_graph():
     assert_close(output, opgen_vision.roi_align(input, rois, 2))
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
 def test_tensors_on_a_gpu_that_is_not_current():
     input, rois = torch.randn(1, 4, 9, 9), boxes(5, 1, 9).float()

@@ -6,9 +6,8 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
-
 from opgen.conformance import gradient_checks, kernel_checks, transform_checks
+from opgen.conformance.devices import obstacle, seeded, without_tf32
 from opgen.conformance.outcome import NotApplicable, Outcome, Selection, Skip, Status
 from opgen.conformance.samples import Samples, listed_dtypes
 from opgen.conformance.subject import Subject
@@ -52,32 +51,32 @@ CHECKS = {
 def run_check(subject: Subject, name: str, selection: Selection) -> Outcome:
     """The first failure, or else the most pressing outcome."""
     check, op = CHECKS[name], subject.op
-    served = [device.type for device in op.devices]
-    wanted = [device for device in served if device in (selection.devices or served)]
-    devices = [device for device in wanted if _is_available(device)]
+    wanted = [d for d in op.devices if not selection.devices or d.type in selection.devices]
+    obstacles = {device.type: obstacle(subject, device) for device in wanted}
+    devices = [device for device, reason in obstacles.items() if not reason]
     if wanted and not devices:
-        return Outcome(Status.SKIPPED, "no GPU" if "cuda" in wanted else f"no {wanted[0]} device")
+        return Outcome(Status.SKIPPED, obstacles.get("cuda") or obstacles[wanted[0].type])
+    if check.spans_devices and wanted and op.kernel("CUDA") and "cuda" not in obstacles:
+        return Outcome(Status.SKIPPED, "--device leaves out cuda")
     allowed = listed_dtypes(op) if op.rules.dtypes else selection.dtypes
     dtypes = [d for d in selection.dtypes if d in allowed] if selection.dtypes else check.dtypes(op)
     outcomes = [Outcome(Status.NOT_APPLICABLE)]
     for device in devices[:1] if check.spans_devices else devices:
         for dtype in dtypes:
             status, message = _attempt(check, Samples(subject, device, dtype, selection.seed))
-            outcomes.append(Outcome(status, message, device, dtype))
+            outcomes.append(Outcome(status, message, "" if check.spans_devices else device, dtype))
             if status is Status.FAILED:
                 return outcomes[-1]
     return max(outcomes, key=lambda outcome: list(Status).index(outcome.status))
 
 
-def _is_available(device: str) -> bool:
-    module = getattr(torch, torch.device(device).type, None)
-    return module is not None and bool(module.is_available())
-
-
 def _attempt(check: Check, samples: Samples) -> tuple[Status, str]:
     try:
-        with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
-            torch.manual_seed(samples.seed)
+        with (
+            seeded(samples.device, samples.seed),
+            without_tf32(),
+            warnings.catch_warnings(action="ignore"),
+        ):
             note = check.run(samples.subject, samples)
     except NotApplicable:
         return Status.NOT_APPLICABLE, ""

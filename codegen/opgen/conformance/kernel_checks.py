@@ -12,12 +12,14 @@ from operator import methodcaller
 import torch
 
 from opgen.conformance.compare import assert_same
+from opgen.conformance.devices import obstacle
 from opgen.conformance.gradient_checks import with_gradients
 from opgen.conformance.outcome import NotApplicable, Skip
 from opgen.conformance.samples import Samples
 from opgen.conformance.subject import Subject, Values, all_tensors, changed
 from opgen.emit.cpp.kernels import unfilled_stub
-from opgen.runtime.python.values import labelled, show
+from opgen.model.devices import DEVICES
+from opgen.runtime.python.values import labelled, show, tensors_in
 
 _M_PERTURB = -6
 
@@ -76,11 +78,21 @@ def written(subject: Subject, samples: Samples) -> None:
 
 def _check_written(subject: Subject, values: Values) -> None:
     with _fresh_memory_zeroed():
+        _zero_cached_blocks(subject, values)
         expected = subject.run(values)
     with _fresh_memory_poisoned():
         actual = subject.run(values)
     shapes = ", ".join(map(show, all_tensors(values)))
     assert_same(actual, expected, f"an output for {shapes} is left unwritten: in poisoned memory")
+
+
+def _zero_cached_blocks(subject: Subject, values: Values) -> None:
+    """A GPU's allocator gives the blocks of these results, as they are left, to the next call."""
+    results = subject.run(values)
+    for result in subject.op.schema.fresh_returns:
+        for tensor in tensors_in(results[result.name]):
+            if not tensor.is_cpu:
+                tensor.untyped_storage().fill_(0)
 
 
 @contextmanager
@@ -125,16 +137,16 @@ def _bytes(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8)
 
 
-def rival_devices() -> tuple[str, str]:
-    if not torch.cuda.is_available():
-        raise Skip("no GPU")
+def rival_devices(subject: Subject) -> tuple[str, str]:
+    if reason := obstacle(subject, DEVICES["CUDA"]):
+        raise Skip(reason)
     return "cuda", "cpu"
 
 
 def cuda(subject: Subject, samples: Samples) -> None:
     if subject.op.is_random or not {device.key for device in subject.op.devices} >= {"CPU", "CUDA"}:
         raise NotApplicable
-    devices = list(map(torch.device, rival_devices()))
+    devices = list(map(torch.device, rival_devices(subject)))
     for values in samples.filled():
         results = []
         for device in devices:

@@ -53,8 +53,8 @@ def run_and_report(spec: Path, selection: Selection, jobs: int | None, timeout: 
 
 def failure_line(spec: Path, op: str, check: str, outcome: Outcome, seed: int) -> str:
     command = ["opgen", "test", str(spec), "--op", op, "--check", check, "--seed", str(seed)]
-    if outcome.device:
-        command += ["--device", outcome.device, "--dtype", outcome.dtype]
+    command += ["--device", outcome.device] if outcome.device else []
+    command += ["--dtype", outcome.dtype] if outcome.dtype else []
     return (
         f"FAIL {op} {check}: {outcome.message[:_LONGEST_MESSAGE]} [repeat: {shlex.join(command)}]"
     )

@@ -48,6 +48,8 @@ class Runner:
 
     def rows(self, ops: list[str], checks: list[str], jobs: int) -> Iterator[tuple[str, Row]]:
         # Workers fork from a server that has imported torch, but has run nothing.
+        # Importing Inductor asks for a GPU, which must not start CUDA before the fork.
+        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
         multiprocessing.set_forkserver_preload([__name__, "torch._inductor.compile_fx"])
         pool = ThreadPoolExecutor(jobs)
         try:

@@ -140,6 +140,7 @@ def auto_model(model: nn.Module, sync_bn: bool = False, **kwargs: Any) -> nn.Mod
         rank = os.environ.get("LOCAL_RANK") if is_running else None
         index = int(rank) % torch.cuda.device_count() if rank else torch.cuda.current_device()
         device = torch.device("cuda", index)
+        torch.cuda.set_device(device)  # or every process's collectives would use the first GPU
     model = model.to(device)
     if not is_running or distributed.get_world_size() == 1:
         return model
