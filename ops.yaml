@@ -59,7 +59,6 @@ ops:
       CPU: opgen_vision::cpu::roi_align_backward
       CUDA: opgen_vision::cuda::roi_align_backward
     structured: true
-    nondeterministic: [CUDA]
     dtypes: *floats
     tensors:
       d_output: T[K, C, PH, PW]

@@ -2,22 +2,29 @@
 //
 // `Device` says how many bytes of columns to hold at once, and supplies three steps: `gather` fills
 // the columns, `scatter` is its transpose, and `differentiate` gives the offsets' and mask's share.
+//
+// Matrices are multiplied in `Factor`, and summed in at least float32. With half-precision factors,
+// `gather` follows the columns with what their rounding left out, and both are multiplied.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "deformation.h"
 
 namespace opgen_vision {
 
-template <class Device, class A>
+template <class Device, class Factor, class A = Wide<Factor>>
 class DeformConv2d {
+  static constexpr int64_t kParts = std::is_same_v<Factor, A> ? 1 : 2;
+
  public:
   DeformConv2d(const Tensor& input, const Tensor& offset, const Tensor& weight,
                const std::optional<Tensor>& mask, IntArrayRef stride, IntArrayRef padding,
                IntArrayRef dilation)
       : dtype_(wide_dtype(input)),
-        input_(channels_last(input)),
+        factor_dtype_(kParts == 1 ? dtype_ : input.scalar_type()),
+        input_(channels_last(input, dtype_)),
         offset_(converted(offset, dtype_)),
         mask_(mask ? std::optional(converted(*mask, dtype_)) : std::nullopt),
         geometry_{values<A>(input_),
@@ -42,13 +49,15 @@ class DeformConv2d {
         groups_(input.size(1) / weight.size(1)),
         filters_(weight.size(0) / groups_),
         depth_(geometry_.taps() * weight.size(1)),
-        weight_(stable::view(channels_last(weight), {groups_, filters_, depth_})) {}
+        weight_(stable::view(channels_last(weight, factor_dtype_), {groups_, filters_, depth_})) {}
 
   void forward(const std::optional<Tensor>& bias, Tensor& output) {
     Tensor sums = empty({rows_, groups_, filters_});
     while (next_run()) {
       Tensor run = run_of(sums);
-      stable::copy_(run, stable::matmul(columns(), stable::transpose(weight_, 1, 2)));
+      stable::copy_(run, with_columns([&](const Tensor& columns) {
+                      return product(columns, stable::transpose(weight_, 1, 2));
+                    }));
     }
     if (bias) sums = sum(sums, stable::view(converted(*bias, dtype_), {groups_, filters_}));
     store_channels_last(sums, output);
@@ -57,7 +66,8 @@ class DeformConv2d {
   // A gradient that is not wanted is undefined.
   void backward(const Tensor& d_output, Tensor& d_input, Tensor& d_offset, Tensor& d_weight,
                 Tensor& d_mask) {
-    Tensor d_rows = stable::view(channels_last(d_output), {rows_, groups_, filters_});
+    Tensor d_rows =
+        stable::view(channels_last(d_output, factor_dtype_), {rows_, groups_, filters_});
     Tensor input_sums = d_input.defined() ? zeros(input_.sizes()) : Tensor();
     Tensor weight_sums = d_weight.defined() ? zeros(weight_.sizes()) : Tensor();
     const bool moves_taps = d_offset.defined() || d_mask.defined();
@@ -67,10 +77,12 @@ class DeformConv2d {
     while (next_run()) {
       const Tensor run = run_of(d_rows);
       if (d_weight.defined()) {
-        weight_sums = sum(weight_sums, stable::matmul(stable::transpose(run, 1, 2), columns()));
+        weight_sums = sum(weight_sums, with_columns([&](const Tensor& columns) {
+                            return product(stable::transpose(run, 1, 2), columns);
+                          }));
       }
       if (!d_input.defined() && !moves_taps) continue;
-      const Tensor d_columns = stable::contiguous(stable::matmul(run, weight_));
+      const Tensor d_columns = stable::contiguous(product(run, weight_));
       if (d_input.defined()) {
         Device::scatter(geometry_, values<A>(d_columns), mutable_values<A>(input_sums));
       }
@@ -102,8 +114,20 @@ class DeformConv2d {
     return tensor.defined() ? mutable_values<A>(tensor) : nullptr;
   }
 
-  Tensor channels_last(const Tensor& tensor) const {
-    return stable::contiguous(as_channels_last(converted(tensor, dtype_)));
+  static Tensor product(const Tensor& a, const Tensor& b) {
+    if constexpr (kParts == 1) return stable::matmul(a, b);
+    using stable::detail::from;
+    std::array<StableIValue, 3> stack{from(a), from(b), from(ScalarType::Float)};
+    TORCH_ERROR_CODE_CHECK(
+        torch_call_dispatcher("aten::bmm", "dtype", stack.data(), TORCH_ABI_VERSION));
+    return stable::detail::to<Tensor>(stack[0]);
+  }
+
+  static Tensor channels_last(const Tensor& tensor, ScalarType dtype) {
+    const Tensor view = as_channels_last(tensor);
+    if (view.scalar_type() == dtype) return stable::contiguous(view);
+    Tensor copy = stable::new_empty(view, view.sizes(), dtype);
+    return stable::copy_(copy, view);
   }
 
   Tensor empty(IntArrayRef shape) const { return stable::new_empty(input_, shape); }
@@ -127,14 +151,25 @@ class DeformConv2d {
     return stable::transpose(stable::narrow(rows, 0, geometry_.first_row, geometry_.rows), 0, 1);
   }
 
+  // The current run's, as [part][group][row][tap and channel].
   Tensor columns() {
-    const int64_t count = groups_ * geometry_.rows * depth_;
-    if (!buffer_.defined()) buffer_ = empty({count});  // the first run is the longest
-    Device::gather(geometry_, mutable_values<A>(buffer_));
-    return stable::view(stable::narrow(buffer_, 0, 0, count), {groups_, geometry_.rows, depth_});
+    const int64_t rows = geometry_.rows, count = kParts * groups_ * rows * depth_;
+    // The first run is the longest.
+    if (!buffer_.defined()) buffer_ = stable::new_empty(input_, {count}, factor_dtype_);
+    Device::gather(geometry_, mutable_values<Factor>(buffer_));
+    const std::array shape{kParts, groups_, rows, depth_};
+    return stable::view(stable::narrow(buffer_, 0, 0, count), shape);
   }
 
-  ScalarType dtype_;
+  // The sum of `multiply(part)` over the parts of the columns.
+  template <class Multiply>
+  Tensor with_columns(const Multiply& multiply) {
+    const Tensor parts = columns();
+    const Tensor first = multiply(stable::select(parts, 0, 0));
+    return kParts == 1 ? first : sum(first, multiply(stable::select(parts, 0, 1)));
+  }
+
+  ScalarType dtype_, factor_dtype_;
   Tensor input_;
   Tensor offset_;
   std::optional<Tensor> mask_;

@@ -51,14 +51,22 @@ struct SampledAxis {
   int64_t size = 0;
 };
 
+struct PixelSpan {
+  int64_t first, end;
+};
+
 // Whole pixels, equally weighted.
 template <class A>
 struct PixelAxis {
+  HOST_DEVICE PixelSpan span(int64_t bin) const {
+    return {larger(start + int64_t(std::floor(A(bin) * bin_size)), int64_t{0}),
+            smaller(start + int64_t(std::ceil(A(bin + 1) * bin_size)), limit)};
+  }
+
   template <class Visit>
   HOST_DEVICE void for_each_tap(int64_t bin, const Visit& visit) const {
-    const int64_t first = larger(start + int64_t(std::floor(A(bin) * bin_size)), int64_t{0});
-    const int64_t last = smaller(start + int64_t(std::ceil(A(bin + 1) * bin_size)), limit);
-    for (int64_t pixel = first; pixel < last; ++pixel) visit(pixel, 1 / A(last - first));
+    const auto [first, end] = span(bin);
+    for (int64_t pixel = first; pixel < end; ++pixel) visit(pixel, 1 / A(end - first));
   }
 
   int64_t start = 0;
@@ -76,6 +84,16 @@ struct AlignBinning {
     const A bin_size = (aligned ? high - low : larger(high - low, A(1))) / A(bins);
     const int64_t samples = sampling_ratio > 0 ? sampling_ratio : int64_t(std::ceil(bin_size));
     return {low, bin_size, 1 / A(larger(samples, int64_t{1})), samples, size};
+  }
+
+  // A quick test, which is true at least where the axis reads a pixel from `first` to `last`.
+  template <class A>
+  HOST_DEVICE bool may_reach(A low, A high, int first, int last) const {
+    low *= A(scale), high *= A(scale);
+    const A rounding = (std::fabs(low) + std::fabs(high) + 1) * A(1e-6);
+    const A before = aligned ? A(1.5) : A(1), after = aligned ? A(0.5) : A(2);
+    return smaller(low, high) - before - rounding <= A(last) &&
+           larger(low, high) + after + rounding >= A(first);
   }
 
   double scale;

@@ -7,118 +7,179 @@
 namespace opgen_vision::cuda {
 namespace {
 
+// One tap of one row, in the channels of one offset group.
 template <class A>
-DEVICE int64_t column_of(const Deformation<A>& geometry, int64_t row, int64_t tap,
-                         int64_t channel) {
-  const int64_t group = channel / geometry.group_channels;
-  return geometry.column_index(group, row, tap) + channel - group * geometry.group_channels;
-}
-
-// One value of the columns. Neighbouring threads take neighbouring channels.
-template <class A>
-struct Cell {
-  DEVICE Cell(const Deformation<A>& geometry, int64_t index) : channel(index % geometry.channels) {
-    const int64_t tap = index / geometry.channels % geometry.taps();
-    const int64_t row = index / geometry.channels / geometry.taps();
-    column = column_of(geometry, row, tap, channel);
-    sample = geometry.sample(row, channel * geometry.offset_groups / geometry.channels, tap);
-  }
-
-  int64_t channel, column;
+struct Point {
   Sample<A> sample;
+  int64_t first_channel, end_channel;
+  int64_t first_column;  // of channel 0
 };
 
+// A block works out where its points are. Then a team of neighbouring lanes takes each point, and
+// shares out its channels.
 template <class A>
-struct GatherColumns {
-  DEVICE void operator()(int64_t index) const {
-    const Cell<A> cell(geometry, index);
-    A sum = 0;
-    for (int corner = 0; corner < 4; ++corner) {
-      const int64_t pixel = cell.sample.pixels[corner];
-      if (pixel < 0) continue;
-      sum += cell.sample.weight(corner) * geometry.input[pixel * geometry.channels + cell.channel];
+struct SamplingKernel {
+  static constexpr int kThreads = 256;
+  static constexpr int kPoints = 32;
+
+  HOST_DEVICE int64_t points() const {
+    return geometry.rows * geometry.taps() * geometry.offset_groups;
+  }
+
+  // Every thread visits as many points as every other. Past the last, they have no channels.
+  template <class Visit>
+  __device__ void for_each_point(const Visit& visit) const {
+    __shared__ Point<A> located[kPoints];
+    if (threadIdx.x < kPoints) {
+      located[threadIdx.x] = locate(int64_t{blockIdx.x} * kPoints + threadIdx.x);
     }
-    columns[cell.column] = cell.sample.mask * sum;
+    __syncthreads();
+    for (int i = threadIdx.x / team; i < kPoints; i += kThreads / team) visit(Point<A>(located[i]));
+  }
+
+  __device__ Point<A> locate(int64_t index) const {
+    if (index >= points()) return {};
+    const int64_t row = index % geometry.rows, tap = index / geometry.rows % geometry.taps();
+    const int64_t offset_group = index / geometry.rows / geometry.taps();
+    return {geometry.sample(row, offset_group, tap), offset_group * shared_by,
+            (offset_group + 1) * shared_by, geometry.column_index(0, row, tap)};
+  }
+
+  // Calls `visit(channel, column)` for this lane's channels.
+  template <class Visit>
+  __device__ void for_each_channel(const Point<A>& point, const Visit& visit) const {
+    const int64_t width = geometry.group_channels;
+    const int64_t between_groups = geometry.column_index(1, 0, 0) - width;
+    for (int64_t c = point.first_channel + threadIdx.x % team; c < point.end_channel; c += team) {
+      visit(c, point.first_column + c + (c < width ? 0 : c / width * between_groups));
+    }
+  }
+
+  __device__ A read(const Sample<A>& sample, int corner, int64_t channel) const {
+    const int64_t pixel = sample.pixels[corner];
+    return pixel < 0 ? A(0) : geometry.input[pixel * geometry.channels + channel];
   }
 
   Deformation<A> geometry;
-  A* columns;
+  int64_t shared_by = geometry.channels / geometry.offset_groups;
+  int team = shared_by > 16 ? 32 : shared_by > 8 ? 16 : 8;
 };
 
-template <class A>
-struct ScatterColumns {
-  DEVICE void operator()(int64_t index) const {
-    const Cell<A> cell(geometry, index);
-    const A gradient = cell.sample.mask * d_columns[cell.column];
-    for (int corner = 0; corner < 4; ++corner) {
-      const int64_t pixel = cell.sample.pixels[corner];
-      if (pixel < 0) continue;
-      atomic_add(d_input + pixel * geometry.channels + cell.channel,
-                 cell.sample.weight(corner) * gradient);
+template <class A, class Factor>
+struct GatherColumns : SamplingKernel<A> {
+  __device__ void operator()() const {
+    this->for_each_point([&](const Point<A>& point) {
+      this->for_each_channel(point, [&](int64_t channel, int64_t column) {
+        A sum = 0;
+        for (int corner = 0; corner < 4; ++corner) {
+          sum += point.sample.weight(corner) * this->read(point.sample, corner, channel);
+        }
+        store(column, point.sample.mask * sum);
+      });
+    });
+  }
+
+  __device__ void store(int64_t column, A value) const {
+    const Factor rounded = value;
+    columns[column] = rounded;
+    if constexpr (!std::is_same_v<Factor, A>) {
+      const Deformation<A>& geometry = this->geometry;
+      Factor* remainders = columns + geometry.rows * geometry.taps() * geometry.channels;
+      remainders[column] = std::isfinite(A(rounded)) ? value - A(rounded) : A(0);
     }
   }
 
-  Deformation<A> geometry;
+  Factor* columns;
+};
+
+template <class A>
+struct ScatterColumns : SamplingKernel<A> {
+  __device__ void operator()() const {
+    this->for_each_point([&](const Point<A>& point) {
+      this->for_each_channel(point, [&](int64_t channel, int64_t column) {
+        const A gradient = point.sample.mask * d_columns[column];
+        for (int corner = 0; corner < 4; ++corner) {
+          const int64_t pixel = point.sample.pixels[corner];
+          if (pixel < 0) continue;
+          atomicAdd(d_input + pixel * this->geometry.channels + channel,
+                    point.sample.weight(corner) * gradient);
+        }
+      });
+    });
+  }
+
   const A* d_columns;
   A* d_input;
 };
 
 template <class A>
-struct Differentiate {
-  DEVICE void operator()(int64_t index) const {
-    const int64_t row = index % geometry.rows;
-    const int64_t tap = index / geometry.rows % geometry.taps();
-    const int64_t offset_group = index / geometry.rows / geometry.taps();
-    const int64_t shared_by = geometry.channels / geometry.offset_groups;
-    const Sample<A> sample = geometry.sample(row, offset_group, tap);
-    A products[4] = {};
-    for (int64_t c = offset_group * shared_by; c < (offset_group + 1) * shared_by; ++c) {
-      const A gradient = d_columns[column_of(geometry, row, tap, c)];
-      for (int corner = 0; corner < 4; ++corner) {
-        const int64_t pixel = sample.pixels[corner];
-        if (pixel >= 0)
-          products[corner] += gradient * geometry.input[pixel * geometry.channels + c];
+struct Differentiate : SamplingKernel<A> {
+  __device__ void operator()() const {
+    this->for_each_point([&](const Point<A>& point) {
+      A products[4] = {};
+      this->for_each_channel(point, [&](int64_t channel, int64_t column) {
+        const A gradient = d_columns[column];
+        for (int corner = 0; corner < 4; ++corner) {
+          if (point.sample.pixels[corner] < 0) continue;
+          products[corner] += gradient * this->read(point.sample, corner, channel);
+        }
+      });
+      for (int distance = this->team / 2; distance > 0; distance /= 2) {
+        for (A& product : products) product += __shfl_xor_sync(kWholeWarp, product, distance);
       }
-    }
-    geometry.store_gradients(sample, products, d_offset, d_mask);
+      if (threadIdx.x % this->team == 0 && point.first_channel < point.end_channel) {
+        this->geometry.store_gradients(point.sample, products, d_offset, d_mask);
+      }
+    });
   }
 
-  Deformation<A> geometry;
   const A* d_columns;
   A* d_offset;
   A* d_mask;
 };
 
 struct Steps {
-  static constexpr int64_t kColumnBytes = 256 << 20;
+  static constexpr int64_t kColumnBytes = 64 << 20;
 
-  template <class A>
-  static void gather(const Deformation<A>& geometry, A* columns) {
-    launch(geometry.rows * geometry.taps() * geometry.channels,
-           GatherColumns<A>{geometry, columns});
+  template <class Kernel>
+  static void launch_over_points(const Kernel& kernel) {
+    launch(divide_up(kernel.points(), Kernel::kPoints), kernel);
+  }
+
+  template <class A, class Factor>
+  static void gather(const Deformation<A>& geometry, Factor* columns) {
+    launch_over_points(GatherColumns<A, Factor>{{geometry}, columns});
   }
 
   template <class A>
   static void scatter(const Deformation<A>& geometry, const A* d_columns, A* d_input) {
-    launch(geometry.rows * geometry.taps() * geometry.channels,
-           ScatterColumns<A>{geometry, d_columns, d_input});
+    launch_over_points(ScatterColumns<A>{{geometry}, d_columns, d_input});
   }
 
   template <class A>
   static void differentiate(const Deformation<A>& geometry, const A* d_columns, A* d_offset,
                             A* d_mask) {
-    launch(geometry.rows * geometry.taps() * geometry.offset_groups,
-           Differentiate<A>{geometry, d_columns, d_offset, d_mask});
+    launch_over_points(Differentiate<A>{{geometry}, d_columns, d_offset, d_mask});
   }
 };
+
+// Calls `body` with a value of the type that the matrices are multiplied in.
+template <class Body>
+void with_factor_type(const Tensor& input, const Body& body) {
+  int major = 0;
+  STD_CUDA_CHECK(
+      cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, current_device()));
+  const bool has_tensor_cores = major >= (input.scalar_type() == ScalarType::BFloat16 ? 8 : 7);
+  has_tensor_cores ? with_type(input, body) : with_wide_type(input, body);
+}
 
 }  // namespace
 
 void deform_conv2d(const Tensor& input, const Tensor& offset, const Tensor& weight,
                    const std::optional<Tensor>& bias, IntArrayRef stride, IntArrayRef padding,
                    IntArrayRef dilation, const std::optional<Tensor>& mask, Tensor& output) {
-  with_wide_type(input, [&]<class A>(A) {
-    DeformConv2d<Steps, A>(input, offset, weight, mask, stride, padding, dilation)
+  with_factor_type(input, [&]<class Factor>(Factor) {
+    DeformConv2d<Steps, Factor>(input, offset, weight, mask, stride, padding, dilation)
         .forward(bias, output);
   });
 }
@@ -128,8 +189,8 @@ void deform_conv2d_backward(const Tensor& d_output, const Tensor& input, const T
                             IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation,
                             std::array<bool, 4> /*needs*/, Tensor& d_input, Tensor& d_offset,
                             Tensor& d_weight, Tensor& d_mask) {
-  with_wide_type(input, [&]<class A>(A) {
-    DeformConv2d<Steps, A>(input, offset, weight, mask, stride, padding, dilation)
+  with_factor_type(input, [&]<class Factor>(Factor) {
+    DeformConv2d<Steps, Factor>(input, offset, weight, mask, stride, padding, dilation)
         .backward(d_output, d_input, d_offset, d_weight, d_mask);
   });
 }

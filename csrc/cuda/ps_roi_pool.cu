@@ -1,7 +1,7 @@
 #include "../generated/kernels/ps_roi_pool.h"
 
 #include "../generated/kernels/_ps_roi_pool_backward.h"
-#include "pooling.cuh"
+#include "averaging.cuh"
 
 namespace opgen_vision::cuda {
 

@@ -43,5 +43,9 @@ def with_gradients(function, *arguments):
         if isinstance(argument, torch.Tensor) and argument.dim() != 2
     }
     output = function(*(leaves.get(index, argument) for index, argument in enumerate(arguments)))
-    seed = (torch.arange(output.numel()) % 7 - 3).view(output.shape).to(output.dtype)
+    seed = (
+        (torch.arange(output.numel(), device=output.device) % 7 - 3)
+        .view(output.shape)
+        .to(output.dtype)
+    )
     return output, *torch.autograd.grad(output, list(leaves.values()), seed)

@@ -8,6 +8,7 @@ import opgen_vision
 from support.projects import ROOT, build_and_import, write
 
 ISAS = ("portable", "avx2", "avx512")
+ORDERS = ("forwards", "backwards")  # in which the host runs the threads of the CUDA kernels
 
 
 def rebuilt(folder, name, device, quick_build, flags):
@@ -31,7 +32,11 @@ def rebuilt(folder, name, device, quick_build, flags):
 
 @pytest.fixture(scope="session")
 def cuda_on_host(tmp_path_factory, quick_build):
-    return rebuilt(tmp_path_factory.mktemp("host"), "cuda_on_host", "CUDA", quick_build, [])
+    # The fortified longjmp refuses to change stacks.
+    flags = [f"-I{ROOT}/tests/support/emulated_cuda", "-Wno-unknown-pragmas", "-U_FORTIFY_SOURCE"]
+    library = torch.library.Library("aten", "IMPL")  # torch has this product only for CUDA
+    library.impl("bmm.dtype", lambda a, b, dtype: a.to(dtype) @ b.to(dtype), "CPU")
+    yield rebuilt(tmp_path_factory.mktemp("host"), "cuda_on_host", "CUDA", quick_build, flags)
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +46,8 @@ def emulated_isas(tmp_path_factory, quick_build):
 
 
 class OnGpu:
+    device = "cuda"
+
     def __getattr__(self, name):
         def call(*arguments):
             moved = (a.cuda() if isinstance(a, torch.Tensor) else a for a in arguments)
@@ -49,12 +56,13 @@ class OnGpu:
         return call
 
 
-@pytest.fixture(params=[*ISAS, "cuda on host", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=[*ISAS, *ORDERS, pytest.param("cuda", marks=pytest.mark.gpu)])
 def ops(request, monkeypatch):
     """Every implementation, taking and giving CPU tensors."""
     if request.param == "cuda":
         return OnGpu()
-    if request.param == "cuda on host":
+    if request.param in ORDERS:
+        monkeypatch.setenv("EMULATED_CUDA_ORDER", request.param)
         return request.getfixturevalue("cuda_on_host")
     monkeypatch.setenv("OPGEN_VISION_ISA", request.param)
     try:

@@ -28,6 +28,23 @@ def test_pooling(ops, torchvision, name, dtype):
         assert_close(actual[:count], expected[:count], **tolerance)
 
 
+@pytest.mark.parametrize("name", POOLING)
+@pytest.mark.parametrize(
+    ("channels", "size", "count", "bins"),
+    [(300, 9, 2, (3, 3)), (1, 30, 2, (17, 19)), (9, 70, 3, (1, 2)), (2, 17, 140, (2, 2))],
+    ids=["channels", "bins", "pixels", "boxes"],
+)
+def test_pooling_more_than_a_cuda_block_takes(ops, torchvision, name, channels, size, count, bins):
+    channels *= bins[0] * bins[1] if name.startswith("ps") else 1
+    input, rois = torch.randn(1, channels, size, size).double(), boxes(count, 1, size)
+    options = (-1, False)[: len(POOLING[name])]
+    oracle = reference if name == "ps_roi_pool" else torchvision.ops
+    expected = with_gradients(getattr(oracle, name), input, rois, bins, 1.0, *options)
+    for laid_out in (input, input.to(memory_format=torch.channels_last)):
+        actual = with_gradients(getattr(ops, name), laid_out, rois, bins, 1.0, *options)
+        assert_close(actual, expected)
+
+
 def test_ps_roi_pool_has_the_true_gradient_where_torchvision_does_not(ops, torchvision):
     input = torch.randn(1, 4, 4, 4, dtype=torch.float64, requires_grad=True)
     rois = torch.tensor([[0.0, 0, 0, 4, 4]], dtype=torch.float64)
@@ -73,6 +90,11 @@ def test_nms(ops, torchvision, dtype, count):
                 rois.double(), scores.double(), labels, threshold
             )
             assert torch.equal(ops.batched_nms(rois, scores, labels, threshold), expected)
+
+
+def test_nms_of_more_boxes_than_a_cuda_slab(ops, torchvision):
+    rois, scores = corners(4200, 60, torch.float32), torch.randperm(4200).float()
+    assert torch.equal(ops.nms(rois, scores, 0.6), torchvision.ops.nms(rois, scores, 0.6))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

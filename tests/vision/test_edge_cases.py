@@ -96,6 +96,29 @@ def test_nms_has_one_answer(ops, rois, scores, threshold, keep):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("count", [4, 5000])  # torch sorts long tensors in another way
+def test_the_sign_of_a_nan_or_a_zero_score_is_ignored(ops, dtype, count):
+    scores = torch.full([count], -1.0, dtype=dtype)
+    scores[:4] = torch.tensor([-0.0, 0.0, math.nan, math.nan])
+    scores.view({2: torch.int16, 4: torch.int32, 8: torch.int64}[dtype.itemsize])[2] = -1  # a NaN
+    rois = torch.tensor([0.0, 0, 1, 1]).repeat(count, 1)
+    rois[:4, 2:] = 0
+    assert ops.nms(rois, scores, 0.5).tolist() == [2, 3, 0, 1, 4][:count]
+
+
+def test_nms_along_a_chain_keeps_every_other_box(ops):
+    rois = torch.tensor([0.0, 0, 3, 1]) + torch.arange(1100)[:, None] * torch.tensor([1, 0, 1, 0])
+    assert ops.nms(rois, -torch.arange(1100.0), 0.3).tolist() == list(range(0, 1100, 2))
+
+
+def test_an_infinite_gradient_reaches_only_the_pixels_of_its_bin(ops):
+    input = torch.ones(1, 1, 8, 8, requires_grad=True)
+    output = ops.roi_align(input, torch.tensor([[0.0, 0.5, 0.5, 8.5, 8.5]]), 2, 1.0, 1)
+    output.backward(torch.tensor([math.inf, 1, 1, 1]).view_as(output))
+    assert input.grad[0, 0].isfinite().logical_not().nonzero().unique().tolist() == [2, 3]
+
+
 @pytest.mark.parametrize("value", [math.nan, math.inf, -1e30])
 def test_a_tap_with_an_unusable_offset_reads_zero(ops, value):
     arguments = (torch.ones(1, 2, 3, 3), torch.full((1, 2, 3, 3), value), torch.ones(2, 2, 1, 1))
@@ -118,14 +141,11 @@ def test_shapes_that_make_no_convolution(shapes):
 
 
 def test_indices_past_32_bits(ops):
-    if isinstance(ops, type(opgen_vision)) or not torch.cuda.is_available():
-        # Only the pages that are touched take memory.
-        storage = torch.empty(2**31 + 64, dtype=torch.float16)
-        input = storage.as_strided((2, 1, 4, 4), (2**31, 16, 4, 1))
-        input[0], input[1] = 1, 2
-        assert ops.roi_align(input, torch.tensor([[1.0, 0, 0, 2, 2]]), 1).item() == 2
-    else:
-        pytest.skip("a copy to the GPU would drop the strides")
+    # On the CPU, only the pages that are touched take memory.
+    storage = torch.empty(2**31 + 64, dtype=torch.float16, device=getattr(ops, "device", "cpu"))
+    input = storage.as_strided((2, 1, 4, 4), (2**31, 16, 4, 1))
+    input[0], input[1] = 1, 2
+    assert ops.roi_align(input, torch.tensor([[1.0, 0, 0, 2, 2]]), 1).item() == 2
 
 
 @pytest.mark.parametrize("name", [*POOLING, "deform_conv2d"])

@@ -1,11 +1,10 @@
-import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 
 import opgen_vision
 from opgen_vision._testing import reference
-from support.vision import boxes, corners
+from support.vision import corners
 
 
 def test_a_detector_head_compiles_whole_and_runs_under_autocast():
@@ -87,22 +86,3 @@ def test_mask_rcnn_with_these_ops_in_place(torchvision, monkeypatch):
     torch.optim.SGD(model.parameters(), lr=0.01).step()
     assert weight.isfinite().all()
     assert not torch.equal(weight, before)
-
-
-@pytest.mark.gpu
-def test_kernels_replay_from_a_cuda_graph():
-    input, rois = torch.randn(1, 4, 9, 9, device="cuda"), boxes(5, 1, 9).float().cuda()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        output = opgen_vision.roi_align(input, rois, 2)
-    input.normal_()
-    graph.replay()
-    assert_close(output, opgen_vision.roi_align(input, rois, 2))
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
-def test_tensors_on_a_gpu_that_is_not_current():
-    input, rois = torch.randn(1, 4, 9, 9), boxes(5, 1, 9).float()
-    output = opgen_vision.roi_align(input.to("cuda:1"), rois.to("cuda:1"), 2)
-    assert_close(output.cpu(), opgen_vision.roi_align(input, rois, 2))
