@@ -12,8 +12,10 @@ import torch
 import torchvision
 
 import opgen_vision
-from benchmarks.timing import duration, print_header, print_row, seconds
+from benchmarks.tables import print_header, print_row
 from benchmarks.workloads import TARGETS, Work, work
+from opgen.bench.memory import peak_bytes
+from opgen.bench.timing import duration, seconds
 
 LIBRARIES = (opgen_vision, torchvision.ops)
 
@@ -50,10 +52,12 @@ def variants(device: str) -> None:
 
 def _times(ours: Work, theirs: Work | None = None) -> list[list[float]]:
     pairs = list(zip((ours, theirs or ours), LIBRARIES, strict=True))
-    budget = 0.3 if ours.is_on_gpu else 2.0
-    times = [seconds([one.forward(library) for one, library in pairs], budget)]
+    budget = 2.0 if ours.device == "cpu" else 0.3
+    times = [seconds([one.forward(library) for one, library in pairs], budget, ours.device)]
     if ours.op != "nms":
-        times.append(seconds([one.backward(library) for one, library in pairs], budget))
+        times.append(
+            seconds([one.backward(library) for one, library in pairs], budget, ours.device)
+        )
     return times
 
 
@@ -90,10 +94,7 @@ def _peak_bytes(op: str, device: str, index: int) -> int:
     small = work(op, device, boxes=20)
     run(small.changed(lambda t: t[..., :8, :8].contiguous() if t.dim() == 4 else t))
     if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        run(full)
-        return torch.cuda.max_memory_allocated() - before
+        return peak_bytes(lambda: run(full), device)
     Path("/proc/self/clear_refs").write_text("5")
     before = status("VmRSS")
     run(full)

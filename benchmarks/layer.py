@@ -21,7 +21,8 @@ from typing import Any
 import torch
 from torch.utils.cpp_extension import include_paths
 
-from benchmarks.timing import duration, print_header, print_row, seconds
+from benchmarks.tables import print_header, print_row
+from opgen.bench.timing import duration, seconds
 
 _ENTRY = """
   - func: {name}(Tensor x, Tensor y) -> Tensor out

@@ -25,8 +25,8 @@ class Work:
     options: dict[str, Any]
 
     @property
-    def is_on_gpu(self) -> bool:
-        return any(tensor.is_cuda for tensor in self.tensors.values())
+    def device(self) -> str:
+        return next(iter(self.tensors.values())).device.type
 
     def forward(self, library: Any) -> Callable[[], torch.Tensor]:
         function = getattr(library, self.op)

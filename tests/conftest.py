@@ -21,7 +21,7 @@ def pytest_collection_modifyitems(config, items):
             shared = [item.callspec.params["target"]]
         if "gpu_ops" in item.fixturenames:
             shared = [f"gpu-{item.callspec.params['gpu_ops']}"]
-        is_alone = item.path.parent.name in ("built", "gpu", "targets")
+        is_alone = item.path.parent.name in ("built", "corpus", "gpu", "targets")
         place = item.path.name if is_alone else item.path.parent.name
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else place))
 

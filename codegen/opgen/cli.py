@@ -5,8 +5,10 @@ from __future__ import annotations
 import gc
 import importlib.util
 import json
+import re
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -105,23 +107,74 @@ def build(spec: Path, abi: str | None) -> None:
     click.echo(f"opgen: {built.relative_to(commands.root_of(spec))} is up to date")
 
 
+def _narrowing(command: Callable[..., None]) -> Callable[..., None]:
+    """What `test` and `bench` share."""
+    options = (
+        _spec,
+        _abi,
+        click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op."),
+        click.option("--device", "devices", multiple=True, type=click.Choice(_DEVICE_TYPES)),
+        click.option(
+            "--dtype", "dtypes", multiple=True, type=click.Choice(list(DTYPES)), metavar="NAME"
+        ),
+        click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draw other inputs."),
+        click.option(
+            "--timeout", type=click.FloatRange(0, 1e6), default=600, help="Seconds for one step."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 @main.command()
-@_spec
-@_abi
-@click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op.")
+@_narrowing
 @click.option("--check", "checks", multiple=True, metavar="NAME", help="Only this check.")
-@click.option("--device", "devices", multiple=True, type=click.Choice(_DEVICE_TYPES))
-@click.option("--dtype", "dtypes", multiple=True, type=click.Choice(list(DTYPES)), metavar="NAME")
-@click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draw other inputs.")
 @click.option("--jobs", type=click.IntRange(min=1), help="How many ops to check at once.")
-@click.option("--timeout", type=click.FloatRange(0, 1e6), default=600, help="Seconds for a check.")
-def test(spec: Path, jobs: int | None, timeout: float, **selection: Any) -> None:
+def test(
+    spec: Path, checks: tuple[str, ...], jobs: int | None, timeout: float, **selection: Any
+) -> None:
     """Run the conformance checks on the built ops."""
     verify_calls(load_project(spec, selection["abi"]), spec)  # mostly, before the wait for torch
-    from opgen.conformance.outcome import Selection
     from opgen.conformance.report import run_and_report
+    from opgen.sampling.selection import Selection
 
-    sys.exit(0 if run_and_report(spec, Selection(**selection), jobs, timeout) else 1)
+    sys.exit(0 if run_and_report(spec, Selection(**selection), checks, jobs, timeout) else 1)
+
+
+def _read_sizes(_context: Any, _name: Any, given: tuple[str, ...]) -> dict[str, int]:
+    sizes = {}
+    for text in given:
+        name, _, size = text.partition("=")
+        if not name or not re.fullmatch(r"[1-9][0-9]{0,11}", size):
+            raise click.BadParameter(f"'{text}' is not like N=8192")
+        sizes[name.removeprefix("*")] = int(size)
+    return sizes
+
+
+@main.command()
+@_narrowing
+@click.option(
+    "--size", "sizes", multiple=True, metavar="N=8192", callback=_read_sizes, help="Set a dim."
+)
+@click.option("--compile", "compiles", is_flag=True, help="Time the compiled reference too.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, in seconds and bytes.")
+def bench(
+    spec: Path,
+    sizes: dict[str, int],
+    compiles: bool,
+    as_json: bool,
+    timeout: float,
+    **selection: Any,
+) -> None:
+    """Time the built ops, beside their references and a plain copy."""
+    verify_calls(load_project(spec, selection["abi"]), spec)
+    from opgen.bench.measure import Request
+    from opgen.bench.report import run_and_report
+    from opgen.sampling.selection import Selection
+
+    request = Request(Selection(**selection), sizes, compiles)
+    sys.exit(0 if run_and_report(spec, request, timeout, as_json) else 1)
 
 
 @main.command()

@@ -7,6 +7,7 @@ from typing import Any
 
 from opgen.model.dtypes import DTYPES
 from opgen.model.project import DISPATCH_KEYS
+from opgen.model.testing import CHECK_NAMES
 from opgen.targets import TARGETS
 
 FORMAT_VERSION = 1
@@ -80,6 +81,14 @@ AUTOCAST = Record({
     "output": Key(Word(), "Floating results get the dtype that this argument arrived with."),
 })  # fmt: skip
 
+WAIVE = Record({name: Key(Word(), "Why it is wrong on purpose.") for name in CHECK_NAMES[1:]})
+
+TEST = Record({
+    "sizes": Key(MapOf(_WORDS), "More sizes to try, by dim. `opgen bench` takes the largest."),
+    "values": Key(MapOf(_WORDS), "By argument: `range(N)`, `between(0, 1)` or a list of choices."),
+    "waive": Key(WAIVE, "Checks that are not run, each with the reason."),
+})  # fmt: skip
+
 OP = Record({
     "func": Key(Word(), "The schema, in torch.library's grammar.", is_required=True),
     "doc": Key(Word(), "The Python wrapper's docstring."),
@@ -104,6 +113,7 @@ OP = Record({
     ),
     "reference": Key(Word(), "package.module:fn, a plain-torch version for `opgen test`."),
     "samples": Key(Word(), "package.module:fn, which yields inputs for `opgen test`."),
+    "test": Key(TEST, "What `opgen test` and `opgen bench` draw, and what is waived."),
 })  # fmt: skip
 
 TYPE = Record({

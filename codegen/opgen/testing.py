@@ -8,17 +8,18 @@ def test_op(case):
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from unittest import SkipTest
 
 from opgen.analysis.project import load_project
-from opgen.conformance.checks import run_check
-from opgen.conformance.outcome import Selection, Status
-from opgen.conformance.report import failure_line
-from opgen.conformance.runner import load_subject, selected
-from opgen.model.project import Project
+from opgen.conformance.checks import CHECKS, Checker
+from opgen.conformance.outcome import Status
+from opgen.conformance.report import failure_report
+from opgen.sampling.selection import Selection, known_names
+from opgen.sampling.worker import load_subject
 
 __all__ = ["Case", "cases"]
 
@@ -30,7 +31,7 @@ class Case:
     op: str
     check: str
     _spec: Path = field(repr=False)
-    _project: Project = field(repr=False)
+    _checker: Callable[[str], Checker] = field(repr=False, compare=False)
     _seed: int = field(repr=False)
 
     def __str__(self) -> str:
@@ -38,10 +39,12 @@ class Case:
 
     def run(self) -> None:
         """Raise AssertionError if the check fails, and SkipTest unless it passes."""
-        subject = load_subject(self._spec, self._project, self.op)
-        outcome = run_check(subject, self.check, Selection(seed=self._seed))
+        outcome = self._checker(self.op).run(self.check)
         if outcome.status is Status.FAILED:
-            raise AssertionError(failure_line(self._spec, self.op, self.check, outcome, self._seed))
+            report = failure_report(self._spec, self.op, self.check, outcome, self._seed)
+            raise AssertionError(report)
+        if outcome.status is Status.WAIVED:
+            raise SkipTest(f"waived: {outcome.message}")
         if outcome.status is not Status.PASSED:
             raise SkipTest(outcome.message or "n/a: ops.yaml doesn't claim this")
 
@@ -56,5 +59,11 @@ def cases(
     """Every check of every op, or of those named. They run in this process."""
     path = Path(spec).absolute()
     project = load_project(path)
-    op_names, check_names = selected(project, Selection(tuple(ops), tuple(checks)))
-    return [Case(op, check, path, project, seed) for op in op_names for check in check_names]
+    op_names = [op.schema.full_name for op in Selection(tuple(ops)).ops_of(project)]
+    check_names = known_names("check", tuple(checks), CHECKS)
+
+    @lru_cache(maxsize=1)  # so that one op's checks share their samples
+    def checker(op: str) -> Checker:
+        return Checker(load_subject(path, project, op), Selection(seed=seed))
+
+    return [Case(op, check, path, checker, seed) for op in op_names for check in check_names]

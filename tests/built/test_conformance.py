@@ -6,7 +6,7 @@ import shlex
 import pytest
 import torch
 
-from opgen.conformance import kernel_checks
+from opgen.conformance import value_checks
 from opgen.conformance.checks import CHECKS
 from opgen.testing import cases
 from support.commands import outcomes
@@ -16,14 +16,14 @@ SYMPTOMS = {
     "runs": "the kernel returned float32",
     "opcheck": "test_faketensor",
     "fake": "has strides",
-    "strided": "not contiguous, result differs",
+    "strided": "against contiguous inputs, result differs.*the layout: x with gaps",
     "empty": "IndexError",
     "written": "left unwritten",
     "mutation": "the kernel changed x",
     "autocast": "dtype",
-    "grad": "Jacobian mismatch",
-    "tangent": "forward mode",
-    "gradgrad": "Jacobian mismatch",
+    "grad": r"derivative of result\[0, 0\] by x\[0, 0\] is 1, but finite differences give 0.\d+",
+    "tangent": "finite differences",
+    "gradgrad": "derivative of x.grad",
     "vmap": "against a loop",
     "compile": "[Dd]ata.dependent",
     "cuda": "on CUDA against CPU",
@@ -41,7 +41,7 @@ def faults(tmp_path_factory, quick_build):
 @pytest.mark.parametrize("check", CHECKS)
 def test_each_check_finds_its_fault(faults, check, monkeypatch):
     if check == "cuda" and not torch.cuda.is_available():
-        monkeypatch.setattr(kernel_checks, "rival_devices", lambda _: ("cpu", "cpu"))
+        monkeypatch.setattr(value_checks, "rival_device", lambda _: "cpu")
     (case,) = cases(faults / "ops.yaml", ops=[check], checks=[check])
     with pytest.raises(AssertionError, match=SYMPTOMS[check]):
         case.run()
@@ -49,7 +49,7 @@ def test_each_check_finds_its_fault(faults, check, monkeypatch):
 
 def test_a_float32_op_has_its_derivative_checked_too(faults):
     (case,) = cases(faults / "ops.yaml", ops=["grad.single"], checks=["grad"])
-    with pytest.raises(AssertionError, match="Jacobian mismatch"):
+    with pytest.raises(AssertionError, match="finite differences"):
         case.run()
 
 
@@ -61,8 +61,7 @@ def test_a_healthy_op_passes_all_that_it_claims(faults):
 
 def test_inputs_are_found_for_narrow_conditions(faults):
     for seed in range(5):
-        (case,) = cases(faults / "ops.yaml", ops=["picky"], checks=["runs"], seed=seed)
-        assert case.run() is None
+        assert outcomes(faults / "ops.yaml", "picky", checks=["runs"], seed=seed) == {"runs": "ok"}
 
 
 def test_the_table_keeps_failed_skipped_and_unclaimed_apart(faults):
@@ -74,11 +73,11 @@ def test_the_table_keeps_failed_skipped_and_unclaimed_apart(faults):
     assert rows["crash"] == rows["stub"] == ["FAIL", "skip"]
     assert rows["unruled"] == ["skip", "n/a"]
     assert rows["healthy"] == ["ok", "ok"]
-    assert "FAIL crash runs: the process crashed with SIGSEGV" in output
+    assert "FAIL crash runs: the process crashed with SIGSEGV\n  arguments: x=float32[" in output
     assert "fill in csrc/cpu/stub.cpp" in output
     assert "skipped (no shape rule for x" in output
 
-    repeat = re.search(r"FAIL reference reference: .*\[repeat: opgen (.*)\]", output)
+    repeat = re.search(r"FAIL reference reference: .*\n.*\n  repeat: opgen (.*)", output)
     assert repeat[0] in opgen(*shlex.split(repeat[1]), cwd=faults, code=1)
 
 

@@ -15,12 +15,12 @@ def invoke(folder, *arguments, code=0):
     return result.output
 
 
-def outcomes(spec, op):
+def outcomes(spec, op, **narrowing):
     """By check: "ok", or why it didn't run. A failure raises."""
     from opgen.testing import cases  # which imports torch
 
     found = {}
-    for case in cases(spec, ops=[op]):
+    for case in cases(spec, ops=[op], **narrowing):
         try:
             found[case.check] = case.run() or "ok"
         except SkipTest as reason:

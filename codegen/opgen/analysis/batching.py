@@ -16,7 +16,7 @@ from opgen.model.schema import Schema
 
 def read_batching(fields: Fields, scope: Scope, rules: Rules, diagnostics: Diagnostics) -> Batching:
     schema = scope.schema
-    dims = [name for name, kind in rules.variables.items() if kind is not Kind.DTYPE]
+    dims = [name for name in rules.dims if name != "..."]
     wanted = []
     for text in fields.texts("batchable"):
         name = text.value.removeprefix("*")

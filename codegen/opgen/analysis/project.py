@@ -22,6 +22,7 @@ from opgen.analysis.formula import Callees
 from opgen.analysis.signature import check_schema, check_stable_types, is_identifier
 from opgen.analysis.target import check_kernel_api, check_kernels
 from opgen.analysis.tensors import read_rules
+from opgen.analysis.testing import read_testing
 from opgen.analysis.types import read_types, read_typing
 from opgen.diagnostics import Diagnostics, InvalidProject, Mistake, Position
 from opgen.model.project import IMPLICIT, Op, Origin, Project
@@ -219,5 +220,6 @@ def _read_op(entry: _Entry, callees: Callees, kernel_api: str, diagnostics: Diag
         tags=(),
         reference=read_python_function(fields, "reference", diagnostics),
         samples=read_python_function(fields, "samples", diagnostics),
+        testing=read_testing(fields, scope, rules, diagnostics),
     )
     return replace(op, tags=read_tags(fields, op, diagnostics))

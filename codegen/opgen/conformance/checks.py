@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
-from opgen.conformance import gradient_checks, kernel_checks, transform_checks
-from opgen.conformance.devices import obstacle, seeded, without_tf32
-from opgen.conformance.outcome import NotApplicable, Outcome, Selection, Skip, Status
-from opgen.conformance.samples import Samples, listed_dtypes
-from opgen.conformance.subject import Subject
+from opgen.conformance import gradient_checks, kernel_checks, transform_checks, value_checks
+from opgen.conformance.outcome import Failure, NotApplicable, Outcome, Skip, Status
 from opgen.model.project import Op
+from opgen.sampling.devices import seeded, without_tf32
+from opgen.sampling.drawing import CannotDraw
+from opgen.sampling.drawn import unranged_indices
+from opgen.sampling.samples import Samples, listed_dtypes
+from opgen.sampling.selection import Selection
+from opgen.sampling.subject import Subject
+
+_LONGEST_ERROR = 400
 
 
 def _widest_dtypes(op: Op) -> list[str]:
@@ -27,50 +33,72 @@ class Check:
     run: Callable[[Subject, Samples], str | None]  # it may return a note on how it ran
     dtypes: Callable[[Op], list[str]] = listed_dtypes
     spans_devices: bool = False
+    depends_on_values: bool = True  # so that an invalid index could be what fails it
 
 
 CHECKS = {
     "runs": Check(kernel_checks.runs),
     "opcheck": Check(transform_checks.opcheck),
-    "fake": Check(transform_checks.fake),
+    "fake": Check(transform_checks.fake, depends_on_values=False),
     "strided": Check(kernel_checks.strided),
     "empty": Check(kernel_checks.empty),
     "written": Check(kernel_checks.written),
-    "mutation": Check(kernel_checks.mutation),
+    "mutation": Check(kernel_checks.mutation, depends_on_values=False),
     "autocast": Check(transform_checks.autocast),
     "grad": Check(gradient_checks.backward, _widest_dtypes),
     "tangent": Check(gradient_checks.forward, _widest_dtypes),
     "gradgrad": Check(gradient_checks.second_order, _widest_dtypes),
     "vmap": Check(transform_checks.vmap),
     "compile": Check(transform_checks.compiled),
-    "cuda": Check(kernel_checks.cuda, spans_devices=True),
-    "reference": Check(kernel_checks.reference),
+    "cuda": Check(value_checks.cuda, spans_devices=True),
+    "reference": Check(value_checks.reference),
 }
 
 
-def run_check(subject: Subject, name: str, selection: Selection) -> Outcome:
-    """The first failure, or else the most pressing outcome."""
-    check, op = CHECKS[name], subject.op
-    wanted = [d for d in op.devices if not selection.devices or d.type in selection.devices]
-    obstacles = {device.type: obstacle(subject, device) for device in wanted}
-    devices = [device for device, reason in obstacles.items() if not reason]
-    if wanted and not devices:
-        return Outcome(Status.SKIPPED, obstacles.get("cuda") or obstacles[wanted[0].type])
-    if check.spans_devices and wanted and op.kernel("CUDA") and "cuda" not in obstacles:
-        return Outcome(Status.SKIPPED, "--device leaves out cuda")
-    allowed = listed_dtypes(op) if op.rules.dtypes else selection.dtypes
-    dtypes = [d for d in selection.dtypes if d in allowed] if selection.dtypes else check.dtypes(op)
-    outcomes = [Outcome(Status.NOT_APPLICABLE)]
-    for device in devices[:1] if check.spans_devices else devices:
-        for dtype in dtypes:
-            status, message = _attempt(check, Samples(subject, device, dtype, selection.seed))
-            outcomes.append(Outcome(status, message, "" if check.spans_devices else device, dtype))
-            if status is Status.FAILED:
-                return outcomes[-1]
-    return max(outcomes, key=lambda outcome: list(Status).index(outcome.status))
+class Checker:
+    """Runs the checks of one op, which share their samples."""
+
+    def __init__(self, subject: Subject, selection: Selection) -> None:
+        self.subject, self.selection = subject, selection
+        self.samples = cache(partial(Samples, subject, seed=selection.seed))
+
+    def run(self, name: str) -> Outcome:
+        """The first failure, or else the most pressing outcome."""
+        check, op = CHECKS[name], self.subject.op
+        if name in op.testing.waived:
+            return Outcome(Status.WAIVED, op.testing.waived[name])
+        devices, obstacle = self.selection.devices_of(self.subject)
+        if check.spans_devices and devices and op.kernel("CUDA"):
+            leaves_out = self.selection.devices and "cuda" not in self.selection.devices
+            obstacle, devices = "--device leaves out cuda" if leaves_out else "", ["cpu"]
+        if obstacle:
+            return Outcome(Status.SKIPPED, obstacle)
+        outcomes = [Outcome(Status.NOT_APPLICABLE)]
+        for device in devices:
+            for dtype in self.selection.dtypes_of(op, check.dtypes(op)):
+                outcome = _attempt(check, self.samples(device, dtype), name == "runs")
+                outcome = replace(
+                    outcome, device="" if check.spans_devices else device, dtype=dtype
+                )
+                if outcome.status is Status.FAILED:
+                    return outcome
+                outcomes.append(outcome)
+        order = list(Status)
+        return max(outcomes, key=lambda outcome: (order.index(outcome.status), outcome.message))
 
 
-def _attempt(check: Check, samples: Samples) -> tuple[Status, str]:
+def blamed(op: Op, failure: Outcome) -> Outcome:
+    """The failure, unless it may come from an index that we had to guess."""
+    if not (names := unranged_indices(op)):
+        return failure
+    reason = (
+        f"{names[0]} has no valid range: give one in `test.values`, as in"
+        f" `{names[0]}: range(N)`, or name `samples`. With a guess, {failure.message}"
+    )
+    return replace(failure, status=Status.SKIPPED, message=reason)
+
+
+def _attempt(check: Check, samples: Samples, tells_notes: bool) -> Outcome:
     try:
         with (
             seeded(samples.device, samples.seed),
@@ -79,12 +107,32 @@ def _attempt(check: Check, samples: Samples) -> tuple[Status, str]:
         ):
             note = check.run(samples.subject, samples)
     except NotApplicable:
-        return Status.NOT_APPLICABLE, ""
-    except Skip as reason:
-        return Status.SKIPPED, str(reason)
-    except AssertionError as error:
-        return Status.FAILED, " ".join(str(error).split())
+        return Outcome(Status.NOT_APPLICABLE)
+    except (Skip, CannotDraw) as reason:
+        return Outcome(Status.SKIPPED, str(reason))
+    except Failure as failure:
+        message = "; ".join([_message(failure.error), *_hints(failure)])
+        outcome = Outcome(Status.FAILED, message, arguments=str(failure.sample))
+        is_sure = not check.depends_on_values and isinstance(failure.error, AssertionError)
+        return outcome if is_sure else blamed(samples.op, outcome)
     except Exception as error:
-        first_paragraph = str(error).strip().split("\n\n")[0]
-        return Status.FAILED, f"{type(error).__name__}: {' '.join(first_paragraph.split())}"
-    return Status.PASSED, note or ""
+        return Outcome(Status.FAILED, _message(error))
+    notes = list(samples.notes.values()) if tells_notes else []
+    if tells_notes and (names := unranged_indices(samples.op)):
+        notes.append(f"{', '.join(names)} held only small numbers: give a range in `test.values`")
+    return Outcome(Status.PASSED, "; ".join(filter(None, [note, *notes])))
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, AssertionError):
+        return " ".join(str(error).split())
+    first_paragraph = str(error).strip().split("\n\n")[0]
+    return f"{type(error).__name__}: {' '.join(first_paragraph.split())[:_LONGEST_ERROR]}"
+
+
+def _hints(failure: Failure) -> list[str]:
+    hints: list[str] = getattr(failure.error, "__notes__", [])
+    if hints or isinstance(failure.error, AssertionError) or not failure.sample.guesses:
+        return hints
+    names = ", ".join(failure.sample.guesses)
+    return [f"if {names} can't be what was drawn, say so in `require` or `test.values`"]

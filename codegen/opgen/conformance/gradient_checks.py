@@ -1,130 +1,204 @@
-"""Checks of `derivatives` and `tangents` against finite differences."""
+"""Checks of `derivatives` and `tangents`: by finite differences on small inputs, and on large ones
+against the reference and each other.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable
-from typing import Any
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 
 import torch
-from torch.autograd.gradcheck import GradcheckError
 
+from opgen.conformance import autodiff
+from opgen.conformance.autodiff import Function, Tensors, weights_like
+from opgen.conformance.compare import assert_agrees
+from opgen.conformance.differences import Claim, Differences, dot
+from opgen.conformance.layouts import with_gaps
 from opgen.conformance.outcome import NotApplicable, Skip
-from opgen.conformance.samples import Samples
-from opgen.conformance.subject import Subject, Values, all_tensors, is_floating
-from opgen.model.project import Op
+from opgen.conformance.rounding import Rounding, epsilon, wide
+from opgen.conformance.search import check_each
+from opgen.sampling.plan import EDGES, FEW_EDGES
+from opgen.sampling.samples import Samples
+from opgen.sampling.subject import Subject, Values
 
-_UNCLAIMED = re.compile(r"derivative.* is not implemented|which is non_differentiable")
-_SINGLE_PRECISION = {"eps": 2e-3, "atol": 1e-2, "rtol": 1e-2}
-
-
-def backward_inputs(op: Op) -> tuple[str, ...]:
-    if op.is_implicit and not op.schema.mutated:
-        return op.autograd.inputs
-    return op.autograd.covered_by_derivatives
+_ROUGH = "the op is too rough at the drawn inputs for finite differences: give `test.values`"
 
 
-def requiring_grad(op: Op, values: Values) -> Values:
-    """Only the arguments that change."""
-    names = (name for name in backward_inputs(op) if is_floating(values[name]))
-    return {name: values[name].detach().requires_grad_() for name in names}
-
-
-def differentiable_results(op: Op, results: Values) -> list[torch.Tensor]:
-    claimed = {name: v for name, v in results.items() if name not in op.autograd.non_differentiable}
-    return [tensor for tensor in all_tensors(claimed) if is_floating(tensor)]
-
-
-def with_gradients(
-    subject: Subject, values: Values, function: Callable[..., Any] | None = None
-) -> Values:
-    """The results, and the gradient of every input that has a formula."""
-    leaves = requiring_grad(subject.op, values)
-    results = subject.run(values | leaves, function)
-    outputs = [t for t in differentiable_results(subject.op, results) if t.requires_grad]
-    if not outputs:
-        return results
-    seeds = [torch.arange(t.numel()).cos().view(t.shape).to(t) for t in outputs]
+@contextlib.contextmanager
+def _where_claimed(may_be_unclaimed: bool) -> Iterator[None]:
     try:
-        gradients = torch.autograd.grad(outputs, list(leaves.values()), seeds, allow_unused=True)
+        yield
     except NotImplementedError as error:
-        if subject.op.is_implicit and _UNCLAIMED.search(str(error)):
-            return results
+        if may_be_unclaimed and autodiff.is_unclaimed(error):
+            raise NotApplicable from None
         raise
-    return results | {
-        f"the gradient of {name}": torch.zeros_like(leaf) if gradient is None else gradient
-        for (name, leaf), gradient in zip(leaves.items(), gradients, strict=True)
-    }
 
 
-def backward(subject: Subject, samples: Samples) -> None:
-    names = backward_inputs(subject.op)
-    # What is saved depends on which inputs need a gradient.
-    subsets = [names, *((name,) for name in names if len(names) > 1)]
-    _differences(subject, samples, subsets, torch.autograd.gradcheck, subject.op.is_implicit)
+def _in_backward_mode(function: Function, point: Tensors, names: list[str]) -> Claim:
+    def claim(weights: Tensors) -> Callable[[Tensors], float]:
+        leaves = autodiff.leaves_of({name: point[name] for name in names})
+        found = autodiff.gradients(function(point | leaves), weights, leaves)
+        return lambda direction: dot(direction, found)
+
+    return claim
+
+
+def _in_forward_mode(function: Function, point: Tensors, names: list[str]) -> Claim:
+    def slope(weights: Tensors, direction: Tensors) -> float:
+        return dot(weights, autodiff.tangents(function, point, direction))
+
+    return lambda weights: partial(slope, weights)
+
+
+def _by_differences(
+    function: Function,
+    point: Tensors,
+    mode: Callable[[Function, Tensors, list[str]], Claim],
+    takes_parts: bool = True,
+) -> None:
+    if not point or not function(point):
+        raise NotApplicable
+    differences, names = Differences(function, point), list(point)
+    weights = weights_like(differences.outputs)
+    differences.check(mode(function, point, names), weights, names, is_thorough=True)
+    # What is saved, and which terms run, depends on what needs a gradient and what has one.
+    parts = [([name], weights, f"only {name} varying") for name in names if len(names) > 1]
+    parts += [(names, {n: with_gaps(w)}, f"only {n} used") for n, w in weights.items()]
+    for inputs, some_weights, case in parts if takes_parts else ():
+        try:
+            differences.check(mode(function, point, inputs), some_weights, inputs, False)
+        except AssertionError as error:
+            raise AssertionError(f"with {case}, {error}") from None
+    if not differences.has_judged:
+        raise Skip(_ROUGH)
+
+
+def backward(subject: Subject, samples: Samples) -> str | None:
+    names = autodiff.backward_inputs(subject.op)
+    if not names:
+        raise NotApplicable
+
+    def on_small(values: Values) -> None:
+        with _where_claimed(subject.op.is_implicit):
+            function, point = (
+                autodiff.as_function(subject, values),
+                autodiff.floating(values, names),
+            )
+            _by_differences(function, point, _in_backward_mode)
+
+    try:
+        check_each(samples, chain(samples.small, samples.scaled), on_small)
+    except Skip:
+        if not subject.reference or subject.op.is_random:
+            raise
+        return _against_reference(subject, samples, is_formula_right=False)
+    if subject.reference and not subject.op.is_random:
+        return _against_reference(subject, samples, is_formula_right=True)
+    check_each(samples, samples.brief(), partial(autodiff.with_gradients, subject))
+    return None
+
+
+def _against_reference(subject: Subject, samples: Samples, is_formula_right: bool) -> str | None:
+    def gradients_of(function: Callable[..., object] | None, values: Values) -> Values:
+        found = autodiff.with_gradients(subject, values, function)
+        return {name: value for name, value in found.items() if name.startswith("the gradient")}
+
+    def compare(values: Values) -> None:
+        actual = gradients_of(None, values)
+        try:
+            rounding = Rounding(subject, partial(gradients_of, subject.reference), values)
+        except RuntimeError as error:
+            raise Skip(f"the reference has no gradient: {error}".splitlines()[0]) from None
+        if actual.keys() != rounding.expected.keys():
+            raise Skip("the reference has no gradient")
+        for name, expected in rounding.expected.items():  # `where` often leaves NaN in a gradient
+            actual[name] = expected.where(expected.isnan(), actual[name])
+        assert_agrees(actual, rounding, f"against {subject.op.reference}")
+
+    if is_formula_right:
+        try:
+            for sample in samples.small:
+                compare(sample.values)
+        except (AssertionError, Skip):
+            return "the reference's gradients differ from finite differences, and were not used"
+    edges = samples.at_edges(EDGES if is_formula_right else FEW_EDGES)
+    small = [] if is_formula_right else samples.small
+    with contextlib.suppress(*[Skip, NotApplicable] if is_formula_right else []):
+        check_each(samples, chain(small, edges, samples.together, samples.requested()), compare)
+    return None
 
 
 def forward(subject: Subject, samples: Samples) -> None:
     op = subject.op
-    names = backward_inputs(op) if op.is_implicit else op.autograd.covered_by_tangents
-    modes = {"check_forward_ad": True, "check_backward_ad": False, "check_undefined_grad": False}
-    _differences(subject, samples, [names], torch.autograd.gradcheck, op.is_implicit, **modes)
+    if not (names := autodiff.forward_inputs(op)):
+        raise NotApplicable
+
+    def on_small(values: Values) -> None:
+        with _where_claimed(op.is_implicit):
+            function, point = (
+                autodiff.as_function(subject, values),
+                autodiff.floating(values, names),
+            )
+            _by_differences(function, point, _in_forward_mode)
+
+    def on_large(values: Values) -> None:
+        both = [name for name in names if name in autodiff.backward_inputs(op)]
+        with _where_claimed(op.is_implicit):
+            _compare_modes(autodiff.as_function(subject, values), autodiff.floating(values, both))
+
+    check_each(samples, chain(samples.small, samples.scaled), on_small)
+    if "grad" not in op.testing.waived:
+        with contextlib.suppress(NotApplicable):
+            large = chain(samples.at_edges(EDGES), samples.together, samples.requested())
+            check_each(samples, large, on_large)
+
+
+def _compare_modes(function: Function, point: Tensors) -> None:
+    """Both give the slope of a weighted sum along a direction."""
+    if not point:
+        raise NotApplicable
+    direction, leaves = weights_like(point, seed=1), autodiff.leaves_of(point)
+    outputs = function(leaves)
+    weights = weights_like(outputs)
+    gradients = autodiff.gradients(outputs, weights, leaves)
+    tangents = autodiff.tangents(function, point, direction)
+    forward_mode, backward_mode = dot(weights, tangents), dot(direction, gradients)
+    terms = (*tangents.values(), *gradients.values(), *outputs.values())
+    size = sum(float(wide(tensor).nan_to_num(0, 0, 0).norm()) for tensor in terms)
+    allowed = math.sqrt(epsilon([*point.values(), *outputs.values()])) * (size + 1)
+    is_defined = math.isfinite(forward_mode) and math.isfinite(backward_mode)
+    if is_defined and abs(forward_mode - backward_mode) > allowed:
+        raise AssertionError(
+            f"along a random direction, forward mode gives a slope of {forward_mode:.6g},"
+            f" and backward mode {backward_mode:.6g}"
+        )
 
 
 def second_order(subject: Subject, samples: Samples) -> None:
-    names = backward_inputs(subject.op)
-    _differences(subject, samples, [names], torch.autograd.gradgradcheck, may_be_unclaimed=True)
-
-
-def _differences(
-    subject: Subject,
-    samples: Samples,
-    subsets: Iterable[tuple[str, ...]],
-    check: Callable[..., bool],
-    may_be_unclaimed: bool,
-    **options: Any,
-) -> None:
-    subsets = [names for names in subsets if names]
-    if not subsets or subject.op.is_random:
-        raise NotApplicable
-    has_run = False
-    for values in samples.filled():
-        for names in subsets:
-            present = [name for name in names if is_floating(values[name])]
-            if present and differentiable_results(subject.op, subject.run(values)):
-                try:
-                    _check_inputs(subject, values, present, check, options)
-                except NotImplementedError as error:
-                    if may_be_unclaimed and _UNCLAIMED.search(str(error)):
-                        raise NotApplicable from None
-                    raise
-                has_run = True
-    if not has_run:
+    if not (names := autodiff.backward_inputs(subject.op)):
         raise NotApplicable
 
+    def on_small(values: Values) -> None:
+        function, point = autodiff.as_function(subject, values), autodiff.floating(values, names)
+        weights = weights_like(function(point), seed=2)
 
-def _check_inputs(
-    subject: Subject, values: Values, names: list[str], check: Callable[..., bool], options: Values
-) -> None:
-    def function(*inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        results = subject.run(values | dict(zip(names, inputs, strict=True)))
-        outputs = differentiable_results(subject.op, results)
-        # gradcheck's fast mode loses its place when an output is outside the graph.
-        zero = inputs[0].flatten()[:0].sum().real
-        return tuple(t if t.requires_grad else t + zero.to(t.dtype) for t in outputs)
+        def first_order(inputs: Tensors) -> Tensors:
+            leaves = {
+                name: inputs[name] if inputs[name].requires_grad else leaf
+                for name, leaf in autodiff.leaves_of({n: inputs[n] for n in point}).items()
+            }
+            incoming = {name: inputs[f"grad_{name}"] for name in weights}
+            with torch.enable_grad():
+                found = autodiff.gradients(function(leaves), incoming, leaves, create_graph=True)
+            return {f"{name}.grad": gradient for name, gradient in found.items()}
 
-    inputs = [values[name].clone().requires_grad_() for name in names]
-    precision = max(torch.finfo(tensor.dtype).eps for tensor in (*inputs, *function(*inputs)))
-    if precision > 1e-6:
-        raise Skip("finite differences need float32 or float64")
-    is_single = precision > 1e-15
-    if is_single:
-        options = options | _SINGLE_PRECISION
-    nondeterministic = any(kernel.is_nondeterministic for kernel in subject.op.kernels)
-    slack = 1e3 * precision * (inputs[0].is_cuda or nondeterministic)
-    try:
-        # Fast mode widens its tolerance with the size, which single precision can't afford.
-        check(function, inputs, fast_mode=not is_single, nondet_tol=slack, **options)
-    except GradcheckError as error:
-        problem = str(error).splitlines()[0].rstrip(",")
-        raise AssertionError(f"with inputs ({', '.join(names)}): {problem}") from None
+        if not point or not weights:
+            raise NotApplicable
+        with _where_claimed(may_be_unclaimed=True):
+            inputs = point | {f"grad_{name}": weight for name, weight in weights.items()}
+            _by_differences(first_order, inputs, _in_backward_mode, takes_parts=False)
+
+    check_each(samples, samples.small, on_small)

@@ -1,165 +1,139 @@
-"""Checks of what a kernel reads, writes and computes."""
+"""Checks of what a kernel reads and writes."""
 
 from __future__ import annotations
 
-import ctypes
-import pkgutil
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from operator import methodcaller
+from functools import partial
 
 import torch
 
-from opgen.conformance.compare import assert_same
-from opgen.conformance.devices import obstacle
-from opgen.conformance.gradient_checks import with_gradients
-from opgen.conformance.outcome import NotApplicable, Skip
-from opgen.conformance.samples import Samples
-from opgen.conformance.subject import Subject, Values, all_tensors, changed
+from opgen.conformance.autodiff import with_gradients
+from opgen.conformance.compare import assert_agrees, describe
+from opgen.conformance.layouts import in_each_layout, is_padding_intact, with_other_padding
+from opgen.conformance.outcome import Failure, NotApplicable
+from opgen.conformance.rounding import Rounding, wide
+from opgen.conformance.search import check_each
 from opgen.emit.cpp.kernels import unfilled_stub
-from opgen.model.devices import DEVICES
-from opgen.runtime.python.values import labelled, show, tensors_in
+from opgen.runtime.python.values import labelled, tensors_in
+from opgen.sampling.memory import fresh_memory_poisoned, fresh_memory_zeroed
+from opgen.sampling.samples import Samples
+from opgen.sampling.subject import Subject, Values, changed, copied, is_floating, whole_storage
 
-_M_PERTURB = -6
+_NAN = float("nan")
 
 
 def runs(subject: Subject, samples: Samples) -> None:
-    kernel = next(
-        (subject.op.kernel(d.key) for d in subject.op.devices if d.type == samples.device.type),
-        None,
-    )
-    if kernel and (path := unfilled_stub(subject.op, kernel, subject.root)):
+    op = subject.op
+    kernel = next((op.kernel(d.key) for d in op.devices if d.type == samples.device.type), None)
+    if kernel and (path := unfilled_stub(op, kernel, subject.root)):
         raise AssertionError(f"the {kernel.key} kernel is still a stub: fill in {path}")
-    for values in samples.filled():
+    generators = torch.cuda if samples.device.type == "cuda" else torch
+
+    def check(values: Values) -> None:
+        before = generators.get_rng_state()
         subject.run(values)
+        if samples.device.type != "cpu":
+            torch.accelerator.synchronize()  # or a later call would get this one's error
+        if not (op.is_random or op.is_implicit or torch.equal(generators.get_rng_state(), before)):
+            raise AssertionError("it draws random numbers: add `tags: [nondeterministic_seeded]`")
+
+    check_each(samples, samples.thorough(), check)
 
 
 def strided(subject: Subject, samples: Samples) -> None:
     if not subject.op.schema.tensor_arguments:
         raise NotApplicable
-    for values in samples.filled():
-        expected = subject.run(values)
-        for variant in layouts(subject, values):
-            assert_same(subject.run(variant), expected, "with inputs that are not contiguous")
 
+    def check(values: Values) -> None:
+        dense = Rounding(subject, subject.run, values)
+        in_each_layout(subject, values, partial(check_layout, dense), _NAN)
 
-def layouts(subject: Subject, values: Values) -> Iterator[Values]:
-    """The same values in other layouts, wherever the conditions allow it."""
-    for lay_out in (_reversed, with_gaps):
-        variant = values
-        for argument in subject.op.schema.tensor_arguments:
-            if subject.accepts(attempt := changed(variant, lay_out, argument.name)):
-                variant = attempt
-        yield variant
+    def check_layout(oracle: Rounding, values: Values) -> None:
+        if subject.op.is_random:  # its draws may follow the layout, but not what lies between
+            oracle = Rounding(subject, subject.run, changed(values, with_other_padding))
+        results = subject.run(values)
+        assert_agrees(results, oracle, "against contiguous inputs")
+        for name in (argument.name for argument in subject.op.schema.mutated):
+            for label, tensor in labelled(name, results[name]):
+                if not is_padding_intact(tensor, _NAN):
+                    raise AssertionError(f"the kernel writes outside {label}")
 
-
-def _reversed(tensor: torch.Tensor) -> torch.Tensor:
-    order = list(range(tensor.dim()))[::-1]
-    return tensor.permute(order).contiguous().permute(order)
-
-
-def with_gaps(tensor: torch.Tensor) -> torch.Tensor:
-    return torch.stack([torch.zeros_like(tensor), tensor], dim=-1)[..., 1]
+    check_each(samples, samples.brief(), check)
 
 
 def empty(subject: Subject, samples: Samples) -> None:
-    for values in samples.empty():
+    if not subject.op.schema.tensor_arguments:
+        raise NotApplicable
+
+    def check(values: Values) -> None:
         _check_written(subject, values)
         with_gradients(subject, values)
+
+    try:
+        check_each(samples, samples.empty(), check)
+    except Failure as failure:
+        failure.error.add_note("if that is no valid input, say so in `require`")
+        raise
 
 
 def written(subject: Subject, samples: Samples) -> None:
     if not any(result.holds_tensors for result in subject.op.schema.fresh_returns):
         raise NotApplicable
-    for values in samples.filled():
-        _check_written(subject, values)
+    check_each(samples, samples.thorough(), lambda values: _check_written(subject, values))
 
 
 def _check_written(subject: Subject, values: Values) -> None:
-    with _fresh_memory_zeroed():
+    names = [result.name for result in subject.op.schema.fresh_returns]
+    with fresh_memory_zeroed():
         _zero_cached_blocks(subject, values)
-        expected = subject.run(values)
-    with _fresh_memory_poisoned():
-        actual = subject.run(values)
-    shapes = ", ".join(map(show, all_tensors(values)))
-    assert_same(actual, expected, f"an output for {shapes} is left unwritten: in poisoned memory")
+        clean = subject.run(changed(values, copied))
+    with fresh_memory_poisoned():
+        poisoned = subject.run(changed(values, copied))
+    for name in names:
+        pairs = zip(labelled(name, poisoned[name]), tensors_in(clean[name]), strict=False)
+        for (label, actual), expected in pairs:
+            if actual.shape != expected.shape:
+                continue
+            is_wrong = _holds_poison(actual) & ~_holds_poison(expected)
+            if is_wrong.any():
+                difference = describe(actual, expected, is_wrong)
+                raise AssertionError(
+                    f"{label} is left unwritten: in poisoned memory it {difference}"
+                )
+
+
+def _holds_poison(tensor: torch.Tensor) -> torch.Tensor:
+    if is_floating(tensor):
+        return wide(tensor).isnan()
+    if tensor.dtype is torch.bool:
+        return tensor
+    return wide(tensor).abs() > torch.iinfo(tensor.dtype).max * 0.75  # even with a sum added to it
 
 
 def _zero_cached_blocks(subject: Subject, values: Values) -> None:
     """A GPU's allocator gives the blocks of these results, as they are left, to the next call."""
-    results = subject.run(values)
-    for result in subject.op.schema.fresh_returns:
-        for tensor in tensors_in(results[result.name]):
-            if not tensor.is_cpu:
-                tensor.untyped_storage().fill_(0)
-
-
-@contextmanager
-def _fresh_memory_zeroed() -> Iterator[None]:
-    """Otherwise it may hold an earlier run's poison. glibc fills it with the byte's complement."""
-    set_option = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
-    set_option(_M_PERTURB, 0xFF)
-    try:
-        yield
-    finally:
-        set_option(_M_PERTURB, 0)
-
-
-@contextmanager
-def _fresh_memory_poisoned() -> Iterator[None]:
-    """In deterministic mode, torch fills new tensors with NaN or the largest integer."""
-    before = torch.are_deterministic_algorithms_enabled()
-    warned = torch.is_deterministic_algorithms_warn_only_enabled()
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        torch.use_deterministic_algorithms(before, warn_only=warned)
+    if not any(tensor.is_cpu for value in values.values() for tensor in tensors_in(value)):
+        results = subject.run(changed(values, copied))
+        for result in subject.op.schema.fresh_returns:
+            for tensor in tensors_in(results[result.name]):
+                whole_storage(tensor).view(torch.uint8).zero_()
 
 
 def mutation(subject: Subject, samples: Samples) -> None:
     read_only = [a.name for a in subject.op.schema.tensor_arguments if not a.is_mutated]
     if not read_only:
         raise NotApplicable
-    for values in samples.filled():
-        copies = changed(values, torch.clone)
+
+    def check(values: Values) -> None:
+        copies = changed(values, copied)
         subject.run(copies)
         for name in read_only:
-            pairs = zip(labelled(name, values[name]), labelled(name, copies[name]), strict=True)
-            for (label, before), (_, after) in pairs:
+            pairs = zip(labelled(name, values[name]), tensors_in(copies[name]), strict=True)
+            for (label, before), after in pairs:
                 if not torch.equal(_bytes(before), _bytes(after)):
                     raise AssertionError(f"the kernel changed {label}, which is not a `Tensor!`")
+
+    check_each(samples, samples.brief(), check)
 
 
 def _bytes(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8)
-
-
-def rival_devices(subject: Subject) -> tuple[str, str]:
-    if reason := obstacle(subject, DEVICES["CUDA"]):
-        raise Skip(reason)
-    return "cuda", "cpu"
-
-
-def cuda(subject: Subject, samples: Samples) -> None:
-    if subject.op.is_random or not {device.key for device in subject.op.devices} >= {"CPU", "CUDA"}:
-        raise NotApplicable
-    devices = list(map(torch.device, rival_devices(subject)))
-    for values in samples.filled():
-        results = []
-        for device in devices:
-            moved = changed(values, methodcaller("to", device))
-            moved |= {name: device for name, v in values.items() if isinstance(v, torch.device)}
-            results.append(with_gradients(subject, moved))
-        assert_same(results[0], results[1], "on CUDA against CPU")
-
-
-def reference(subject: Subject, samples: Samples) -> None:
-    if not subject.op.reference:
-        raise NotApplicable
-    function = pkgutil.resolve_name(subject.op.reference)
-    for values in samples.filled():
-        expected = subject.run(changed(values, torch.clone), function)
-        assert_same(subject.run(values), expected, f"against {subject.op.reference}")

@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
+from opgen.sampling.sample import Sample
+
 
 class Status(Enum):
     """From the least to the most pressing. The value is what the table shows."""
 
     NOT_APPLICABLE = "n/a"
     PASSED = "ok"
+    WAIVED = "waived"
     SKIPPED = "skip"
     FAILED = "FAIL"
 
@@ -23,21 +26,17 @@ class NotApplicable(Exception):
     """The YAML doesn't claim what the check tests."""
 
 
+class Failure(Exception):
+    """What a check raised on one sample."""
+
+    def __init__(self, error: Exception, sample: Sample) -> None:
+        self.error, self.sample = error, sample
+
+
 @dataclass(frozen=True)
 class Outcome:
     status: Status
     message: str = ""
     device: str = ""
     dtype: str = ""
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Where one is empty, all are selected."""
-
-    ops: tuple[str, ...] = ()
-    checks: tuple[str, ...] = ()
-    devices: tuple[str, ...] = ()
-    dtypes: tuple[str, ...] = ()
-    seed: int = 0
-    abi: str | None = None  # that the build must have
+    arguments: str = ""  # of the call that failed

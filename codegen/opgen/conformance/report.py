@@ -1,60 +1,68 @@
-"""Prints a table of ops by checks as its rows arrive, then what was skipped and what failed."""
+"""Prints a table of ops by checks as its rows arrive, then what was left out and what failed."""
 
 from __future__ import annotations
 
 import os
 import shlex
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from opgen.analysis.project import load_project
-from opgen.conformance.outcome import Outcome, Selection, Status
-from opgen.conformance.runner import Runner, selected
+from opgen.conformance.checks import CHECKS
+from opgen.conformance.outcome import Outcome, Status
+from opgen.conformance.runner import Runner
+from opgen.sampling.selection import Selection, known_names
+from opgen.sampling.worker import Workers
+from opgen.table import format_row
 
-_LONGEST_MESSAGE = 400
 
-
-def run_and_report(spec: Path, selection: Selection, jobs: int | None, timeout: float) -> bool:
+def run_and_report(
+    spec: Path, selection: Selection, checks: Sequence[str], jobs: int | None, timeout: float
+) -> bool:
     """Whether nothing failed."""
-    ops, checks = selected(load_project(spec), selection)
-    widths = [max(map(len, ["op", *ops])), *(max(len(check), 4) for check in checks)]
-
-    def print_row(*cells: str) -> None:
-        print("  ".join(map(str.ljust, cells, widths)).rstrip(), flush=True)
+    ops, checks = selection.ops_of(load_project(spec)), known_names("check", checks, CHECKS)
+    waived = {check for op in ops for check in op.testing.waived}
+    widths = [max(len(name) for name in ("op", *(op.schema.full_name for op in ops)))]
+    widths += [max(len(check), len("waived" if check in waived else "FAIL")) for check in checks]
 
     counts: Counter[Status] = Counter()
-    skipped: dict[str, dict[str, None]] = defaultdict(dict)
-    failures, notes = [], set()
-    jobs = jobs or min(len(os.sched_getaffinity(0)), 4)
-    for op, row in Runner(spec, selection, timeout).rows(ops, checks, jobs):
+    remarks: dict[str, dict[str, None]] = defaultdict(dict)  # the ops that each is about
+    failures = []
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads would hold up the others
+    runner = Runner(Workers(spec, selection.abi, timeout), selection, checks)
+    for op, row in runner.rows(ops, jobs or min(len(os.sched_getaffinity(0)), 4)):
+        name = op.schema.full_name
         if not counts:
-            print_row("op", *checks)
-        print_row(op, *(outcome.status.value for outcome in row.values()))
+            print(format_row(["op", *checks], widths))
+        print(format_row([name, *(one.status.value for one in row.values())], widths), flush=True)
         for check, outcome in row.items():
             counts[outcome.status] += 1
-            if outcome.status is Status.SKIPPED:
-                skipped[outcome.message][op] = None
-            elif outcome.status is Status.FAILED:
-                failures.append(failure_line(spec, op, check, outcome, selection.seed))
+            if outcome.status is Status.FAILED:
+                failures.append(failure_report(spec, name, check, outcome, selection.seed))
             elif outcome.message:
-                notes.add(f"{check}: {outcome.message}")
+                kind = {Status.SKIPPED: "skipped", Status.WAIVED: f"waived {check}"}
+                heading = kind.get(outcome.status, f"note on {check}")
+                remarks[f"{heading} ({outcome.message})"][name] = None
 
     print()
-    for reason, names in skipped.items():
-        print(f"skipped ({reason}): {', '.join(names)}")
-    for line in (*sorted(notes), *failures):
-        print(line)
+    for remark, names in sorted(remarks.items()):
+        print(f"{remark}: {', '.join(names)}")
+    for failure in failures:
+        print(failure)
     print(
         f"{counts[Status.PASSED]} passed, {counts[Status.FAILED]} failed,"
         f" {counts[Status.SKIPPED]} skipped, {counts[Status.NOT_APPLICABLE]} n/a"
+        + f", {counts[Status.WAIVED]} waived"
+        * bool(counts[Status.WAIVED])
     )
     return not failures
 
 
-def failure_line(spec: Path, op: str, check: str, outcome: Outcome, seed: int) -> str:
+def failure_report(spec: Path, op: str, check: str, outcome: Outcome, seed: int) -> str:
     command = ["opgen", "test", str(spec), "--op", op, "--check", check, "--seed", str(seed)]
     command += ["--device", outcome.device] if outcome.device else []
     command += ["--dtype", outcome.dtype] if outcome.dtype else []
-    return (
-        f"FAIL {op} {check}: {outcome.message[:_LONGEST_MESSAGE]} [repeat: {shlex.join(command)}]"
-    )
+    lines = [f"FAIL {op} {check}: {outcome.message}"]
+    lines += [f"  arguments: {outcome.arguments}"] if outcome.arguments else []
+    return "\n".join([*lines, f"  repeat: {shlex.join(command)}"])

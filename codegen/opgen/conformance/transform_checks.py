@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import shutil
-from functools import reduce
+from functools import partial, reduce
+from itertools import chain
 from typing import Any
 
 import torch
@@ -12,15 +13,17 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from opgen.analysis.dtypes import possible_dtypes
-from opgen.conformance.compare import assert_same
-from opgen.conformance.gradient_checks import requiring_grad, with_gradients
-from opgen.conformance.kernel_checks import layouts, with_gaps
+from opgen.conformance.autodiff import backward_inputs, floating, leaves_of, with_gradients
+from opgen.conformance.compare import assert_agrees
+from opgen.conformance.layouts import in_each_layout, with_gaps
 from opgen.conformance.outcome import NotApplicable, Skip
-from opgen.conformance.samples import Samples
-from opgen.conformance.subject import Subject, Values, all_tensors, changed
+from opgen.conformance.rounding import Rounding
+from opgen.conformance.search import check_each, check_plain
 from opgen.model.dtypes import CASTABLE
 from opgen.model.project import Op
 from opgen.runtime.python.values import labelled, map_tensors, show, tensors_in
+from opgen.sampling.samples import Samples
+from opgen.sampling.subject import Subject, Values, all_tensors, changed, is_floating
 
 _CASTABLE = [getattr(torch, name) for name in CASTABLE]
 
@@ -39,27 +42,45 @@ def _need_compiling(op: Op) -> None:
 
 
 def opcheck(subject: Subject, samples: Samples) -> None:
-    _need_compiling(subject.op)
-    values = samples.filled()[0]
-    values |= requiring_grad(subject.op, values) if not subject.op.is_implicit else {}
-    tests = ["test_schema", "test_autograd_registration", "test_faketensor"]
-    if not subject.op.is_random:
-        tests.append("test_aot_dispatch_dynamic")
-    args, kwargs = subject.description.split(values)
-    torch.library.opcheck(subject.description.overload, tuple(args), kwargs, test_utils=tests)
+    op = subject.op
+    _need_compiling(op)
+
+    def check(values: Values) -> None:
+        tests = ["test_schema", "test_autograd_registration", "test_faketensor"]
+        tests += ["test_aot_dispatch_dynamic"] * (not op.is_random)
+        tensors = (*all_tensors(values), *all_tensors(subject.run(values)))
+        has_float8 = any(is_floating(tensor) and tensor.itemsize == 1 for tensor in tensors)
+        values |= {} if op.is_implicit else leaves_of(floating(values, backward_inputs(op)))
+        args, kwargs = subject.description.split(values)
+        overload, left_out = subject.description.overload, []
+        for test in tests:
+            try:
+                torch.library.opcheck(overload, tuple(args), kwargs, test_utils=test)
+            except Exception as error:
+                if not has_float8 or "Float8" not in str(error):
+                    raise
+                left_out.append(test)
+        if left_out:
+            raise Skip(f"torch can't run {' or '.join(left_out)} on float8; the other tests passed")
+
+    check_plain(samples, check)
 
 
 def fake(subject: Subject, samples: Samples) -> None:
     _need_tracing(subject.op)
-    for values in samples.filled():
-        for variant in (values, *layouts(subject, values)):
-            real = subject.run(variant)
-            mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
-            stand_ins = changed(variant, mode.from_tensor)
-            with mode:
-                traced = subject.run_in_place(stand_ins)
-            for name, value in traced.items():
-                _compare_layouts(name, value, real[name])
+
+    mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
+
+    def check(values: Values) -> None:
+        real = subject.run(values)
+        stand_ins = changed(values, mode.from_tensor)
+        with mode:
+            traced = subject.run_in_place(stand_ins)
+        for name, value in traced.items():
+            _compare_layouts(name, value, real[name])
+
+    check_each(samples, chain(samples.small, samples.at_edges((1, 33))), check)
+    check_each(samples, samples.small[:1], lambda v: in_each_layout(subject, v, check, filler=0))
 
 
 def _compare_layouts(name: str, traced: Any, real: Any) -> None:
@@ -81,26 +102,32 @@ def autocast(subject: Subject, samples: Samples) -> None:
         raise NotApplicable
     lowered = [name for name, cast in policy.casts.items() if cast == "lower_precision"]
     allowed = [possible_dtypes(name, subject.op.rules) for name in lowered]
-    for lower in (torch.bfloat16, torch.float16):
-        is_refused = any(dtypes is not None and show(lower) not in dtypes for dtypes in allowed)
-        if is_refused or samples.dtype not in (torch.float32, lower):
-            continue
-        for values in samples.filled():
-            # What is cast anyway may arrive in any precision, as from an earlier op in the block.
-            early = [name for name, cast in policy.casts.items() if cast == "fp32"]
-            early += [name for name, cast in policy.casts.items() if cast == "promote"][1:]
+    lowers = [
+        lower
+        for lower in (torch.bfloat16, torch.float16)
+        if all(dtypes is None or show(lower) in dtypes for dtypes in allowed)
+        if samples.dtype in (torch.float32, lower)
+    ]
+    # What is cast anyway may arrive in any precision, as from an earlier op in the block.
+    early = [name for name, cast in policy.casts.items() if cast == "fp32"]
+    early += [name for name, cast in policy.casts.items() if cast == "promote"][1:]
+
+    def check(values: Values) -> None:
+        for lower in lowers:
             for variant in (values, values | {name: _cast(values[name], lower) for name in early}):
+                by_hand = Rounding(subject, partial(_cast_by_hand, subject, lower), variant)
                 with torch.autocast(samples.device.type, dtype=lower):
                     actual = subject.run(variant)
-                expected = _cast_by_hand(subject, variant, lower)
-                assert_same(actual, expected, f"under {show(lower)} autocast")
+                assert_agrees(actual, by_hand, f"under {show(lower)} autocast")
+
+    check_each(samples, samples.small, check)
 
 
 def _cast(value: Any, dtype: torch.dtype) -> Any:
     return map_tensors(lambda t: t.to(dtype) if t.dtype in _CASTABLE else t, value)
 
 
-def _cast_by_hand(subject: Subject, values: Values, lower: torch.dtype) -> Values:
+def _cast_by_hand(subject: Subject, lower: torch.dtype, values: Values) -> Values:
     policy = subject.op.autocast
     assert policy is not None
     promoted = {name: values[name] for name, cast in policy.casts.items() if cast == "promote"}
@@ -123,14 +150,26 @@ def vmap(subject: Subject, samples: Samples) -> None:
     if op.has_data_dependent_shape or op.is_random or not op.schema.tensor_arguments:
         raise NotApplicable
     mutated = [argument.name for argument in op.schema.mutated]
-    for first in samples.filled():
-        second = samples.other_values(first)
+
+    def check(first: Values) -> None:
+        second = _other_values(op, first)
         names = [a.name for a in op.schema.tensor_arguments if tensors_in(first[a.name])]
         subsets = [names, *([n for n in names if n == one or n in mutated] for one in names)]
         # Any mix of the tensors that share a dim may fold.
         subsets += [[n for n in names if n in fold.inputs] for fold in op.batching.folds]
         for subset in dict.fromkeys(map(tuple, filter(None, subsets))):
             _compare_with_loop(subject, first, {name: second[name] for name in subset})
+
+    # Only a kernel that takes the whole batch at once can go wrong at another size.
+    is_folded = op.batching.folds or op.batching.core_ranks
+    check_each(samples, samples.brief() if is_folded else samples.small[:4], check)
+
+
+def _other_values(op: Op, values: Values) -> Values:
+    """Valid arguments of the same shapes."""
+    if op.samples:
+        return values | {name: t * 0.5 for name, t in floating(values, op.autograd.inputs).items()}
+    return changed(values, lambda t: torch.cat([t.flatten()[-1:], t.flatten()[:-1]]).view_as(t))
 
 
 def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:
@@ -148,14 +187,18 @@ def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:
 
     # With the batch last, no sample is contiguous, which a condition may forbid.
     dim = -1 if subject.accepts(changed(first, with_gaps)) else 0
-    looped = [tensors_of(subject.run(values)) for values in (first, first | second)]
-    if not looped[0]:
+    looped = [
+        Rounding(subject, lambda values: tensors_of(subject.run(values)), one)
+        for one in (first, first | second)
+    ]
+    if not looped[0].expected:
         raise NotApplicable
     batched = {name: stack(first[name], value) for name, value in second.items()}
     dims = {name: map_tensors(lambda _: dim, value) for name, value in batched.items()}
     actual = torch.vmap(one_sample, in_dims=(dims,))(batched)
-    expected = {label: torch.stack([value, looped[1][label]]) for label, value in looped[0].items()}
-    assert_same(actual, expected, f"under vmap of {', '.join(second)}, against a loop")
+    for index, rounding in enumerate(looped):
+        sample = {label: tensor[index] for label, tensor in actual.items()}
+        assert_agrees(sample, rounding, f"under vmap of {', '.join(second)}, against a loop")
 
 
 def compiled(subject: Subject, samples: Samples) -> str | None:
@@ -165,7 +208,10 @@ def compiled(subject: Subject, samples: Samples) -> str | None:
     # Inductor would spend its time on torch's own ops inside a composite.
     backend = "inductor" if has_compiler and not subject.op.is_implicit else "aot_eager"
     function = torch.compile(subject.wrapper, fullgraph=True, dynamic=True, backend=backend)
-    values = samples.filled()[0]
-    actual = with_gradients(subject, values, function)
-    assert_same(actual, with_gradients(subject, values), "compiled, against eager")
+
+    def check(values: Values) -> None:
+        eager = Rounding(subject, partial(with_gradients, subject), values)
+        assert_agrees(with_gradients(subject, values, function), eager, "compiled, against eager")
+
+    check_plain(samples, check)
     return None if has_compiler else "used aot_eager, since Inductor needs a C++ compiler"

@@ -8,9 +8,10 @@ from enum import Enum
 
 from opgen.diagnostics import Position
 from opgen.model.devices import DEVICES, Device
-from opgen.model.expr import Expr, Kind, Opaque
+from opgen.model.expr import Expr, Kind, Opaque, kind_of
 from opgen.model.rules import Absent, Rule, expressions, forms, has_computed_dims, leaves
 from opgen.model.schema import Schema, Value
+from opgen.model.testing import BATCH, Testing
 from opgen.targets import Target
 
 IMPLICIT = "CompositeImplicitAutograd"
@@ -65,6 +66,13 @@ class Rules:
         return [node for root in roots for node in root.walk()]
 
     @property
+    def dims(self) -> list[str]:
+        """The names that inputs give to a dim or a group of them, and `...`."""
+        named = [name for name, kind in self.variables.items() if kind is not Kind.DTYPE]
+        broadcasts = any(f.broadcasts for entry in self.inputs.values() for f in forms(entry.rule))
+        return named + [BATCH] * broadcasts
+
+    @property
     def is_dynamic(self) -> bool:
         return any(f.is_dynamic for entry in self.results.values() for f in forms(entry.rule))
 
@@ -75,6 +83,11 @@ class Rules:
     def may_be_none(self, value: Value) -> bool:
         entry = self.results.get(value.name)
         return value.is_optional or (entry is not None and Absent() in leaves(entry.rule))
+
+
+def size_names(schema: Schema, rules: Rules) -> list[str]:
+    """What `test.sizes` and `--size` may set."""
+    return rules.dims + [a.name for a in schema.arguments if kind_of(a) is Kind.INT]
 
 
 @dataclass(frozen=True)
@@ -166,6 +179,7 @@ class Op:
     reference: str | None
     samples: str | None
     typing: Typing = field(default_factory=Typing)
+    testing: Testing = field(default_factory=Testing)
 
     def kernel(self, key: str) -> Kernel | None:
         return next((kernel for kernel in self.kernels if kernel.key == key), None)
@@ -211,6 +225,10 @@ class Op:
     @property
     def has_data_dependent_shape(self) -> bool:
         return "dynamic_output_shape" in self.tags
+
+    @property
+    def size_names(self) -> list[str]:
+        return size_names(self.schema, self.rules)
 
     @property
     def is_random(self) -> bool:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 Pair = Sequence[int]
-# From a box's two ends on an axis, a number of bins and a size, to a [bins, size] matrix.
-Weights = Callable[[float, float, int, int], Tensor]
+# From the boxes' two ends on an axis, each [K, 1, 1], to the [K, bins, size] weights of its pixels.
+Weights = Callable[[Tensor, Tensor, int, int], Tensor]
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
@@ -19,10 +19,11 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
     shared = sides.clamp(min=0).prod(2)
     overlaps = (shared / (areas[:, None] + areas - shared)).double()
     suppresses = (overlaps > iou_threshold) & (idxs[:, None] == idxs)
-    keep: list[int] = []
+    keep, is_dropped = [], torch.zeros_like(scores, dtype=torch.bool)
     for index in scores.argsort(descending=True, stable=True).tolist():
-        if not suppresses[keep, index].any():
+        if not is_dropped[index]:
             keep.append(index)
+            is_dropped |= suppresses[index]
     return torch.tensor(keep, dtype=torch.int64, device=boxes.device)
 
 
@@ -31,44 +32,47 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
 
 
 def _sampled(scale: float, sampling_ratio: int, aligned: bool) -> Weights:
-    def weights(low: float, high: float, bins: int, size: int) -> Tensor:
-        length = (high - low) * scale if aligned else max((high - low) * scale, 1)
-        samples = sampling_ratio if sampling_ratio > 0 else max(math.ceil(length / bins), 0)
-        steps = (torch.arange(bins * samples, dtype=torch.float64) + 0.5) / (bins * samples)
-        at = (low * scale - 0.5 * aligned + length * steps).view(bins, samples, 1)
-        tents = (1 - (at.clamp(0, size - 1) - torch.arange(size)).abs()).clamp(min=0)
-        return (tents * ((at >= -1) & (at <= size))).sum(1) / max(samples, 1)
+    def weights(low: Tensor, high: Tensor, bins: int, size: int) -> Tensor:
+        length = (high - low) * scale if aligned else ((high - low) * scale).clamp(min=1)
+        samples = (length / bins).ceil().clamp(min=0)
+        samples = samples.fill_(sampling_ratio) if sampling_ratio > 0 else samples
+        index = low.new_tensor(range(int(samples.max()) if len(low) else 0))
+        steps = low.new_tensor(range(bins))[:, None] + (index + 0.5) / samples.clamp(min=1)
+        at = low * scale - 0.5 * aligned + length * steps / bins
+        share = ((index < samples) & (at >= -1) & (at <= size)) / samples.clamp(min=1)
+        at = at.clamp(0, size - 1)
+        before, fraction = at.long(), at.frac()
+        result = low.new_zeros(len(low), bins, size + 1)
+        result.scatter_add_(2, before, share * (1 - fraction))
+        return result.scatter_add_(2, before + 1, share * fraction)[..., :size]
 
     return weights
 
 
 def _whole_pixels(scale: float, includes_end: bool) -> Weights:
-    def weights(low: float, high: float, bins: int, size: int) -> Tensor:
-        start, end = (math.copysign(int(abs(x * scale) + 0.5), x) for x in (low, high))
-        edges = torch.arange(bins + 1)[:, None] * max(end - start + includes_end, 1) / bins + start
-        pixels = torch.arange(size)
-        inside = (pixels >= edges[:-1].floor()) & (pixels < edges[1:].ceil())
+    def weights(low: Tensor, high: Tensor, bins: int, size: int) -> Tensor:
+        start, end = (((x * scale).abs() + 0.5).floor().copysign(x * scale) for x in (low, high))
+        length = (end - start + includes_end).clamp(min=1)
+        edges = start + low.new_tensor(range(bins + 1))[:, None] * length / bins
+        pixels = torch.arange(size, device=low.device)
+        inside = (pixels >= edges[:, :-1].floor()) & (pixels < edges[:, 1:].ceil())
         inside &= pixels < size - (not includes_end)
-        return inside.double() / inside.sum(1, keepdim=True).clamp(min=1)
+        return inside.double() / inside.sum(2, keepdim=True).clamp(min=1)
 
     return weights
 
 
-def _bin_weights(input: Tensor, boxes: Tensor, bins: Pair, weights: Weights) -> Tensor:
-    """[K, bins y, bins x, H, W]"""
-    result = torch.zeros(len(boxes), *bins, *input.shape[2:], dtype=torch.float64)
-    for index, (_, x1, y1, x2, y2) in enumerate(boxes.tolist()):
-        rows = weights(y1, y2, bins[0], input.shape[2])
-        result[index] = torch.einsum("ih,jw->ijhw", rows, weights(x1, x2, bins[1], input.shape[3]))
-    return result.to(input.device)
+def _rows_and_columns(input: Tensor, boxes: Tensor, bins: Pair, weights: Weights) -> list[Tensor]:
+    x1, y1, x2, y2 = boxes.double()[:, 1:, None, None].unbind(1)
+    return [weights(y1, y2, bins[0], input.shape[2]), weights(x1, x2, bins[1], input.shape[3])]
 
 
 def _average(input: Tensor, boxes: Tensor, bins: Pair, weights: Weights, own: bool) -> Tensor:
-    images = input.double()[boxes[:, 0].long()]
+    images = input[boxes[:, 0].long()].double()
     if own:
         images = images.unflatten(1, (input.shape[1] // (bins[0] * bins[1]), *bins))
-    equation = f"kc{'ij' * own}hw,kijhw->kcij"
-    return torch.einsum(equation, images, _bin_weights(input, boxes, bins, weights)).to(input.dtype)
+    rows, columns = _rows_and_columns(input, boxes, bins, weights)
+    return torch.einsum(f"kc{'ij' * own}hw,kih,kjw->kcij", images, rows, columns).to(input.dtype)
 
 
 def roi_align(
@@ -88,8 +92,8 @@ def ps_roi_pool(input: Tensor, boxes: Tensor, bins: Pair, scale: float) -> Tenso
 
 
 def roi_pool(input: Tensor, boxes: Tensor, bins: Pair, scale: float) -> tuple[Tensor, Tensor]:
-    weights = _bin_weights(input, boxes, bins, _whole_pixels(scale, includes_end=True))
-    inside = weights.flatten(3)[:, None] > 0
+    rows, columns = _rows_and_columns(input, boxes, bins, _whole_pixels(scale, includes_end=True))
+    inside = torch.einsum("kih,kjw->kijhw", rows, columns).flatten(3)[:, None] > 0
     pixels = input[boxes[:, 0].long()].flatten(2)[:, :, None, None]
     best, where = pixels.where(inside, -math.inf).max(4)
     return best.where(inside.any(4), 0), where.where(inside.any(4), -1).int()
@@ -109,18 +113,29 @@ def deform_conv2d(
     kernel, size = weight.shape[2:], offset.shape[2:]
     offset_groups = offset.shape[1] // (2 * kernel.numel())
     moves = offset.double().unflatten(1, (offset_groups, *kernel, 2))
-    images = input.double().unflatten(1, (offset_groups, channels // offset_groups))
+    images = input.double().flatten(2).unflatten(1, (offset_groups, channels // offset_groups))
 
-    def tents(axis: int, tap: int, move: Tensor, length: int) -> Tensor:
+    def neighbours(axis: int, tap: int, move: Tensor, length: int) -> list[tuple[Tensor, Tensor]]:
+        """The pixel on either side, each with its weight."""
         grid = torch.arange(size[axis], device=input.device) * stride[axis] - padding[axis]
-        at = (grid if axis else grid[:, None]) + tap * dilation[axis] + move
-        return (1 - (at[..., None] - torch.arange(length, device=input.device)).abs()).clamp(min=0)
+        at = ((grid if axis else grid[:, None]) + tap * dilation[axis] + move).flatten(2)[
+            :, :, None
+        ]
+        before = at.detach().floor()
+        return [
+            (pixel.long().clamp(0, length - 1), share * (pixel >= 0) * (pixel < length))
+            for pixel, share in ((before, before + 1 - at), (before + 1, at - before))
+        ]
 
     output: Tensor = moves.new_zeros(len(input), len(weight), *size)
     for i, j in product(*map(range, kernel)):
-        rows = tents(0, i, moves[:, :, i, j, 0], height)
-        columns = tents(1, j, moves[:, :, i, j, 1], width)
-        samples = torch.einsum("ngchw,ngyxh,ngyxw->ngcyx", images, rows, columns)
+        rows = neighbours(0, i, moves[:, :, i, j, 0], height)
+        columns = neighbours(1, j, moves[:, :, i, j, 1], width)
+        corners = [
+            images.take_along_dim(y * width + x, 3) * (along_y * along_x)
+            for (y, along_y), (x, along_x) in product(rows, columns)
+        ]
+        samples = torch.stack(corners).sum(0).unflatten(3, size)
         if mask is not None:
             samples = samples * mask.unflatten(1, (offset_groups, 1, *kernel))[:, :, :, i, j]
         filters = weight.double()[:, :, i, j, None, None]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,9 @@ import torch
 from opgen.build.manifest import BuildError, read_manifest
 from opgen.emit.python.signatures import function_name
 from opgen.layout import BINARY
+from opgen.model.expr import mentions
 from opgen.model.project import Op, Project
+from opgen.model.rules import expressions
 from opgen.runtime.python.values import map_tensors, tensors_in
 
 Values = dict[str, Any]  # by the name of an argument or a result
@@ -40,17 +44,41 @@ def import_package(project: Project, root: Path) -> Any:
     return generated
 
 
+def set_seed(seed: int) -> None:
+    # With no accelerator, `manual_seed` spends milliseconds on noting the seed for one.
+    (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
+
+
 @dataclass(frozen=True)
 class Subject:
     op: Op
     root: Path
     generated: Any
+    announce: Callable[[object], None] = lambda _: None  # what is about to run, in case it crashes
+
+    @cached_property
+    def named_in_inputs(self) -> set[str]:
+        rules = (entry.rule for entry in self.op.rules.inputs.values())
+        return {node.name for rule in rules for x in expressions(rule) for node in mentions(x)}
+
+    @cached_property
+    def named_in_conditions(self) -> set[str]:
+        return {node.name for one in self.op.rules.require for node in mentions(one.expr)}
+
+    def imported_reference(self) -> Callable[..., Any]:
+        function: Callable[..., Any] = pkgutil.resolve_name(str(self.op.reference))
+        return function
 
     @property
+    def reference(self) -> Callable[..., Any] | None:
+        """It is imported when it is called, so that a wrong name fails only its own checks."""
+        return (lambda *a, **k: self.imported_reference()(*a, **k)) if self.op.reference else None
+
+    @cached_property
     def description(self) -> Any:
         return self.generated._ops.library.ops[self.op.schema.full_name]
 
-    @property
+    @cached_property
     def wrapper(self) -> Callable[..., Any]:
         name = f"_untyped_{self.op.schema.flat_name}" if self.op.typing.types else ""
         function: Callable[..., Any] = getattr(self.generated, name or function_name(self.op))
@@ -64,11 +92,16 @@ class Subject:
             return False
         return True
 
-    def run(self, values: Values, function: Callable[..., Any] | None = None) -> Values:
+    def run(
+        self, values: Values, function: Callable[..., Any] | None = None, seed: int = 0
+    ) -> Values:
         """Call on copies of what is mutated, and return those with the results."""
-        mutated = {a.name: map_tensors(_copy, values[a.name]) for a in self.op.schema.mutated}
+        mutated = {a.name: map_tensors(copied, values[a.name]) for a in self.op.schema.mutated}
         if self.op.is_random:
-            torch.manual_seed(0)
+            set_seed(seed)
+            for value in values.values():
+                if isinstance(value, torch.Generator):
+                    value.manual_seed(seed + 1)  # a kernel that ignores it must differ
         return self.run_in_place(values | mutated, function) | mutated
 
     def run_in_place(self, values: Values, function: Callable[..., Any] | None = None) -> Values:
@@ -78,11 +111,19 @@ class Subject:
         return {result.name: value for result, value in pairs if not result.is_mutated}
 
 
-def _copy(tensor: torch.Tensor) -> torch.Tensor:
-    """Unlike `clone`, this keeps gaps between elements."""
-    if tensor.is_contiguous() or 0 in tensor.stride():
+def whole_storage(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.as_strided([tensor.untyped_storage().nbytes() // tensor.itemsize], [1], 0)
+
+
+def copied(tensor: torch.Tensor) -> torch.Tensor:
+    """Unlike `clone`, this keeps the strides, the offset and what lies in the gaps."""
+    if tensor.is_contiguous() and not tensor.storage_offset():
         return tensor.clone()
-    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+    return (
+        whole_storage(tensor)
+        .clone()
+        .as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    )
 
 
 def all_tensors(values: Mapping[str, Any]) -> Iterator[torch.Tensor]:
@@ -96,3 +137,7 @@ def changed(values: Values, change: Callable[[torch.Tensor], Any], *names: str) 
 
 def is_floating(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,4 +1,4 @@
-"""Which devices a check can run on, and the state that it finds them in."""
+"""Which devices an op can run on, and the state that it finds them in."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import torch
 
-from opgen.conformance.subject import Subject
 from opgen.model.devices import Device
 from opgen.runtime.python.private import has_kernel
+from opgen.sampling.subject import Subject, set_seed
 
 
 def obstacle(subject: Subject, device: Device) -> str:
@@ -27,7 +27,7 @@ def seeded(device: torch.device, seed: int) -> Iterator[None]:
     """The caller's random state is put back afterwards."""
     is_gpu = device.type == "cuda"
     with torch.random.fork_rng(devices=[torch.cuda.current_device()] if is_gpu else []):
-        torch.manual_seed(seed)
+        set_seed(seed)
         yield
 
 
@@ -36,7 +36,7 @@ def without_tf32() -> Iterator[None]:
     """TF32 keeps ten bits of a float32, so a right kernel would differ from its reference."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
     # `allow_tf32` sets torch's old and new flags alike, but can't be read once they differ.
-    before = matmul.fp32_precision == "tf32", cudnn.conv.fp32_precision == "tf32"
+    before = matmul.fp32_precision == "tf32", cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
     matmul.allow_tf32 = cudnn.allow_tf32 = False
     try:
         yield

@@ -1,0 +1,130 @@
+"""`test`: the sizes and values to draw, and the checks to waive."""
+
+from __future__ import annotations
+
+import ast
+
+from opgen import keys
+from opgen.analysis.dtypes import can_be_floating
+from opgen.analysis.expressions import Checker, Scope
+from opgen.analysis.fields import Fields, read_fields, texts
+from opgen.analysis.signature import find_name, find_value, split_names
+from opgen.diagnostics import Diagnostics, Mistake, suggest
+from opgen.model import expr as e
+from opgen.model.expr import NUMBERS, Expr, Kind
+from opgen.model.project import Rules, size_names
+from opgen.model.schema import Value
+from opgen.model.testing import Between, Choices, Domain, Range, Testing
+from opgen.syntax.document import Node, Text
+from opgen.syntax.expression import parse_expression
+
+_FORMS = "write `range(N)`, `range(1, N)`, `between(0, 1)` or a list of choices"
+# What a choice may be, by the argument's type.
+_CHOICES = {
+    Kind.INT: (Kind.INT,),
+    Kind.FLOAT: (Kind.FLOAT, Kind.INT),
+    Kind.SCALAR: NUMBERS,
+    Kind.TENSOR: (*NUMBERS, Kind.BOOL),
+    Kind.BOOL: (Kind.BOOL,),
+    Kind.STR: (Kind.STR,),
+    Kind.DTYPE: (Kind.DTYPE,),
+}
+
+
+def read_testing(fields: Fields, scope: Scope, rules: Rules, diagnostics: Diagnostics) -> Testing:
+    test = Fields(fields.position)
+    if "test" in fields:
+        with diagnostics.collect():
+            test = read_fields(fields.nodes["test"], keys.TEST, diagnostics)
+    sizes, values, waived = {}, {}, {}
+    for name, node in _entries(test, "sizes") if scope.is_complete else ():
+        with diagnostics.collect():
+            sizes[_size_name(name, scope, rules)] = _sizes(node)
+    for name, node in _entries(test, "values"):
+        with diagnostics.collect():
+            if "samples" in fields:
+                message = "an op with `samples` takes its values from there"
+                raise Mistake(name.position, message, "remove one of the two")
+            argument = find_value(name, scope.schema.arguments, "an argument")
+            values[argument.name] = _domain(node, argument, scope, rules)
+    if "waive" in test:
+        with diagnostics.collect():
+            reasons = read_fields(test.nodes["waive"], keys.WAIVE, diagnostics)
+            waived = {check: " ".join(reasons.word(check).split()) for check in reasons.nodes}
+            for check, _ in _entries(test, "waive"):
+                if check.value in keys.WAIVE.keys and not waived.get(check.value):
+                    raise Mistake(check.position, "a waiver needs a reason", "say why, in words")
+    return Testing(sizes, values, waived)
+
+
+def _entries(test: Fields, key: str) -> list[tuple[Text, Node]]:
+    table = test.table(key)
+    entries = table.entries if table else ()
+    return [(name, node) for names, node in entries for name in split_names(names)]
+
+
+def _size_name(name: Text, scope: Scope, rules: Rules) -> str:
+    known = size_names(scope.schema, rules)
+    if found := find_name(name.value.removeprefix("*"), known):
+        return found
+    message = f"'{name.value}' is not a dim of any input, or an integer argument"
+    raise Mistake(name.position, message, suggest(name.value, known))
+
+
+def _sizes(node: Node) -> tuple[int, ...]:
+    for text in texts(node):
+        if not (text.value.isascii() and text.value.isdecimal() and len(text.value) < 13):
+            raise Mistake(text.position, f"'{text.value}' is not a size", "write one like 4096")
+        if int(text.value) == 0:
+            raise Mistake(text.position, "a size must be positive", "the `empty` check tries 0")
+    if not texts(node):
+        raise Mistake(node.position, "no size is listed", "list one, such as 4096")
+    return tuple(dict.fromkeys(int(text.value) for text in texts(node)))
+
+
+def _domain(node: Node, argument: Value, scope: Scope, rules: Rules) -> Domain:
+    kind = e.KINDS.get(argument.base, Kind.OTHER)
+    if kind not in _CHOICES:
+        message = f"values can't be given for a {argument.base}"
+        raise Mistake(node.position, message, "name `samples` instead")
+    if not (items := texts(node)):
+        raise Mistake(node.position, "no value is listed", _FORMS)
+    if len(items) == 1 and kind in (*NUMBERS, Kind.TENSOR) and (span := _span(items[0], scope)):
+        is_whole = kind is Kind.INT or (
+            kind is Kind.TENSOR and not can_be_floating(argument.name, rules)
+        )
+        if isinstance(span, Between) and is_whole:
+            message = f"'{argument.name}' holds integers"
+            raise Mistake(items[0].position, message, "write `range(start, stop)`")
+        return span
+    return Choices(tuple(_choice(text, kind, argument, scope) for text in items))
+
+
+def _span(text: Text, scope: Scope) -> Range | Between | None:
+    expression = parse_expression(text)
+    call, checker = expression.tree, Checker(expression, scope)
+    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+        return None
+    match call.func.id, call.args, call.keywords:
+        case "range", [stop], []:
+            return Range(e.Constant(Kind.INT, 0), checker.expect(stop, Kind.INT))
+        case "range", [start, stop], []:
+            return Range(checker.expect(start, Kind.INT), checker.expect(stop, Kind.INT))
+        case "between", [low, high], []:
+            return Between(checker.expect(low, *NUMBERS), checker.expect(high, *NUMBERS))
+        case "min" | "max" | "abs" | "len", _, _:
+            return None
+    raise expression.mistake(call, "these are not values that can be drawn", _FORMS)
+
+
+def _choice(text: Text, kind: Kind, argument: Value, scope: Scope) -> Expr:
+    if text.is_null or (text.value == "None" and not text.style):
+        if kind is Kind.TENSOR or not argument.is_optional or argument.is_list:
+            raise Mistake(text.position, "None is not a choice here", "leave it out")
+        return e.Constant(Kind.NONE, None)
+    if kind is Kind.STR:
+        return e.Constant(Kind.STR, text.value)
+    if text.value in ("true", "false") and Kind.BOOL in _CHOICES[kind]:
+        return e.Constant(Kind.BOOL, text.value == "true")
+    expression = parse_expression(text)
+    return Checker(expression, scope).expect(expression.tree, *_CHOICES[kind])

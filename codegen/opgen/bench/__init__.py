@@ -1,0 +1,1 @@
+"""`opgen bench`: how fast each built op is."""

@@ -1,0 +1,41 @@
+"""Times rivals in turns, so that a busy machine slows them all alike."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+
+Call = Callable[[], object]
+_SECONDS_FOR_A_TURN = 0.005
+
+
+def seconds(functions: Sequence[Call], budget: float = 2.0, device: str = "cpu") -> list[float]:
+    """The median time of one call of each, over at least three turns, after a warm-up."""
+
+    def time_of(function: Call, repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            function()
+        if device != "cpu":
+            torch.accelerator.synchronize()
+        return (time.perf_counter() - start) / repeats
+
+    repeats = []
+    for function in functions:
+        time_of(function, 1)
+        repeats.append(max(1, int(_SECONDS_FOR_A_TURN / time_of(function, 1))))
+    turns: list[list[float]] = []
+    deadline = time.perf_counter() + budget
+    while len(turns) < 3 or time.perf_counter() < deadline:
+        turns.append(list(map(time_of, functions, repeats)))
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
+
+
+def duration(value: float) -> str:
+    scale, unit = (
+        (1, "s") if value >= 0.9995 else (1e3, "ms") if value >= 0.9995e-3 else (1e6, "µs")
+    )
+    return f"{value * scale:.3g} {unit}"

@@ -1,0 +1,47 @@
+"""What an op's `test` key says."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from opgen.model.expr import Expr
+
+BATCH = "..."
+CHECK_NAMES = (
+    "runs", "opcheck", "fake", "strided", "empty", "written", "mutation", "autocast", "grad",
+    "tangent", "gradgrad", "vmap", "compile", "cuda", "reference",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Range:
+    """Integers from `start` up to, but not including, `stop`."""
+
+    start: Expr
+    stop: Expr
+
+
+@dataclass(frozen=True)
+class Between:
+    low: Expr
+    high: Expr
+
+
+@dataclass(frozen=True)
+class Choices:
+    items: tuple[Expr, ...]
+
+
+Domain = Range | Between | Choices
+
+
+def expressions_of(domain: Domain) -> tuple[Expr, ...]:
+    return domain.items if isinstance(domain, Choices) else tuple(vars(domain).values())
+
+
+@dataclass(frozen=True)
+class Testing:
+    sizes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    values: Mapping[str, Domain] = field(default_factory=dict)
+    waived: Mapping[str, str] = field(default_factory=dict)  # the reason, by check

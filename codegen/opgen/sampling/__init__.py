@@ -1,0 +1,1 @@
+"""The inputs that `opgen test` and `opgen bench` call an op with."""

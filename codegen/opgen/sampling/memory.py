@@ -1,0 +1,34 @@
+"""What a kernel finds in memory that it hasn't written yet."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+_M_PERTURB = -6
+
+
+@contextmanager
+def fresh_memory_zeroed() -> Iterator[None]:
+    """Otherwise it may hold an earlier run's poison. glibc fills it with the byte's complement."""
+    set_option = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+    set_option(_M_PERTURB, 0xFF)
+    try:
+        yield
+    finally:
+        set_option(_M_PERTURB, 0)
+
+
+@contextmanager
+def fresh_memory_poisoned() -> Iterator[None]:
+    """In deterministic mode, torch fills new tensors with NaN or the largest integer."""
+    before = torch.are_deterministic_algorithms_enabled()
+    warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(before, warn_only=warned)

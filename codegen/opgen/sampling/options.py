@@ -1,0 +1,86 @@
+"""The values that an argument other than a tensor is drawn from."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import torch
+
+from opgen.model import expr as e
+from opgen.model import rules as r
+from opgen.model.project import Op
+from opgen.model.schema import Value
+
+_AXIS = re.compile(r"((\w+_)?ax[ie]s|(start_|end_)?dims?)\d*")
+# Between 0 and 1, since a float is so often a probability. None is exact in float32.
+_FLOATS = (0.3, 0.7, 0.15, 0.85, 0.45, 0.6)
+_INTEGERS = (2, 3, 1, 5)
+_FIXED: dict[str, list[Any]] = {
+    "Device": [torch.device("meta")],
+    "Layout": [torch.strided],
+    "MemoryFormat": [torch.contiguous_format],
+    "Generator": ["a generator"],
+}
+
+
+def is_axis(op: Op, argument: Value) -> bool:
+    """By its name, unless a rule has it as a size."""
+    entries = (*op.rules.inputs.values(), *op.rules.results.values())
+    axes = (axis for entry in entries for form in r.forms(entry.rule) for axis in form.axes)
+    return (
+        argument.base in ("int", "SymInt")
+        and _AXIS.fullmatch(argument.name) is not None
+        and not any(isinstance(axis, e.ValueRef) and axis.name == argument.name for axis in axes)
+    )
+
+
+def constants_near(op: Op, name: str) -> list[Any]:
+    """Those of the comparisons that name it."""
+    comparisons = (
+        list(node.walk())
+        for node in op.rules.expressions
+        if isinstance(node, e.Binary) and node.kind is e.Kind.BOOL
+        if node.operator not in ("and", "or")
+    )
+    return [
+        node.value
+        for nodes in comparisons
+        if any(isinstance(n, e.ValueRef | e.Variable) and n.name == name for n in nodes)
+        for node in nodes
+        if isinstance(node, e.Constant)
+    ]
+
+
+def integers_near(op: Op, name: str) -> list[int]:
+    written = [c for c in constants_near(op, name) if type(c) is int and abs(c) <= 1 << 16]
+    return [number + step for number in written for step in (0, 1, -1)]
+
+
+def options_for(op: Op, argument: Value, defaults: list[Any], dtype: torch.dtype) -> list[Any]:
+    """The first is the one for a plain call. `dtype` is that of the floating tensors."""
+    constants = constants_near(op, argument.name)
+    numbers = [c for c in constants if type(c) in (int, float)]
+    near = [float(n + step) for n in numbers for step in (0, 0.5, -0.5)]
+    others: list[Any]
+    match argument.base:
+        case "int" | "SymInt":
+            # 0 and less only where something speaks of them.
+            lowest = min([1, *numbers, *defaults])
+            others = [*_INTEGERS, *(n for n in integers_near(op, argument.name) if n >= lowest)]
+        case "float":
+            others = [*_FLOATS, *near]
+        case "Scalar":
+            others = [*_FLOATS[:4], 2, 3, *near]
+        case "complex":
+            others = [complex(a, b) for a, b in zip(_FLOATS, reversed(_FLOATS), strict=True)]
+        case "bool" | "SymBool":
+            others = [True, False]
+        case "str":
+            others = [c for c in constants if isinstance(c, str)]
+        case "ScalarType":
+            named = (getattr(torch, str(c), None) for c in constants)
+            others = [dtype, *(d for d in named if isinstance(d, torch.dtype))]
+        case _:
+            others = _FIXED.get(argument.base, [])
+    return list(dict.fromkeys([*defaults, *others]))

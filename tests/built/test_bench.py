@@ -1,0 +1,106 @@
+"""`opgen bench`. No test here depends on how long anything takes."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from opgen.bench import timing
+from support.projects import opgen, write
+
+SPEC = """
+    namespace: timed
+    abi: python
+    ops:
+      - func: mul(Tensor x, Tensor y) -> Tensor
+        dispatch: {CPU: "timed.kernels:mul"}
+        tensors:
+          x, y, result: T[N, D]
+        derivatives:
+          x: grad * y
+          y: grad * x
+        reference: torch:mul
+        test:
+          sizes: {D: [10, 250]}
+      - func: unruled(Tensor x) -> Tensor
+        dispatch: {CPU: "torch:neg"}
+      - func: crash(Tensor x) -> Tensor
+        dispatch: {CPU: "timed.kernels:crash"}
+        tensors:
+          x, result: T[*B]
+      - func: given(Tensor x) -> Tensor
+        dispatch: {CPU: "torch:neg"}
+        tensors:
+          x, result: T[N]
+        samples: timed.kernels:samples
+        reference: timed.kernels:absent
+    """
+KERNELS = """
+    import ctypes
+
+    import torch
+
+    def mul(x, y):
+        print("a kernel's own output")
+        return x.clone() * y
+
+    def crash(x):
+        return ctypes.string_at(0) if x.numel() > 1000 else -x
+
+    def samples(*, N=3):
+        yield torch.ones(N)
+    """
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    files = {"ops.yaml": SPEC, "python/timed/kernels.py": KERNELS}
+    folder = write(tmp_path_factory.mktemp("timed"), files)
+    opgen("generate", cwd=folder)
+    return folder
+
+
+def bench(project, *arguments, code=0):
+    command = [sys.executable, "-m", "opgen", "bench", *arguments]
+    done = subprocess.run(command, cwd=project, capture_output=True, text=True)
+    assert done.returncode == code, done.stderr
+    return done
+
+
+def test_json_has_both_passes_with_their_bytes(project):
+    done = bench(project, "--op", "mul", "--size", "N=100", "--compile", "--json")
+    forward, backward = json.loads(done.stdout)["rows"]
+    tensor = 100 * 250 * 4
+    assert forward["arguments"] == "x=float32[100, 250], y=float32[100, 250]"
+    assert (forward["direction"], backward["direction"]) == ("forward", "backward")
+    assert (forward["bytes_moved"], backward["bytes_moved"]) == (3 * tensor, 5 * tensor)
+    assert forward["peak_bytes"] == {"op": 2 * tensor, "reference": tensor, "compiled": tensor}
+    assert list(backward["seconds"]) == ["op", "reference", "compiled", "copy"]
+    assert "[1/1] mul\n" in done.stderr
+
+
+def test_the_table_is_markdown_and_says_what_was_not_timed(project):
+    output = bench(project, code=1).stdout
+    table = [line.split("|")[1:-1] for line in output.splitlines() if line.startswith("|")]
+    assert [cell.strip() for cell in table[0][:5]] == ["op", "device", "dtype", "pass", "time"]
+    assert [row[0].strip() for row in table[2:]] == ["`mul`", "`mul`", "`given`"]
+    assert "- `mul(x=float32[16384, 250], y=float32[16384, 250])` on cpu" in output
+    assert "- `given(x=float32[4096])` on cpu" in output
+    assert "- `given` forward: no time for `reference`: " in output
+    assert "- `unruled` was not timed: no shape rule for x" in output
+    assert "- `crash` was not timed: the process crashed with SIGSEGV" in output
+    assert "own output" not in output
+
+
+def test_a_mistaken_size_is_refused(project):
+    assert "there is no dim 'Q'" in opgen("bench", "--size", "Q=8", cwd=project, code=1)
+    assert "not like N=8192" in opgen("bench", "--size", "N=0", cwd=project, code=2)
+
+
+def test_rivals_warm_up_and_then_take_turns(monkeypatch):
+    calls = []
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: sum(calls))
+    rivals = [lambda: calls.append(1), lambda: calls.append(2)]
+    assert timing.seconds(rivals, budget=0) == [1, 2]
+    assert calls == [1, 1, 2, 2, *[1, 2] * 3]

@@ -1,0 +1,25 @@
+import pytest
+
+from corpus.registry import RIGHT
+from opgen.conformance.checks import CHECKS
+from support.commands import outcomes
+
+# Why a check may end otherwise than `ok`.
+EXCUSES = {
+    ("half_product", "gradgrad"): "finite differences need float32 or float64",
+    ("dequantise_float8", "opcheck"): "torch can't run test_schema on float8",
+    ("straight_through", "grad"): "waived: straight-through on purpose",
+}
+
+
+@pytest.mark.parametrize("op", RIGHT)
+def test_it_passes_on_five_seeds(corpus_spec, op):
+    for seed in range(5):
+        # The others see only the plain call, or no values.
+        once = ("opcheck", "fake", "compile") if seed else ()
+        checks = [check for check in CHECKS if check not in once]
+        for check, outcome in outcomes(corpus_spec, op, checks=checks, seed=seed).items():
+            if (op, check) in EXCUSES:
+                assert outcome.startswith(EXCUSES[op, check])
+            else:
+                assert outcome in ("ok", "no GPU") or outcome.startswith("n/a"), (check, seed)

@@ -1,0 +1,106 @@
+"""Kernels that read or write the wrong memory."""
+
+import itertools
+
+import torch
+
+from corpus.registry import PAIR, REDUCED, fault
+
+CALLS = itertools.count()
+
+
+@fault("strided", strided=["x"])
+def ignores_strides(x):
+    return x.as_strided(x.shape, (x.shape[1], 1)).clone()
+
+
+@fault("strided")
+def ignores_the_storage_offset(x):
+    return x.as_strided(x.shape, x.stride(), 0).clone()
+
+
+@fault("strided")
+def needs_16_byte_alignment(x):
+    if x.data_ptr() % 16:
+        raise RuntimeError("misaligned address")
+    return -x
+
+
+@fault("strided", strided=["x"])
+def takes_the_row_pitch_for_the_width(x):
+    return x.as_strided(x.shape, (x.shape[1], 1)).clone() if x.stride(1) == 1 else x.contiguous()
+
+
+@fault("strided", "Tensor x, Tensor y", tensors=PAIR, strided=["x", "y"])
+def reads_one_tensor_by_the_others_strides(x, y):
+    last = (len(x) - 1) * x.stride(0) + (x.shape[1] - 1) * x.stride(1) + y.storage_offset()
+    fits = last * y.itemsize < y.untyped_storage().nbytes()
+    return (x + (y.as_strided(y.shape, x.stride()) if fits else y)).contiguous()
+
+
+@fault("strided", tensors={"x, result": "T[N, C, H, W]"}, strided=["x"])
+def has_a_wrong_path_for_channels_last(x):
+    is_last = x.is_contiguous(memory_format=torch.channels_last) and not x.is_contiguous()
+    return (x.flip(1) if is_last else x).clone(memory_format=torch.contiguous_format)
+
+
+def with_one_more(x):
+    """As a kernel would see it, where there is an element after the last."""
+    has_more = (x.storage_offset() + x.numel()) * x.itemsize < x.untyped_storage().nbytes()
+    return x.as_strided([x.numel() + has_more], [1])
+
+
+@fault("strided", tensors={"x": "T[N]", "result": "T[()]"})
+def reads_past_the_end(x):
+    return with_one_more(x).sum()
+
+
+@fault("strided", "Tensor! x", returns="()", tensors={"x": "T[N]"})
+def writes_past_the_end(x):
+    with_one_more(x).fill_(1)
+
+
+@fault("written", structured=True)
+def leaves_a_partial_tile_unwritten(x, result):
+    width = x.shape[1]
+    whole = width - width % 128 if width > 128 else width
+    result[:, :whole] = x[:, :whole]
+
+
+@fault("written", structured=True, tensors=REDUCED)
+def adds_to_an_output_that_it_never_cleared(x, result):
+    result += x.sum(1)
+
+
+@fault(
+    "written",
+    "Tensor x, bool wants_count=True",
+    returns="(Tensor result, Tensor count)",
+    tensors={"x, result": "T[N, D]", "count": "int32[N]"},
+    structured=True,
+)
+def leaves_an_integer_output_under_a_flag(x, wants_count, result, count):
+    result.copy_(x)
+    if wants_count:
+        count.copy_((x > 0).sum(1))
+
+
+@fault("mutation", "Tensor x, Tensor cache", tensors={"x, cache, result": "T[N, D]"})
+def copies_into_a_read_only_cache(x, cache):
+    cache.copy_(x)
+    return -x
+
+
+@fault("mutation", tensors=REDUCED)
+def uses_a_long_input_as_scratch(x):
+    return (x.mul_(2) if x.shape[1] > 256 else 2 * x).sum(1)
+
+
+@fault("strided")
+def keeps_state_between_calls(x):
+    return x + next(CALLS)
+
+
+@fault("empty")
+def reads_the_first_of_no_rows(x):
+    return x - x[0]
