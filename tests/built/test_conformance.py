@@ -8,6 +8,7 @@ import torch
 
 from opgen.conformance import value_checks
 from opgen.conformance.checks import CHECKS
+from opgen.model.testing import CHECK_NAMES
 from opgen.testing import cases
 from support.commands import outcomes
 from support.projects import build_and_import, copy_project, opgen, write
@@ -45,6 +46,10 @@ def test_each_check_finds_its_fault(faults, check, monkeypatch):
     (case,) = cases(faults / "ops.yaml", ops=[check], checks=[check])
     with pytest.raises(AssertionError, match=SYMPTOMS[check]):
         case.run()
+
+
+def test_the_yaml_knows_every_check():
+    assert tuple(CHECKS) == CHECK_NAMES
 
 
 def test_a_float32_op_has_its_derivative_checked_too(faults):
