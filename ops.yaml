@@ -250,6 +250,8 @@ ops:
     batchable: [N]
     reference: opgen_vision._testing.reference:deform_conv2d
     samples: opgen_vision._testing.samples:deform_conv2d
+    test:
+      sizes: {CG: 24, OH: 40, OW: 50}  # more columns than the CPU kernel holds at once
 
   - func: >-
       _deform_conv2d_backward(Tensor d_output, Tensor input, Tensor offset, Tensor weight,

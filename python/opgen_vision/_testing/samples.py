@@ -92,8 +92,10 @@ def deform_conv2d(*, N: int = 2, CG: int = 2, O: int = 2, OH: int = 2, OW: int =
         bias = torch.randn(filters) if is_full else None
         mask = torch.rand(images, taps, OH, OW) if is_full else None
         weight = torch.randn(filters, channels // groups, 2, 3)
-        input = torch.randn(images, channels, 2 * OH - 1, OW + 2)
-        yield input, offset, weight, bias, [2, 1], [1, 0], [2, 1], mask
+        # Strides, paddings and dilations, with the image size that they need.
+        geometry = ([2, 1], [1, 0], [2, 1]) if is_full else ([1, 2], [0, 1], [1, 2])
+        size = (2 * OH - 1, OW + 2) if is_full else (OH + 1, 2 * OW + 1)
+        yield torch.randn(images, channels, *size), offset, weight, bias, *geometry, mask
 
 
 def _like(tensor: Tensor | None) -> Tensor | None:
