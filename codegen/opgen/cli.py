@@ -119,7 +119,10 @@ def _narrowing(command: Callable[..., None]) -> Callable[..., None]:
         ),
         click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draw other inputs."),
         click.option(
-            "--timeout", type=click.FloatRange(0, 1e6), default=600, help="Seconds for one step."
+            "--timeout",
+            type=click.FloatRange(0, 1e6),
+            default=600,
+            help="Seconds for a check or row.",
         ),
     )
     for option in reversed(options):
@@ -147,7 +150,7 @@ def _read_sizes(_context: Any, _name: Any, given: tuple[str, ...]) -> dict[str, 
     for text in given:
         name, _, size = text.partition("=")
         if not name or not re.fullmatch(r"[1-9][0-9]{0,11}", size):
-            raise click.BadParameter(f"'{text}' is not like N=8192")
+            raise click.BadParameter(f"'{text}' is not like N=8192; give one for each dim")
         sizes[name.removeprefix("*")] = int(size)
     return sizes
 

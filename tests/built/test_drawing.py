@@ -121,5 +121,5 @@ def test_no_kernel_is_blamed_for_what_the_yaml_leaves_unsaid(spec):
     assert "skipped (starts has no valid range: give one in `test.values`" in output
     assert "waived grad (straight-through): on_purpose" in output
     assert "some guesses for k were refused (k must be even)" in output
-    assert "`test.sizes` asks for N=7, which makes no valid input" in output
+    assert "`test.sizes` were left out: no valid input has N=7" in output
     assert output.endswith(", 1 waived\n")

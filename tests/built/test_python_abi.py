@@ -31,7 +31,7 @@ def test_all_of_it_works_on_a_path_with_no_compiler(bare, sources):
     bare.run("opgen", "init", "--python", "my-ops")
     project = bare.folder / "my-ops"
     output = bare.run("opgen", "test", "--device", "cpu", cwd=project)
-    assert "compile: used aot_eager, since Inductor needs a C++ compiler" in output
+    assert "`compile` used aot_eager, since Inductor needs a C++ compiler" in output
     assert " 0 failed" in output
     replace_in(project / "ops.yaml", "a=1.0", "a=5.0")
     bare.install(project)

@@ -1,5 +1,19 @@
 """Ops that measure `opgen test`: each planted fault must be caught, and no right op may fail."""
 
-from corpus import awkward, wrong_derivatives, wrong_memory, wrong_values
+from corpus import (
+    awkward,
+    awkward_references,
+    wrong_derivatives,
+    wrong_memory,
+    wrong_semantics,
+    wrong_values,
+)
 
-__all__ = ["awkward", "wrong_derivatives", "wrong_memory", "wrong_values"]
+__all__ = [
+    "awkward",
+    "awkward_references",
+    "wrong_derivatives",
+    "wrong_memory",
+    "wrong_semantics",
+    "wrong_values",
+]

@@ -28,6 +28,7 @@ OP = "- func: f(Tensor x, Tensor y) -> Tensor"
         (f"{OP}{RULES}\n  test:\n    values:\n      x: range(‸Z)", "unknown name 'Z'"),
         (f"{OP}{RULES}\n  test:\n    values:\n      x: ‸normal(0, 1)", "write `range"),
         (f"{OP}{RULES}\n  test:\n    values: {{x: ‸between(0, 1)}}", "one condition, rule or"),
+        (f"{OP}{RULES}\n  test:\n    values:\n      x: ‸between(6, 5)", "is empty"),
         (f"{OP}{RULES}\n  samples: a:b\n  test:\n    values: {{‸x: [1]}}", "remove one"),
         ("- func: f(int k) -> ()\n  test:\n    values:\n      k: ‸between(0, 9)", "integers"),
         ("- func: f(int k) -> ()\n  test:\n    values: {k: [1, ‸0.5]}", "expected an integer"),

@@ -14,7 +14,7 @@ from opgen.model import expr as e
 from opgen.model.expr import NUMBERS, Expr, Kind
 from opgen.model.project import Rules, size_names
 from opgen.model.schema import Value
-from opgen.model.testing import Between, Choices, Domain, Range, Testing
+from opgen.model.testing import Between, Choices, Domain, Range, Testing, expressions_of
 from opgen.syntax.document import Node, Text
 from opgen.syntax.expression import parse_expression
 
@@ -96,6 +96,10 @@ def _domain(node: Node, argument: Value, scope: Scope, rules: Rules) -> Domain:
         if isinstance(span, Between) and is_whole:
             message = f"'{argument.name}' holds integers"
             raise Mistake(items[0].position, message, "write `range(start, stop)`")
+        match expressions_of(span):
+            case (e.Constant(value=int() | float() as a), e.Constant(value=int() | float() as b)):
+                if a >= b:
+                    raise Mistake(items[0].position, "this is empty", "put the lower bound first")
         return span
     return Choices(tuple(_choice(text, kind, argument, scope) for text in items))
 

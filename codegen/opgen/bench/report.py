@@ -79,7 +79,7 @@ _COLUMNS: list[tuple[str, Callable[[Row], str]]] = [
     ("reference", partial(_time, "reference")),
     ("speed-up", partial(_speed_up, "reference")),
     ("compiled", partial(_time, "compiled")),
-    ("speed-up", partial(_speed_up, "compiled")),
+    ("over compiled", partial(_speed_up, "compiled")),
     ("GB/s", lambda row: f"{row.bytes_moved / row.seconds['op'] / 1e9:,.2f}"),
     ("of a copy", lambda row: f"{row.seconds['copy'] / row.seconds['op']:.0%}"),
     ("peak memory", partial(_memory, "op")),

@@ -24,7 +24,9 @@ def sample_to_time(samples: Samples, requested: Mapping[str, int]) -> Sample:
     # The outer dims of a group stay at 1, so that the group has the size that its name is given.
     groups = tuple(f"{name}#" for name in op.rules.dims)
     outer = {name: 1 for name in plain.plan.sizes if name.startswith(groups)}
-    free = [name for name in plain.plan.sizes if name not in fixed | outer]
+    free = [
+        name for name in plain.plan.sizes or samples.size_arguments if name not in fixed | outer
+    ]
     most_elements, most_work = _ON_CPU if samples.device.type == "cpu" else _ON_ACCELERATOR
     longest = _LONGEST_UNKNOWN if op.samples or op.has_data_dependent_shape else most_elements
 
@@ -37,9 +39,7 @@ def sample_to_time(samples: Samples, requested: Mapping[str, int]) -> Sample:
             return sample
     sample = samples.resized(plain, outer | fixed, math.inf) if fixed else plain
     if sample is None or not _has(sample, fixed):
-        shown = ", ".join(f"{name}={size}" for name, size in fixed.items())
-        cause = "`samples` doesn't take" if op.samples else "no valid input has"
-        raise CannotDraw(f"{cause} {shown}")
+        raise CannotDraw(samples.why_not(fixed))
     return sample
 
 

@@ -75,16 +75,15 @@ class Checker:
             return Outcome(Status.SKIPPED, obstacle)
         outcomes = [Outcome(Status.NOT_APPLICABLE)]
         for device in devices:
+            flags = [] if check.spans_devices else ["--device", device]
             for dtype in self.selection.dtypes_of(op, check.dtypes(op)):
-                outcome = _attempt(check, self.samples(device, dtype), name == "runs")
-                outcome = replace(
-                    outcome, device="" if check.spans_devices else device, dtype=dtype
-                )
-                if outcome.status is Status.FAILED:
-                    return outcome
-                outcomes.append(outcome)
-        order = list(Status)
-        return max(outcomes, key=lambda outcome: (order.index(outcome.status), outcome.message))
+                flags += ["--dtype", dtype]  # the earlier ones too, in case the kernel keeps state
+                outcomes.append(_attempt(check, self.samples(device, dtype)))
+                if outcomes[-1].status is Status.FAILED:
+                    return replace(outcomes[-1], flags=tuple(flags))
+        notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
+        most_pressing = max(outcomes, key=lambda outcome: list(Status).index(outcome.status))
+        return replace(most_pressing, notes=tuple(notes))
 
 
 def blamed(op: Op, failure: Outcome) -> Outcome:
@@ -98,7 +97,7 @@ def blamed(op: Op, failure: Outcome) -> Outcome:
     return replace(failure, status=Status.SKIPPED, message=reason)
 
 
-def _attempt(check: Check, samples: Samples, tells_notes: bool) -> Outcome:
+def _attempt(check: Check, samples: Samples) -> Outcome:
     try:
         with (
             seeded(samples.device, samples.seed),
@@ -117,10 +116,10 @@ def _attempt(check: Check, samples: Samples, tells_notes: bool) -> Outcome:
         return outcome if is_sure else blamed(samples.op, outcome)
     except Exception as error:
         return Outcome(Status.FAILED, _message(error))
-    notes = list(samples.notes.values()) if tells_notes else []
-    if tells_notes and (names := unranged_indices(samples.op)):
+    notes = [note, *samples.notes.values()]
+    if names := unranged_indices(samples.op):
         notes.append(f"{', '.join(names)} held only small numbers: give a range in `test.values`")
-    return Outcome(Status.PASSED, "; ".join(filter(None, [note, *notes])))
+    return Outcome(Status.PASSED, notes=tuple(filter(None, notes)))
 
 
 def _message(error: Exception) -> str:

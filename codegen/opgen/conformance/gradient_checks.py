@@ -169,8 +169,8 @@ def _compare_modes(function: Function, point: Tensors) -> None:
     terms = (*tangents.values(), *gradients.values(), *outputs.values())
     size = sum(float(wide(tensor).nan_to_num(0, 0, 0).norm()) for tensor in terms)
     allowed = math.sqrt(epsilon([*point.values(), *outputs.values()])) * (size + 1)
-    is_defined = math.isfinite(forward_mode) and math.isfinite(backward_mode)
-    if is_defined and abs(forward_mode - backward_mode) > allowed:
+    is_defined = math.isfinite(forward_mode) or math.isfinite(backward_mode)
+    if is_defined and not abs(forward_mode - backward_mode) <= allowed:
         raise AssertionError(
             f"along a random direction, forward mode gives a slope of {forward_mode:.6g},"
             f" and backward mode {backward_mode:.6g}"

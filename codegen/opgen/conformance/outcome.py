@@ -37,6 +37,6 @@ class Failure(Exception):
 class Outcome:
     status: Status
     message: str = ""
-    device: str = ""
-    dtype: str = ""
+    notes: tuple[str, ...] = ()  # on what a check that passed did not see
+    flags: tuple[str, ...] = ()  # that narrow a run to what failed
     arguments: str = ""  # of the call that failed

@@ -41,9 +41,10 @@ def run_and_report(
             if outcome.status is Status.FAILED:
                 failures.append(failure_report(spec, name, check, outcome, selection.seed))
             elif outcome.message:
-                kind = {Status.SKIPPED: "skipped", Status.WAIVED: f"waived {check}"}
-                heading = kind.get(outcome.status, f"note on {check}")
-                remarks[f"{heading} ({outcome.message})"][name] = None
+                kind = f"waived {check}" if outcome.status is Status.WAIVED else "skipped"
+                remarks[f"{kind} ({outcome.message})"][name] = None
+            for note in outcome.notes:
+                remarks[f"note ({note})"][name] = None
 
     print()
     for remark, names in sorted(remarks.items()):
@@ -61,8 +62,7 @@ def run_and_report(
 
 def failure_report(spec: Path, op: str, check: str, outcome: Outcome, seed: int) -> str:
     command = ["opgen", "test", str(spec), "--op", op, "--check", check, "--seed", str(seed)]
-    command += ["--device", outcome.device] if outcome.device else []
-    command += ["--dtype", outcome.dtype] if outcome.dtype else []
+    command += outcome.flags
     lines = [f"FAIL {op} {check}: {outcome.message}"]
     lines += [f"  arguments: {outcome.arguments}"] if outcome.arguments else []
     return "\n".join([*lines, f"  repeat: {shlex.join(command)}"])

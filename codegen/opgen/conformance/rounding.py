@@ -11,12 +11,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from opgen.model.testing import Between
+from opgen.model.testing import Choices, Range
 from opgen.runtime.python.values import map_tensors
 from opgen.sampling.subject import Subject, Values, all_tensors, changed, copied, is_floating
 
@@ -24,6 +26,7 @@ Oracle = Callable[[Values], Values]
 _SINGLE = torch.finfo(torch.float32).eps
 _PAIRS_OF_NUDGES = 3
 _FEW = 32
+_WRITTEN_CONSTANTS = 1e-9  # a float64 kernel's are often given to ten digits
 
 
 def wide(tensor: Tensor) -> Tensor:
@@ -40,6 +43,14 @@ def _typical(sizes: Tensor) -> float:
     """The root mean square of those that are finite."""
     finite = sizes[sizes.isfinite()]
     return float(finite.norm()) / math.sqrt(max(finite.numel(), 1))
+
+
+class _Float32AsFloat64(TorchDispatchMode):
+    """References often say `x.float()`, which would undo a run in float64."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_single = func.namespace == "aten" and (kwargs or {}).get("dtype") is torch.float32
+        return func(*args, **(kwargs or {}) | ({"dtype": torch.float64} if is_single else {}))
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,14 @@ class Rounding:
         self.inputs = list(all_tensors(values))
         self.epsilon = epsilon([*self.inputs, *all_tensors(self.expected)])
 
+    def _is_usual(self, sizes: Tensor) -> Tensor:
+        """A mask's -1e9 says nothing of how the other elements round."""
+        return sizes <= 1e3 * max(min(self._input_sizes, default=1), 1)
+
+    @cached_property
+    def _input_sizes(self) -> list[float]:
+        return [_typical(wide(tensor).abs()) for tensor in self.inputs if is_floating(tensor)]
+
     def least_allowance(self, expected: Tensor) -> Tensor:
         """For rounding the result, and for a sum in at least float32 of as many terms as may be."""
         if not is_floating(expected):
@@ -69,20 +88,23 @@ class Rounding:
         of_sums = min(self.epsilon or info.eps, _SINGLE)
         if expected.dtype is torch.float64 and torch.equal(expected.float().double(), expected):
             of_sums = _SINGLE  # the oracle works in float32
-        of_sums *= 4 * math.sqrt(max([16, *lengths]))
-        return info.eps * (size + info.tiny) + of_sums * (size + _typical(size))
+        of_sums = max(4 * of_sums * math.sqrt(max([16, *lengths])), _WRITTEN_CONSTANTS)
+        typical = _typical(size[self._is_usual(size)])
+        return info.eps * (size + info.tiny) + of_sums * (size + typical)
 
     def allowance(self, expected: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor]:
         """For each element, and whether the oracle jumps there."""
         exact = wide(evidence.exact)
-        size = exact.abs() + _typical(exact.abs())
+        is_usual = self._is_usual(exact.abs())
+        size = exact.abs() + _typical(exact.abs()[is_usual])
         if evidence.mirrored is not None and exact.numel() < _FEW:
             # So few elements may all be small by chance, as where terms cancel.
-            size = size.clamp(min=min(_typical(wide(evidence.mirrored).abs()), self._input_size))
+            mirrored = _typical(wide(evidence.mirrored).abs())
+            size = size.clamp(min=min(mirrored, max(self._input_sizes, default=0)))
         limit = math.sqrt(evidence.nudge) * size if is_floating(expected) else 0
         if evidence.again is not None and ((wide(evidence.again) - exact).abs() > limit).any():
             # It changes without a nudge, which is no rounding.
-            return self.least_allowance(expected), torch.zeros_like(exact, dtype=torch.bool)
+            return self.least_allowance(expected), torch.zeros_like(is_usual)
         slope, roughness = torch.zeros(2, *exact.shape, dtype=torch.float64, device=exact.device)
         for up, down in evidence.nudged:
             slope = slope.maximum((wide(up) - wide(down)).abs() / (2 * evidence.nudge))
@@ -90,40 +112,44 @@ class Rounding:
         if not is_floating(expected):
             return torch.zeros_like(slope), (slope > 0) | (roughness > 0)
         jumps = exact.isfinite() & ~(roughness.maximum(slope * evidence.nudge) <= limit)
+        is_usual &= ~jumps
+        slope = slope + _typical(slope[is_usual])
         # Each of a few steps may round, and the oracle magnifies that as it does a nudge.
-        magnified = 2 * self.epsilon * (slope + _typical(slope[~jumps]) + size / 2)
+        of_steps = self.epsilon * (2 * slope + size)
         # A coordinate, such as an index plus an offset, is rounded at the size of its dim.
         longest = min(max((n for t in self.inputs for n in t.shape), default=1), 2048)
-        magnified += min(self.epsilon, _SINGLE) * longest * (slope + _typical(slope[~jumps]))
-        own_error = (wide(expected) - exact).abs().minimum(math.sqrt(self.epsilon) * size)
-        noise = 8 * _typical((roughness / size)[~jumps]) * size
-        total = magnified + 2 * (own_error + _typical(own_error)) + noise + roughness
+        of_coordinates = min(self.epsilon, _SINGLE) * longest * slope
+        own = (wide(expected) - exact).abs().minimum(math.sqrt(max(self.epsilon, _SINGLE)) * size)
+        of_oracle = 2 * (own + _typical(own[is_usual]))
+        noise = roughness + 8 * _typical((roughness / size)[is_usual]) * size
+        total = of_steps + of_coordinates + of_oracle + noise
         return self.least_allowance(expected) + total.nan_to_num(0), jumps
 
     @cached_property
     def evidence(self) -> Evidence:
         """For all results at once."""
-        values, exact = self.values, self.expected
+        oracle, values, exact = self.oracle, self.values, self.expected
         # A random op would draw other numbers in another dtype.
-        for widened in () if self.subject.op.is_random else self._widenings():
+        widenings = () if self.subject.op.is_random else self._widenings()
+        for widened, function in product(widenings, (self._without_float32, self.oracle)):
             with contextlib.suppress(Exception):
-                values, exact = widened, self.oracle(changed(widened, copied))
+                oracle, values, exact = function, widened, function(changed(widened, copied))
                 break
         nudge = max(4 * _SINGLE, 2 * epsilon(all_tensors(values)))
         nudged = []
         for seed in range(_PAIRS_OF_NUDGES):
             with contextlib.suppress(Exception):  # the nudge may leave the op's domain
-                up, down = (self.oracle(self._nudged(values, by, seed)) for by in (nudge, -nudge))
+                up, down = (oracle(self._nudged(values, by, seed)) for by in (nudge, -nudge))
                 nudged.append((up, down))
         again = mirrored = None
         with contextlib.suppress(Exception):
-            again = self.oracle(changed(values, copied))
-            mirrored = self.oracle(self._mirrored(values))
+            again = oracle(changed(values, copied))
+            mirrored = oracle(self._mirrored(values))
         return Evidence(exact, nudged, nudge, again, mirrored)
 
-    @property
-    def _input_size(self) -> float:
-        return max((_typical(wide(t).abs()) for t in self.inputs if is_floating(t)), default=0)
+    def _without_float32(self, values: Values) -> Values:
+        with _Float32AsFloat64():  # type: ignore[no-untyped-call]
+            return self.oracle(values)
 
     def _mirrored(self, values: Values) -> Values:
         """Only tensors that were drawn with both signs."""
@@ -158,7 +184,10 @@ class Rounding:
         nudged = {}
         for name, value in values.items():
             domain = op.testing.values.get(name)
-            keeps = bool(op.samples or (domain and not isinstance(domain, Between)))
+            if isinstance(domain, Choices):  # ties among these are meant
+                nudged[name] = map_tensors(copied, value)
+                continue
+            keeps = bool(op.samples) or isinstance(domain, Range)
             nudged[name] = map_tensors(partial(nudge, keeps_whole_numbers=keeps), value)
             if isinstance(value, float) and not value.is_integer() and not op.is_random:
                 nudged[name] = value * float(factors(()))

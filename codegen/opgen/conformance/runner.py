@@ -58,7 +58,8 @@ class Runner:
                 try:
                     row[check] = next(answers)
                 except WorkerLost as lost:
-                    failure = Outcome(Status.FAILED, str(lost), arguments=lost.arguments)
+                    flags = (*self.selection.flags, "--timeout", f"{self.workers.timeout:g}")
+                    failure = Outcome(Status.FAILED, str(lost), (), flags, lost.arguments)
                     row[check] = blamed(op, failure)
                     return
                 if row[check].status is Status.FAILED or row[check].arguments:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Iterable
 
@@ -50,7 +51,10 @@ def _shrunk(samples: Samples, failure: Failure, check: Check) -> Failure:
     def fails_at(name: str, size: int) -> bool:
         nonlocal failure
         before = failure.sample.plan.sizes
-        sample = time.monotonic() < deadline and samples.resized(failure.sample, {name: size})
+        sample = None
+        with contextlib.suppress(RuntimeError):  # after a fault, a GPU refuses all work
+            if time.monotonic() < deadline:
+                sample = samples.resized(failure.sample, {name: size})
         if not sample or sample.is_empty != failure.sample.is_empty:
             return False
         if sum(sample.plan.sizes.values()) >= sum(before.values()):

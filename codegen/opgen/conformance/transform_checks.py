@@ -214,4 +214,4 @@ def compiled(subject: Subject, samples: Samples) -> str | None:
         assert_agrees(with_gradients(subject, values, function), eager, "compiled, against eager")
 
     check_plain(samples, check)
-    return None if has_compiler else "used aot_eager, since Inductor needs a C++ compiler"
+    return None if has_compiler else "`compile` used aot_eager, since Inductor needs a C++ compiler"

@@ -15,7 +15,7 @@ from opgen.conformance.outcome import Failure, NotApplicable, Skip
 from opgen.conformance.rounding import Rounding, wide
 from opgen.conformance.search import check_each
 from opgen.model.devices import DEVICES
-from opgen.runtime.python.values import labelled
+from opgen.runtime.python.values import labelled, show
 from opgen.sampling.devices import obstacle
 from opgen.sampling.samples import Samples
 from opgen.sampling.subject import Subject, Values, changed, copied, first_line
@@ -55,7 +55,14 @@ def reference(subject: Subject, samples: Samples) -> str | None:
             message = f"the reference {name} raises {type(error).__name__}: {first_line(error)}"
             raise AssertionError(message) from None
         mutates = ", which must mutate the same arguments" * bool(subject.op.schema.mutated)
-        assert_agrees(subject.run(values), rounding, f"against {name}{mutates}")
+        actual = subject.run(values)
+        for result, entry in subject.op.rules.results.items():
+            ours, theirs = show(actual[result]), show(rounding.expected[result])
+            if ours != theirs and not subject.op.has_data_dependent_shape:
+                raise AssertionError(
+                    f"{name} gives {theirs} for {result}, but {entry.text} is {ours}"
+                )
+        assert_agrees(actual, rounding, f"against {name}{mutates}")
 
     if subject.op.is_random:
         try:
@@ -71,7 +78,10 @@ def _compare_moments(subject: Subject, reference: Callable[..., Any], values: Va
     def draws(function: Callable[..., Any] | None) -> dict[str, torch.Tensor]:
         runs = (subject.run(changed(values, copied), function, seed) for seed in range(_DRAWS))
         tensors = [dict(pair for n, v in run.items() for pair in labelled(n, v)) for run in runs]
-        return {label: torch.stack([wide(one[label]) for one in tensors]) for label in tensors[0]}
+        found = {label: torch.stack([wide(one[label]) for one in tensors]) for label in tensors[0]}
+        # Sums show whether the elements are drawn apart.
+        sums = {f"the sum of {label}": t.reshape(_DRAWS, -1).sum(1) for label, t in found.items()}
+        return found | sums
 
     ours, theirs = draws(None), draws(reference)
     for label, b in theirs.items():

@@ -225,7 +225,7 @@ class Drawer:
         form = forms[self._choose(f"{name}#form?", range(len(forms))) % len(forms)]
         dtype = form.dtype
         if isinstance(dtype, str):
-            dtype = call.bound.setdefault(dtype, (self.dtypes.get(dtype, self.dtypes[""]), name))[0]
+            dtype = call.bound.setdefault(dtype, (self._dtype(dtype), name))[0]
 
         def tensor(label: str) -> torch.Tensor:
             parts = (self._dims(call, name, f"{label}#{i}", a) for i, a in enumerate(form.axes))
@@ -235,6 +235,15 @@ class Drawer:
         if not isinstance(given := call.values[name], list):
             return tensor(name)
         return [item if item is None else tensor(f"{name}#{i}") for i, item in enumerate(given)]
+
+    def _dtype(self, variable: str) -> torch.dtype:
+        """The variable with the longest list has the round's dtype, and the others vary."""
+        listed, usual = self.op.rules.dtypes, self.dtypes.get(variable, self.dtypes[""])
+        if variable not in listed or variable == max(listed, key=lambda one: len(listed[one])):
+            return usual
+        others = (getattr(torch, name) for name in listed[variable])
+        chosen: torch.dtype = self._choose(f"{variable}#dtype?", [*dict.fromkeys([usual, *others])])
+        return chosen
 
     def _dims(self, call: Any, name: str, place: str, axis: Any) -> list[int]:
         if callable(axis):

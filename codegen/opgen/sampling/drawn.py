@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from opgen.analysis.dtypes import can_be_floating, possible_dtypes
+from opgen.analysis.dtypes import can_be_floating, dtype_sources, possible_dtypes
+from opgen.model.expr import Variable
 from opgen.model.project import Op
 from opgen.model.schema import Value
 from opgen.model.testing import Range, expressions_of
@@ -25,12 +26,26 @@ from opgen.sampling.subject import Subject, Values, all_tensors, first_line, is_
 _GUESSED_TYPES = ("int", "SymInt", "float", "Scalar", "complex", "ScalarType")
 
 
+def _is_data(op: Op, name: str) -> bool:
+    """Whether an integer tensor's dtype is a variable that may be floating, or is a result's."""
+    variables = {x for x in dtype_sources(name, op.rules) if isinstance(x, Variable)}
+    shared = any(variables & dtype_sources(result, op.rules) for result in op.rules.results)
+    return can_be_floating(name, op.rules) or (shared and len(op.rules.dtypes) == 1)
+
+
+def _returns_indices(op: Op) -> bool:
+    return any(
+        possible_dtypes(name, op.rules) in ({"int32"}, {"int64"}) for name in op.rules.results
+    )
+
+
 def unranged_indices(op: Op) -> list[str]:
     """Tensors that may well be indices or offsets, and have no range."""
     return [
         argument.name
         for argument in op.schema.tensor_arguments
         if not op.samples and argument.name not in op.testing.values
+        if not _is_data(op, argument.name)
         if (dtypes := possible_dtypes(argument.name, op.rules)) and dtypes <= {"int32", "int64"}
     ]
 
@@ -64,8 +79,10 @@ class DrawnSamples:
                 tensor = filling.within(like, domain, numbers, rng)
             elif is_floating(like):
                 tensor = filling.floats(like, spread, draw.plan.scale, rng)
+            elif _is_data(self.op, name) and _returns_indices(self.op) and like.itemsize > 2:
+                tensor = filling.distinct_integers(like, rng)  # a tie has more than one answer
             else:
-                tensor = filling.integers(like, can_be_floating(name, self.op.rules), smallest, rng)
+                tensor = filling.integers(like, _is_data(self.op, name), smallest, rng)
             return tensor.to(self.device)
 
         for argument in self.op.schema.arguments:
@@ -74,8 +91,10 @@ class DrawnSamples:
             except CannotDraw as reason:
                 self.obstacle = str(reason)
                 return None
-            if value is not None and argument.base in ("Device", "Generator"):
-                value = self.device if argument.base == "Device" else torch.Generator(self.device)
+            if argument.base == "Device" and (value is not None or self.device.type != "cpu"):
+                value = self.device
+            elif argument.base == "Generator" and value is not None:
+                value = torch.Generator(self.device)
             values[argument.name] = value
         guesses = (a.name for a in self.op.schema.arguments if self._is_guess(a, values[a.name]))
         return Sample(values, draw.plan, guesses=tuple(guesses))

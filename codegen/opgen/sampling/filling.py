@@ -50,6 +50,11 @@ def integers(
     return (sizes * (_signs(like.shape, rng) if like.dtype.is_signed else 1)).to(like.dtype)
 
 
+def distinct_integers(like: torch.Tensor, rng: torch.Generator) -> torch.Tensor:
+    sizes = (torch.randperm(like.numel(), generator=rng) + 1).view(like.shape)
+    return (sizes * (_signs(like.shape, rng) if like.dtype.is_signed else 1)).to(like.dtype)
+
+
 def within(
     like: torch.Tensor, domain: Domain, numbers: list[float], rng: torch.Generator
 ) -> torch.Tensor:

@@ -24,15 +24,16 @@ _FIXED: dict[str, list[Any]] = {
 }
 
 
-def is_axis(op: Op, argument: Value) -> bool:
-    """By its name, unless a rule has it as a size."""
+def is_size(op: Op, name: str) -> bool:
+    """Whether a rule has this argument as a dim."""
     entries = (*op.rules.inputs.values(), *op.rules.results.values())
     axes = (axis for entry in entries for form in r.forms(entry.rule) for axis in form.axes)
-    return (
-        argument.base in ("int", "SymInt")
-        and _AXIS.fullmatch(argument.name) is not None
-        and not any(isinstance(axis, e.ValueRef) and axis.name == argument.name for axis in axes)
-    )
+    return any(isinstance(axis, e.ValueRef) and axis.name == name for axis in axes)
+
+
+def is_axis(op: Op, argument: Value) -> bool:
+    is_named_so = argument.base in ("int", "SymInt") and _AXIS.fullmatch(argument.name)
+    return bool(is_named_so) and not is_size(op, argument.name)
 
 
 def constants_near(op: Op, name: str) -> list[Any]:
@@ -80,7 +81,8 @@ def options_for(op: Op, argument: Value, defaults: list[Any], dtype: torch.dtype
             others = [c for c in constants if isinstance(c, str)]
         case "ScalarType":
             named = (getattr(torch, str(c), None) for c in constants)
-            others = [dtype, *(d for d in named if isinstance(d, torch.dtype))]
+            another = torch.float64 if dtype is torch.float32 else torch.float32
+            others = [dtype, another, *(d for d in named if isinstance(d, torch.dtype))]
         case _:
             others = _FIXED.get(argument.base, [])
     return list(dict.fromkeys([*defaults, *others]))

@@ -14,7 +14,7 @@ from opgen.model.project import Op
 from opgen.sampling.drawing import CannotDraw
 from opgen.sampling.drawn import DrawnSamples
 from opgen.sampling.given import GivenSamples
-from opgen.sampling.options import integers_near
+from opgen.sampling.options import integers_near, is_size
 from opgen.sampling.plan import EDGES, FEW_EDGES, Coverage, Plan
 from opgen.sampling.sample import Sample
 from opgen.sampling.subject import Subject, first_line, is_floating
@@ -94,7 +94,8 @@ class Samples:
             for function in functions if sample.guesses else ():
                 self.subject.run(sample.values, function)
         except Exception as error:
-            return first_line(error)
+            # A result that breaks its rule is no refusal.
+            return "" if "the kernel returned" in str(error) else first_line(error)
         return ""
 
     def _with_better_guesses(self, sample: Sample, accepted: Sequence[Sample]) -> Sample:
@@ -131,12 +132,18 @@ class Samples:
         draw = self.source.draw(plan)
         if draw is None or draw.elements > most or not plan.pinned <= draw.plan.sizes.keys():
             return None
-        return self.source.fill_within_domain(draw)
+        filled = self.source.fill_within_domain(draw)
+        if filled is None and plan.scale == 1 and min(draw.plan.sizes.values(), default=0) > 1:
+            sizes_shown = ", ".join(f"{name}={size}" for name, size in draw.plan.sizes.items())
+            self.notes.setdefault("", f"at {sizes_shown} and maybe more, {self.source.obstacle}")
+        return filled
 
     def resized(
         self, sample: Sample, sizes: dict[str, int], most: float = MOST_ELEMENTS
     ) -> Sample | None:
         resized = self.remade(sample, sample.plan.with_sizes(sizes), most)
+        if resized and sizes.keys() & resized.guesses and self._refusal(resized):
+            return None
         if resized and any(size < sample.plan.sizes.get(name, 0) for name, size in sizes.items()):
             return self._with_better_guesses(resized, [])  # such as a count that no longer fits
         return resized
@@ -146,9 +153,16 @@ class Samples:
         bases = (self.small[turn % len(self.small)], self.small[0])
         return next(filter(None, (self.resized(base, sizes, most) for base in bases)), None)
 
+    @property
+    def size_arguments(self) -> list[str]:
+        """Integers that a rule has as a dim."""
+        arguments = () if self.op.samples else self.op.schema.arguments
+        free = (a.name for a in arguments if a.name not in self.op.testing.values)
+        return [name for name in free if name in self.op.size_names and is_size(self.op, name)]
+
     def at_edges(self, edges: Sequence[int]) -> Iterator[Sample]:
         """Each dim in turn, from the smallest size up."""
-        names = list(self.small[0].plan.sizes)
+        names = list(dict.fromkeys([*self.small[0].plan.sizes, *self.size_arguments]))
         wanted = {(size, name) for name in names for size in edges}
         if edges is EDGES:
             wanted |= {(n, name) for name in names for n in integers_near(self.op, name) if n > 0}
@@ -194,8 +208,15 @@ class Samples:
             if sample and sizes.items() <= sample.plan.sizes.items():
                 yield sample
             else:
-                shown = ", ".join(f"{name}={size}" for name, size in sizes.items())
-                self.notes[shown] = f"`test.sizes` asks for {shown}, which makes no valid input"
+                reason = self.why_not(sizes)
+                self.notes[reason] = f"some of `test.sizes` were left out: {reason}"
+
+    def why_not(self, sizes: dict[str, int]) -> str:
+        """Why there is no sample of these sizes."""
+        if isinstance(self.source, GivenSamples) and (lacking := sizes.keys() - self.source.sizes):
+            names = " or ".join(sorted(lacking))
+            return f"{self.op.samples} has no keyword-only parameter {names}, with a default"
+        return "no valid input has " + ", ".join(f"{name}={n}" for name, n in sizes.items())
 
     def thorough(self) -> Iterator[Sample]:
         yield from self.small

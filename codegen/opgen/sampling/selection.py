@@ -32,6 +32,11 @@ class Selection:
     seed: int = 0
     abi: str | None = None  # that the build must have
 
+    @property
+    def flags(self) -> list[str]:
+        given = {"--device": self.devices, "--dtype": self.dtypes}
+        return [word for flag, names in given.items() for name in names for word in (flag, name)]
+
     def ops_of(self, project: Project) -> list[Op]:
         by_name = {op.schema.full_name: op for op in project.ops}
         return [by_name[name] for name in known_names("op", self.ops, by_name)]
