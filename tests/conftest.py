@@ -1,9 +1,13 @@
+import os
 import shlex
 import sys
 
 import pytest
 
 from support.projects import ROOT
+
+# Two test processes share the cores, and a spinning idle thread would hold up the other.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def pytest_addoption(parser):

@@ -7,7 +7,7 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -85,9 +85,17 @@ class Subject:
         return function
 
     def accepts(self, values: Values) -> bool:
-        """Whether the rules and conditions hold."""
+        """Whether the rules and conditions hold, also once the inputs are broadcast."""
+        new_call = partial(self.generated._ops.Call, self.description)
         try:
-            self.generated._ops.Call(self.description, dict(values)).check()
+            (call := new_call(dict(values))).check()
+            broadcast = {
+                name: values[name].expand([*call.batch, *values[name].shape[rank:]])
+                for name, rank in call.batch_ranks.items()
+                if name in values and self.op.rules.require
+            }
+            if broadcast:
+                new_call(values | broadcast).check()
         except RuntimeError:
             return False
         return True
