@@ -95,14 +95,14 @@ def generate(spec: Path, abi: str | None, check: bool, verifies: bool) -> None:
 @_abi
 def check(spec: Path, abi: str | None) -> None:
     """Validate the file, and show what each op has and lacks."""
-    click.echo(summarize(load_project(spec, abi), commands.root_of(spec)))
+    click.echo(summarize(commands.load(spec, abi), commands.root_of(spec)))
 
 
 @main.command()
 @_spec
 @_abi
 def build(spec: Path, abi: str | None) -> None:
-    """Generate, then compile in place, so that python/ is importable."""
+    """Generate, then compile in place, so that the package is importable."""
     built = commands.build(spec, abi)
     click.echo(f"opgen: {built.relative_to(commands.root_of(spec))} is up to date")
 

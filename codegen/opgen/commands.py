@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 
 from opgen import writer
@@ -10,6 +11,7 @@ from opgen.build.compile import compile_project
 from opgen.build.files import locked
 from opgen.build.manifest import read_manifest
 from opgen.emit.project import Output, emit
+from opgen.model.project import Project
 from opgen.summary import compiler_hint
 from opgen.torch_names import verify_calls
 
@@ -18,19 +20,26 @@ def root_of(spec: Path) -> Path:
     return spec.parent.resolve()
 
 
+def load(spec: Path, abi: str | None) -> Project:
+    project = load_project(spec, abi)
+    for warning in project.warnings:
+        print(warning, file=sys.stderr)
+    return project
+
+
 def stale_files(spec: Path, abi: str | None) -> writer.Changes:
-    return writer.find_changes(root_of(spec), emit(load_project(spec, abi)))
+    return writer.find_changes(root_of(spec), emit(load(spec, abi)))
 
 
 def generate(spec: Path, abi: str | None) -> writer.Changes:
-    output = emit(load_project(spec, abi))
+    output = emit(load(spec, abi))
     with locked(root_of(spec)):
         return _write(root_of(spec), output)
 
 
 def build(spec: Path, abi: str | None) -> Path:
     """Return the binary, or the package if it has none."""
-    project, root = load_project(spec, abi), root_of(spec)
+    project, root = load(spec, abi), root_of(spec)
     verify_calls(project, spec)
     if hint := compiler_hint(project):
         print(f"opgen: {hint}")
@@ -40,7 +49,7 @@ def build(spec: Path, abi: str | None) -> Path:
             print(f"opgen: created {path}")
         if changes.written:
             print(f"opgen: generated files: {len(changes.written)} written")
-        manifest = read_manifest(root)
+        manifest = read_manifest(root, project.generated_dir)
         assert manifest is not None
         return (
             compile_project(manifest, lock) if project.target.has_binary else manifest.package_dir
@@ -50,4 +59,7 @@ def build(spec: Path, abi: str | None) -> Path:
 def _write(root: Path, output: Output) -> writer.Changes:
     changes = writer.find_changes(root, output)
     writer.apply(root, output, changes)
+    for path in changes.left:
+        message = f"{path} was for a name that {output.project.file_name} no longer has"
+        print(f"opgen: warning: {message}. It is yours: move or delete it.", file=sys.stderr)
     return changes

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from pathlib import Path
 
 EXCERPT_WIDTH = 160
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Position:
     """A place in the YAML file. Both numbers start at 1."""
 
     line: int
     column: int
+    file: str = ""  # an included one, relative to the project
+
+    def seen_from(self, other: Position) -> str:
+        elsewhere = f" of {self.file or 'the main file'}" if self.file != other.file else ""
+        return f"line {self.line}{elsewhere}"
 
 
 class Mistake(Exception):
@@ -41,9 +47,14 @@ class Diagnostics:
 
     def __init__(self) -> None:
         self.mistakes: list[Mistake] = []
+        self.warnings: list[Mistake] = []
 
     def error(self, position: Position, message: str, hint: str = "") -> None:
         self.mistakes.append(Mistake(position, message, hint))
+
+    def warn(self, position: Position, message: str, hint: str = "") -> None:
+        """For what is valid, but hardly meant."""
+        self.warnings.append(Mistake(position, message, hint))
 
     @contextmanager
     def collect(self) -> Iterator[None]:
@@ -55,18 +66,29 @@ class Diagnostics:
         except AlreadyReported:
             pass
 
-    def raise_if_any(self, file_name: str, lines: list[str]) -> None:
-        # An alias repeats a node, and with it the node's mistakes.
-        distinct = {(m.position, m.message): m for m in self.mistakes}
-        if distinct:
-            reports = [_render(distinct[key], file_name, lines) for key in sorted(distinct)]
+    def raise_if_any(self, path: str, texts: Mapping[str, str]) -> None:
+        """`texts` are by the `file` of a Position."""
+        if reports := render_all(self.mistakes, "error", path, texts):
             count = f"{len(reports)} error{'s' if len(reports) > 1 else ''}"
             raise InvalidProject("\n".join([*reports, count]))
 
 
-def _render(mistake: Mistake, file_name: str, lines: list[str]) -> str:
-    line, column = mistake.position.line, mistake.position.column
-    report = [f"{file_name}:{line}:{column}: error: {_printable(mistake.message)}"]
+def render_all(
+    mistakes: Iterable[Mistake], severity: str, path: str, texts: Mapping[str, str]
+) -> list[str]:
+    lines = {file: text.split("\n") for file, text in texts.items()}
+    # An alias repeats a node, and with it the node's mistakes.
+    distinct = {(m.position.file, astuple(m.position), m.message): m for m in mistakes}
+    return [
+        _render(mistake, severity, path, lines.get(mistake.position.file, []))
+        for mistake in map(distinct.__getitem__, sorted(distinct))
+    ]
+
+
+def _render(mistake: Mistake, severity: str, path: str, lines: list[str]) -> str:
+    line, column, file = astuple(mistake.position)
+    where = f"{Path(path).parent / file if file else path}:{line}:{column}"
+    report = [f"{where}: {severity}: {_printable(mistake.message)}"]
     if line <= len(lines):
         start = max(0, column - EXCERPT_WIDTH + 40)
         excerpt = _printable(lines[line - 1][start : start + EXCERPT_WIDTH])

@@ -94,11 +94,15 @@ OP = Record({
     "doc": Key(Word(), "The Python wrapper's docstring."),
     "dispatch": Key(
         OneOf(ListOf(Word(DISPATCH_KEYS)), MapOf(Word())),
-        "The keys that have a kernel, or a mapping from each to its C++ or Python function.",
+        "The keys that have a kernel, or a mapping from each to its function or to a call of it.",
     ),
     "structured": Key(Flag(), "Whether opgen allocates the outputs, for the kernel to fill."),
     "dtypes": Key(OneOf(_DTYPES, MapOf(_DTYPES)), "What T, or each dtype variable, may be."),
     "tensors": Key(MapOf(Word()), "A dtype and shape rule for each tensor argument and return."),
+    "axes": Key(MapOf(Word()), "Integer arguments that are axes, each with its tensor."),
+    "let": Key(MapOf(Word()), "Names for expressions, in order."),
+    "scratch": Key(MapOf(Word()), "A rule for each tensor that opgen allocates for one call."),
+    "host_ok": Key(_WORDS, "Inputs that may be on the CPU while the others are on a device."),
     "require": Key(_WORDS, "Conditions that are checked before the kernel runs."),
     "strided": Key(_WORDS, "Inputs that the kernel takes with any strides."),
     "autocast": Key(OneOf(_POLICY, AUTOCAST), "How arguments are cast under autocast."),
@@ -124,12 +128,15 @@ TYPE = Record({
 
 BUILD = Record({
     "sources": Key(_WORDS, "More files to compile, outside csrc/. Globs work."),
+    "cuda_sources": Key(_WORDS, "More files to compile, only when CUDA is built."),
+    "exclude": Key(_WORDS, "Files and folders that are not compiled. Globs work."),
     "headers": Key(_WORDS, "Headers that declare the kernels named in `dispatch` mappings."),
     "include_dirs": Key(_WORDS, "More folders to search for headers."),
     "libraries": Key(_WORDS, "Libraries to link, without `-l`."),
     "library_dirs": Key(_WORDS, "More folders to search for libraries."),
     "cxx_flags": Key(_WORDS, "More flags for the C++ compiler."),
     "nvcc_flags": Key(_WORDS, "More flags for nvcc."),
+    "cuda_defines": Key(_WORDS, "Macros for every file, only when CUDA is built."),
 })  # fmt: skip
 
 FILE = Record({
@@ -138,17 +145,27 @@ FILE = Record({
     "version": Key(Word((str(FORMAT_VERSION),)), "The version of this format."),
     "kernel_api": Key(Word(("aten", "stable")), "The tensor class that C++ kernels take."),
     "abi": Key(Word(ABIS), "The torch interface that the binary uses; `python` has no binary."),
+    "python_dir": Key(Word(), "The folder that holds the package. The default is python."),
+    "generated_dir": Key(Word(), "The folder that opgen owns. The default is csrc/generated."),
+    "include": Key(_WORDS, "More files, with `ops` or `types`. Globs work."),
     "build": Key(BUILD, "More inputs and flags for the compiler and linker."),
     "types": Key(MapOf(TYPE), "Tensor subclasses to generate, by name."),
     "ops": Key(ListOf(OP), "One entry for each op."),
 })  # fmt: skip
 
+INCLUDED = Record({name: FILE.keys[name] for name in ("ops", "types")})
+
 
 def json_schema() -> dict[str, Any]:
+    schema = _json(FILE)
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "opgen ops.yaml",
-        **_json(FILE),
+        "anyOf": [
+            {"required": schema.pop("required")},
+            {"propertyNames": {"enum": list(INCLUDED.keys)}},
+        ],
+        **schema,
     }
 
 

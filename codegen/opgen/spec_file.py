@@ -5,11 +5,22 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+from collections.abc import Iterable
+from pathlib import Path
 
 
 def decode(data: bytes) -> str:
     # YAML has JSON's encodings: UTF-8, UTF-16 and UTF-32.
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+
+
+def included(spec: Path, patterns: Iterable[str]) -> list[Path]:
+    found = (path for pattern in patterns for path in sorted(spec.parent.glob(pattern)))
+    return [path for path in dict.fromkeys(found) if path != spec and path.is_file()]
+
+
+def current_digest(spec: Path, patterns: Iterable[str]) -> str:
+    return digest("\n".join(decode(p.read_bytes()) for p in (spec, *included(spec, patterns))))
 
 
 def digest(text: str) -> str:

@@ -8,7 +8,6 @@ from opgen.diagnostics import Diagnostics
 from opgen.emit import fast_calls
 from opgen.model import expr as e
 from opgen.model.project import Project
-from opgen.spec_file import decode
 
 
 def verify_calls(project: Project, spec: Path) -> None:
@@ -28,4 +27,4 @@ def verify_calls(project: Project, spec: Path) -> None:
         if not exists(call.path, call.aten_name):
             hint = "a formula can call torch's functions and methods, and the ops of this file"
             diagnostics.error(formula.position, f"this torch has no {call.path}", hint)
-    diagnostics.raise_if_any(str(spec), decode(spec.read_bytes()).split("\n"))
+    diagnostics.raise_if_any(str(spec), project.texts)

@@ -7,11 +7,12 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgen.build.files import PARTIAL, has_content, write_atomically
-from opgen.build.manifest import BuildError, read_manifest
+from opgen.build.files import PARTIAL, has_content, is_marked, write_atomically
+from opgen.build.manifest import BuildError, Manifest
+from opgen.emit.manifest import stub_checksum
 from opgen.emit.project import Output
-from opgen.emit.templating import MARK
 from opgen.layout import BINARY
+from opgen.neighbours import earlier_outputs
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Changes:
     written: list[str]
     created: list[str]  # stubs
     removed: list[str]
+    left: list[str]  # stubs that the user has changed, and that the YAML no longer asks for
 
     def __bool__(self) -> bool:
         return bool(self.written or self.created or self.removed)
@@ -32,21 +34,36 @@ def find_changes(root: Path, output: Output) -> Changes:
     for folder in folders:
         _check_is_ours(folder)
     orphans: list[Path] = []
-    previous = read_manifest(root)
-    if previous and previous.package_dir.resolve().is_relative_to(root.resolve()):
-        is_renamed = previous.package_dir / "_generated" not in folders
-        if is_renamed:
-            folders.append(previous.package_dir / "_generated")
-        if is_renamed or previous.abi != output.abi:
-            orphans += previous.package_dir.glob(f"{BINARY}.*.so")
+    left: list[str] = []
+    for previous in earlier_outputs(root, output.project):
+        if previous.package_dir.resolve().is_relative_to(root.resolve()):
+            folders += [root / previous.generated_dir, previous.package_dir / "_generated"]
+            has_moved = previous.package_dir != root / output.project.package_dir
+            if has_moved or previous.abi != output.project.target.name:
+                orphans += previous.package_dir.glob(f"{BINARY}.*.so")
+        for path in _old_stubs(root, previous, output):
+            if stub_checksum((root / path).read_bytes()) == previous.stubs[path]:
+                orphans.append(root / path)
+            else:
+                left.append(path)
     expected = {root / path for path in output.generated}
-    for folder in folders:
-        orphans += [path for path in _files(folder) if path not in expected and _is_marked(path)]
+    for folder in dict.fromkeys(folders):
+        orphans += [path for path in _files(folder) if path not in expected and is_marked(path)]
     return Changes(
         [p for p, text in output.generated.items() if not has_content(root / p, text.encode())],
         [path for path in output.stubs if not os.path.lexists(root / path)],
-        sorted(str(path.relative_to(root)) for path in orphans),
+        sorted({str(path.relative_to(root)) for path in orphans}),
+        left,
     )
+
+
+def _old_stubs(root: Path, previous: Manifest, output: Output) -> list[str]:
+    return [
+        path
+        for path in previous.stubs
+        if path not in output.stubs and (root / path).is_file()
+        if (root / path).resolve() == root.resolve() / path and ".." not in Path(path).parts
+    ]
 
 
 def apply(root: Path, output: Output, changes: Changes) -> None:
@@ -67,16 +84,9 @@ def _files(folder: Path) -> list[Path]:
     return found
 
 
-def _is_marked(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return MARK.encode() in file.read(100)
-
-
 def _check_is_ours(folder: Path) -> None:
     files = [path for path in _files(folder) if not path.name.startswith(".")]
-    if files and not any(map(_is_marked, files)):
+    if files and not any(map(is_marked, files)):
         raise BuildError(f"{folder} holds files that opgen did not write. Move them elsewhere.")
 
 

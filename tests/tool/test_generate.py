@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from opgen.emit.templating import MARK
+from opgen.layout import MARK
 from support.commands import invoke
 from support.corpus import native_schemas, spec_of
 from support.projects import ROOT, opgen, replace_in, run, snapshot, write

@@ -41,7 +41,7 @@ def test_there_is_no_cycle_between_modules_or_between_parts():
 @pytest.mark.parametrize(
     ("part", "allowed"),
     [
-        ("analysis", "diagnostics keys limits model spec_file syntax targets"),
+        ("analysis", "diagnostics keys layout limits model spec_file syntax targets"),
         ("emit", "keys layout model targets"),
         ("build", "layout spec_file targets"),
         ("runtime", "layout spec_file"),

@@ -164,7 +164,7 @@ class AutogradReader:
         autograd: Autograd,
         is_backward: bool,
     ) -> tuple[Formula, ...]:
-        taken = {*self.schema.values, *self.scope.variables}
+        taken = {*self.schema.values, *self.scope.variables, *self.scope.lets}
         free = {name: value for name, value in incoming.items() if name not in taken}
         formulas = []
         for targets, text in entries:

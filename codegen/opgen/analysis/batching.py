@@ -9,7 +9,7 @@ from opgen.analysis.fields import Fields
 from opgen.diagnostics import Diagnostics, suggest
 from opgen.model import expr as e
 from opgen.model import rules as r
-from opgen.model.expr import Expr, Kind
+from opgen.model.expr import Kind
 from opgen.model.project import Batching, Fold, Rules
 from opgen.model.schema import Schema
 
@@ -17,36 +17,58 @@ from opgen.model.schema import Schema
 def read_batching(fields: Fields, scope: Scope, rules: Rules, diagnostics: Diagnostics) -> Batching:
     schema = scope.schema
     dims = [name for name in rules.dims if name != "..."]
-    wanted = []
+    obstacle = _obstacle(schema, rules)
+    # One more dim would give an axis another meaning, unless vmap knows of it and can shift it.
+    fixes_rank = _undeclared_axis(schema, rules) or _axis_in_checks(rules)
+    folds = {}
     for text in fields.texts("batchable"):
         name = text.value.removeprefix("*")
-        if name in dims:
-            wanted.append(name)
-        elif name != "..." and scope.is_complete:
-            message = f"'{name}' is not a dim of any input"
-            diagnostics.error(text.position, message, suggest(name, dims))
-    has_all_rules = len(rules.results) == len(schema.returns)
-    if schema.mutated or not has_all_rules or _reads_layout(rules):
-        return Batching()
-    folds = tuple(filter(None, (_fold(name, schema, rules) for name in dict.fromkeys(wanted))))
-    if _may_take_an_axis(schema, rules):  # which would be another one, once a dim is added
-        return Batching(tuple(fold for fold in folds if not fold.is_group))
-    return Batching(folds, _core_ranks(schema, rules))
+        if name not in dims:
+            if name != "..." and scope.is_complete:
+                message = f"'{name}' is not a dim of any input"
+                diagnostics.error(text.position, message, suggest(name, dims))
+            continue
+        is_group = rules.variables[name] is Kind.INTS
+        fold = obstacle or (is_group and fixes_rank) or _fold(name, schema, rules)
+        if isinstance(fold, Fold):
+            folds[name] = fold
+        else:
+            message = f"vmap can't fold its batch into {name}, since {fold}"
+            diagnostics.warn(text.position, message, "it loops instead; remove this name")
+    return Batching(tuple(folds.values()), {} if obstacle or fixes_rank else _core_ranks(schema, rules))
 
 
-def _may_take_an_axis(schema: Schema, rules: Rules) -> bool:
+def _obstacle(schema: Schema, rules: Rules) -> str:
+    """What keeps vmap from folding any dim."""
+    if schema.mutated:
+        return "the op mutates"
+    if len(rules.results) != len(schema.returns):
+        return "a return has no rule"
+    if rules.is_dynamic:
+        return "a result's length depends on the data"
+    return "a rule or condition reads a tensor's shape or strides" * _reads_layout(rules)
+
+
+def _axis_in_checks(rules: Rules) -> str:
+    axes = (node.argument.name for node in rules.expressions if isinstance(node, e.WrappedAxis))
+    return next((f"a rule or condition reads the axis '{name}'" for name in axes), "")
+
+
+def _undeclared_axis(schema: Schema, rules: Rules) -> str:
     """By its name, such as `dim`, `axis` or `start_dim`. One that a rule uses is a size."""
     entries = (*rules.inputs.values(), *rules.results.values())
     nodes = (
         node for entry in entries for expr in r.expressions(entry.rule) for node in expr.walk()
     )
     sizes = {node.name for node in nodes if isinstance(node, e.ValueRef)}
-    return any(
-        word.rstrip(string.digits).lower() in ("dim", "dims", "axis", "axes")
+    names = (
+        argument.name
         for argument in schema.arguments
-        if argument.base in ("int", "SymInt") and argument.name not in sizes
+        if argument.base in ("int", "SymInt") and argument.name not in (*sizes, *rules.axes)
         for word in argument.name.split("_")
+        if word.rstrip(string.digits).lower() in ("dim", "dims", "axis", "axes")
     )
+    return next((f"'{name}' may be an axis, and is not under `axes`" for name in names), "")
 
 
 def _reads_layout(rules: Rules) -> bool:
@@ -72,25 +94,22 @@ def _forms(name: str, rules: Rules) -> list[r.Form] | None:
     return found
 
 
-def _is_single(axis: r.Axis) -> bool:
-    return axis != r.Batch() and not (isinstance(axis, Expr) and axis.kind is Kind.INTS)
-
-
 def _position(dim: e.Variable, form: r.Form) -> int | None:
     """Counted from the front, or from the back where a varying number of dims comes first."""
     if form.axes.count(dim) != 1:
         return None
     index = form.axes.index(dim)
-    if all(map(_is_single, form.axes[:index])):
+    if all(map(r.is_single, form.axes[:index])):
         return index
-    is_fixed = dim.kind is Kind.INT and all(map(_is_single, form.axes[index + 1 :]))
+    is_fixed = dim.kind is Kind.INT and all(map(r.is_single, form.axes[index + 1 :]))
     return index - len(form.axes) if is_fixed else None
 
 
-def _fold(name: str, schema: Schema, rules: Rules) -> Fold | None:
+def _fold(name: str, schema: Schema, rules: Rules) -> Fold | str:
+    """Or why there is none."""
     dim = e.Variable(rules.variables[name], name)
     if dim in rules.expressions:
-        return None
+        return "a rule or condition computes with it"
     places: dict[str, int] = {}
     for value in schema.values.values():
         forms = _forms(value.name, rules) or []
@@ -98,8 +117,10 @@ def _fold(name: str, schema: Schema, rules: Rules) -> Fold | None:
             continue
         positions = {_position(dim, form) for form in forms}
         position = positions.pop() if len(positions) == 1 else None
-        if position is None or value.is_list:
-            return None
+        if value.is_list:
+            return f"'{value.name}' is a list"
+        if position is None:
+            return f"'{value.name}' doesn't have it once, at a fixed place"
         places[value.name] = position
     results = tuple(places.pop(result.name) for result in schema.returns)
     return Fold(name, places, results, is_group=dim.kind is Kind.INTS)
@@ -114,7 +135,7 @@ def _core_ranks(schema: Schema, rules: Rules) -> dict[str, int]:
                 return {}
         elif any(form.broadcasts for form in forms):
             counts = {len(form.axes) - 1 for form in forms}
-            is_plain = all(f.broadcasts and all(map(_is_single, f.axes[1:])) for f in forms)
+            is_plain = all(f.broadcasts and all(map(r.is_single, f.axes[1:])) for f in forms)
             if len(counts) > 1 or not is_plain or value.is_list:
                 return {}
             ranks[value.name] = counts.pop()

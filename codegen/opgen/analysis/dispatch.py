@@ -5,26 +5,31 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opgen.analysis.fields import Fields, choose
-from opgen.analysis.signature import is_identifier, split_names
+from opgen.analysis.kernel_call import CallScope, is_python_function, mapped_kernel, with_the_schemas_arguments
+from opgen.analysis.signature import split_names
 from opgen.diagnostics import Diagnostics, Mistake
 from opgen.model.devices import DEFAULT_KEYS
 from opgen.model.project import DISPATCH_KEYS, IMPLICIT, Kernel, Op, Origin
 from opgen.syntax.document import Text
 
 
-def read_kernels(fields: Fields, diagnostics: Diagnostics) -> tuple[Kernel, ...]:
+def read_kernels(fields: Fields, op: CallScope, diagnostics: Diagnostics) -> tuple[Kernel, ...]:
+    def named_by_opgen(key: str) -> Kernel:
+        return with_the_schemas_arguments(Kernel(key, Origin.NAMED_BY_OPGEN), op)
+
+    before = len(diagnostics.mistakes)
     listed: list[tuple[Text, Kernel]] = []
     for key, target in fields.pairs("dispatch"):
         for name in split_names(key):
             with diagnostics.collect():
-                listed.append((name, _mapped_kernel(choose(name, DISPATCH_KEYS).value, target)))
+                listed.append((name, mapped_kernel(choose(name, DISPATCH_KEYS).value, target, op)))
     for name in fields.texts("dispatch"):
         with diagnostics.collect():
             if name.value not in DEFAULT_KEYS:
                 hint = f"use a mapping: `{name.value}: package.module:function`"
                 message = f"opgen names only {' and '.join(DEFAULT_KEYS)} kernels"
                 raise Mistake(name.position, message, hint)
-            listed.append((name, Kernel(name.value, Origin.NAMED_BY_OPGEN)))
+            listed.append((name, named_by_opgen(name.value)))
 
     kernels: dict[str, Kernel] = {}
     for name, kernel in listed:
@@ -32,7 +37,7 @@ def read_kernels(fields: Fields, diagnostics: Diagnostics) -> tuple[Kernel, ...]
             diagnostics.error(name.position, f"{kernel.key} has two kernels", "keep one")
         kernels[kernel.key] = kernel
     if "dispatch" not in fields:
-        kernels = {key: Kernel(key, Origin.NAMED_BY_OPGEN) for key in DEFAULT_KEYS}
+        kernels = {key: named_by_opgen(key) for key in DEFAULT_KEYS}
     elif not kernels and not diagnostics.mistakes:
         diagnostics.error(fields.at("dispatch"), "the op has no kernel", "write `[CPU]`")
     if IMPLICIT in kernels and len(kernels) > 1:
@@ -43,24 +48,15 @@ def read_kernels(fields: Fields, diagnostics: Diagnostics) -> tuple[Kernel, ...]
     for name in fields.texts("nondeterministic"):
         if name.value in kernels:
             kernels[name.value] = replace(kernels[name.value], is_nondeterministic=True)
-        else:
+        elif len(diagnostics.mistakes) == before:
             message = f"the op has no {name.value} kernel"
             diagnostics.error(name.position, message, "add it to `dispatch`")
     return tuple(kernels[key] for key in DISPATCH_KEYS if key in kernels)
 
 
-def _mapped_kernel(key: str, target: Text) -> Kernel:
-    if _is_python_function(target.value):
-        return Kernel(key, Origin.PYTHON, target.value)
-    if all(map(is_identifier, target.value.removeprefix("::").split("::"))):
-        return Kernel(key, Origin.CPP, target.value.removeprefix("::"))
-    hint = "write `fn` or `ns::fn` for C++, and `package.module:fn` for Python"
-    raise Mistake(target.position, f"'{target.value}' is not a function's name", hint)
-
-
 def read_python_function(fields: Fields, key: str, diagnostics: Diagnostics) -> str | None:
     text = fields.text(key)
-    if text and not _is_python_function(text.value):
+    if text and not is_python_function(text.value):
         message = f"'{text.value}' is not a Python function's name"
         diagnostics.error(text.position, message, "write `package.module:fn`")
     return text.value if text else None
@@ -93,8 +89,3 @@ def without_misleading_tags(ops: list[Op], written: list[Fields]) -> list[Op]:
         else op
         for op, fields in zip(ops, written, strict=True)
     ]
-
-
-def _is_python_function(text: str) -> bool:
-    module, _, function = text.partition(":")
-    return all(map(is_identifier, [*module.split("."), *function.split(".")]))

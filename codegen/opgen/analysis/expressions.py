@@ -6,7 +6,7 @@ import ast
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 from itertools import islice, pairwise
 
@@ -27,7 +27,14 @@ OPERATORS: dict[type[ast.AST], str] = {
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 _ATTRIBUTES = {"shape": Kind.INTS, "dtype": Kind.DTYPE, "device": Kind.DEVICE}
-_METHODS = ("size", "stride", "dim", "numel", "is_contiguous")
+_METHODS = ("size", "stride", "dim", "numel", "is_contiguous", "element_size")
+FUNCTIONS = ("min", "max", "abs", "len", "cdiv", "sum", "prod")
+
+
+@dataclass(frozen=True)
+class Let:
+    expr: Expr
+    needs: frozenset[str]  # the optional arguments that must be there where it is used
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,9 @@ class Scope:
     schema: Schema
     variables: Mapping[str, Kind]
     is_complete: bool = True  # false after a mistake that may have lost a variable
+    lets: Mapping[str, Let] = field(default_factory=dict)
+    axes: Mapping[str, str] = field(default_factory=dict)
+    of_items: Mapping[str, Kind] = field(default_factory=dict)  # variables that only `each` sees
 
 
 class Checker:
@@ -105,26 +115,41 @@ class Checker:
         raise self.mistake(node, "this literal can't be used", "use a 64-bit integer or a float")
 
     def known_names(self) -> list[str]:
-        return [*self.values, *self.scope.variables]
+        return [*self.values, *self.scope.variables, *self.scope.lets]
 
     def name(self, node: ast.Name, may_be_none: bool) -> Expr:
         spelling = self.expression.name(node)
         if name := find_name(spelling, self.values):
-            can_be_none = self.can_be_none(name)
-            if can_be_none and not may_be_none:
-                hint = f"guard it with `{spelling} is not None`, in an `and`, an `or` or an `if`"
-                raise self.mistake(node, f"'{spelling}' may be None here", hint)
-            return e.ValueRef(kind_of(self.values[name]), name, can_be_none)
+            if not may_be_none:
+                self.need(node, name)
+            value = e.ValueRef(kind_of(self.values[name]), name, self.can_be_none(name))
+            value = value if may_be_none else replace(value, may_be_none=False)
+            axes = self.scope.axes
+            return e.wrapped_axis(value, axes[name]) if name in axes else value
+        if let := self.scope.lets.get(spelling):
+            for name in sorted(let.needs):
+                self.need(node, name)
+            return let.expr
+        if spelling in self.scope.of_items:
+            message = f"'{spelling}' differs from item to item, so only `each` rules can use it"
+            raise self.mistake(node, message, "to share it, bind it in a rule without `each`")
         if spelling in self.scope.variables:
             return e.Variable(self.scope.variables[spelling], spelling)
         if dtype := find_dtype(spelling):
             return e.Constant(Kind.DTYPE, dtype)
+        if spelling == "inf":
+            return e.Constant(Kind.FLOAT, math.inf)
         if not self.scope.is_complete:
             raise AlreadyReported
         hint = suggest(spelling, self.known_names())
         if hint.startswith("choose"):
             hint += "; a dim must first stand bare in an input's rule"
         raise self.mistake(node, f"unknown name '{spelling}'", hint)
+
+    def need(self, node: ast.Name, name: str) -> None:
+        if self.can_be_none(name):
+            hint = f"guard it with `{name} is not None`, in an `and`, an `or` or an `if`"
+            raise self.mistake(node, f"'{name}' may be None here", hint)
 
     def can_be_none(self, name: str) -> bool:
         return self.values[name].is_optional and name not in self.present
@@ -203,12 +228,16 @@ class Checker:
         self, operator: ast.cmpop, left: ast.expr, right: ast.expr, check: Callable[..., Expr]
     ) -> Expr:
         if isinstance(operator, ast.Is | ast.IsNot):
-            subject = self.check(left, may_be_none=True)
-            if self.check(right).kind is not Kind.NONE or not isinstance(
-                subject, e.ValueRef | e.Grad | e.Tangent
+            subject = e.outcomes(self.check(left, may_be_none=True))[0]
+            if isinstance(subject, e.WrappedAxis):
+                subject = subject.argument
+            if self.check(right).kind is not Kind.NONE or not (
+                isinstance(left, ast.Name) and isinstance(subject, e.ValueRef | e.Grad | e.Tangent)
             ):
                 raise self.mistake(left, "`is` compares an argument with None", "write `==`")
             test: Expr = e.IsPresent(Kind.BOOL, subject.name)
+            if isinstance(subject, e.ValueRef) and self.values[subject.name].takes_none:
+                test = e.Binary(Kind.BOOL, ">", e.Length(Kind.INT, subject), integer(0))
             return test if isinstance(operator, ast.IsNot) else e.Unary(Kind.BOOL, "not", test)
         if isinstance(operator, ast.In | ast.NotIn):
             if not isinstance(right, ast.List | ast.Tuple) or not 0 < len(right.elts) <= 64:
@@ -245,10 +274,7 @@ class Checker:
 
     def index(self, node: ast.Subscript, sequence: Expr) -> Expr:
         if isinstance(node.slice, ast.Slice) and sequence.kind is Kind.INTS and not node.slice.step:
-            ends = [
-                self.fixed_integer(end) if end else None
-                for end in (node.slice.lower, node.slice.upper)
-            ]
+            ends = [self.bound(end) for end in (node.slice.lower, node.slice.upper)]
             return e.Slice(Kind.INTS, sequence, *ends)
         index = self.expect(node.slice, Kind.INT)
         if sequence.kind is Kind.INTS:
@@ -264,6 +290,10 @@ class Checker:
                 message = f"'{sequence.name}' has {size} items"
                 raise self.mistake(node.slice, message, "indices start at 0")
         return e.Item(kind, sequence, index)
+
+    def bound(self, node: ast.expr | None) -> Expr | None:
+        """A part of a slice."""
+        return self.expect(node, Kind.INT) if node else None
 
     def fixed_integer(self, node: ast.expr) -> int:
         expr = self.expect(node, Kind.INT)
@@ -289,7 +319,7 @@ class Checker:
         if found := self.builtin(node):
             return found
         name = self.expression.source(node.func).rpartition(".")[2]
-        hint = suggest(name, ("min", "max", "abs", "len", *_METHODS))
+        hint = suggest(name, (*FUNCTIONS, *_METHODS))
         raise self.mistake(node, f"'{name}' can't be called here, or not in this way", hint)
 
     def builtin(self, node: ast.Call) -> Expr | None:
@@ -303,6 +333,13 @@ class Checker:
                 return self.absolute(operand)
             case ast.Name(id="len"), [operand]:
                 return e.Length(Kind.INT, self.expect(operand, Kind.LIST, Kind.INTS))
+            case ast.Name(id="cdiv"), [_, _]:
+                return self.ceiling(node, *(self.expect(part, Kind.INT) for part in node.args))
+            case ast.Name(id="sum" | "prod" as name), [operand]:
+                return e.Unary(Kind.INT, name, self.expect(operand, Kind.INTS))
+            case ast.Attribute(attr="element_size", value=owner), []:
+                dtype = e.Property(Kind.DTYPE, self.expect(owner, Kind.TENSOR), "dtype")
+                return e.Unary(Kind.INT, "itemsize", dtype)
             case ast.Attribute(attr="size" | "stride" as name, value=owner), [] | [_]:
                 tensor = self.expect(owner, Kind.TENSOR)
                 sizes = e.Property(Kind.INTS, tensor, "shape" if name == "size" else "strides")
@@ -315,6 +352,18 @@ class Checker:
                     return e.Length(Kind.INT, e.Property(Kind.INTS, tensor, "shape"))
                 return e.Property(Kind.INT if name == "numel" else Kind.BOOL, tensor, name)
         return None
+
+    def ceiling(self, node: ast.Call, dividend: Expr, divisor: Expr) -> Expr:
+        match divisor:
+            case e.Constant(value=int(size)) if size > 0:  # the form that tracing knows best
+                padded = e.Binary(Kind.INT, "+", dividend, integer(size - 1))
+                return self.binary(node, "//", padded, divisor)
+        floor = self.binary(node, "//", e.Unary(Kind.INT, "-", dividend), divisor)
+        return e.Unary(Kind.INT, "-", floor)
+
+
+def integer(value: int) -> Expr:
+    return e.Constant(Kind.INT, value)
 
 
 def _is_flat(value: Value) -> bool:

@@ -6,6 +6,7 @@ import ast
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from opgen.analysis.expressions import Checker, Scope
 from opgen.analysis.signature import find_name, is_identifier
@@ -19,6 +20,7 @@ from opgen.syntax.expression import Expression
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
 _ATTRIBUTES = ("T", "mT", "H", "mH", "real", "imag")
+_NO_TENSORS = e.Sequence(Kind.LIST, ())
 _ACCEPTS = {
     Kind.FLOAT: NUMBERS,
     Kind.SCALAR: (*NUMBERS, Kind.BOOL),
@@ -101,10 +103,38 @@ class FormulaChecker(Checker):
             return e.Item(kind_of(returns[index]), sequence, e.Constant(Kind.INT, index))
         if sequence.kind is not Kind.TENSOR:
             return self.index(node, sequence)
-        if isinstance(node.slice, ast.Slice | ast.Tuple) or not isinstance(sequence, e.TorchCall):
-            hint = "use `.select(dim, i)`, `.narrow(dim, start, length)` or `.unsqueeze(dim)`"
-            raise self.mistake(node, "a formula can index a tuple, but not a tensor", hint)
-        return e.Item(Kind.TENSOR, sequence, self.expect(node.slice, Kind.INT))
+        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        indices = tuple(map(self.tensor_index, parts))
+        is_one_integer = parts == [node.slice] and indices[0].kind is Kind.INT
+        if is_one_integer and isinstance(sequence, e.TorchCall):  # which may give a tuple
+            return e.Item(Kind.TENSOR, sequence, indices[0])
+        if indices.count(e.Span(Kind.OTHER)) > 1:
+            raise self.mistake(node.slice, "an index can have one `...`", "write `:` for one dim")
+        return e.Indexed(Kind.TENSOR, sequence, indices)
+
+    def tensor_index(self, node: ast.expr) -> Expr:
+        if isinstance(node, ast.Slice):
+            return e.Span(Kind.INTS, *map(self.bound, (node.lower, node.upper, node.step)))
+        if isinstance(node, ast.Constant) and node.value is Ellipsis:
+            return e.Span(Kind.OTHER)
+        return self.expect(node, Kind.INT, Kind.INTS, Kind.TENSOR, Kind.NONE)
+
+    def builtin(self, node: ast.Call) -> Expr | None:
+        match node:
+            case ast.Call(func=ast.Name(id="sum"), args=[operand], keywords=[]):
+                return self.total(node, self.expect(operand, Kind.INTS, Kind.LIST))
+        return super().builtin(node)
+
+    def total(self, node: ast.Call, listed: Expr) -> Expr:
+        if listed.kind is Kind.INTS:
+            return e.Unary(Kind.INT, "sum", listed)
+        if isinstance(listed, e.Sequence) and not any(map(e.may_be_absent, listed.items)):
+            return reduce(lambda a, b: self.binary(node, "+", a, b), listed.items)
+        if isinstance(listed, e.ValueRef):
+            value = self.values[listed.name]
+            if value.holds_tensors and len(value.layers) == 2:
+                return e.Unary(Kind.TENSOR, "sum", listed)
+        raise self.mistake(node, "`sum` takes integers or tensors, and no None", "add with `+`")
 
     def attribute(self, node: ast.Attribute) -> Expr:
         if isinstance(node.value, ast.Name) and node.value.id == "torch":
@@ -203,12 +233,17 @@ class FormulaChecker(Checker):
 
         nodes = [*node.args, *(keyword.value for keyword in node.keywords)]
         arguments = tuple(map(self.passed, nodes, parameters))
+        for left_out in (a for a in callee.arguments if a.takes_none and a not in parameters):
+            parameters.append(left_out)
+            arguments += (_NO_TENSORS,)
         keywords = tuple(parameter.name for parameter in parameters[len(node.args) :])
         kind = kind_of(callee.returns[0]) if len(callee.returns) == 1 else Kind.TUPLE
         return e.OpCall(kind, callee, arguments, keywords)
 
     def passed(self, node: ast.expr, parameter: Value) -> Expr:
         argument = self.check(node, may_be_none=parameter.is_optional)
+        if parameter.takes_none and argument.kind is Kind.NONE:
+            return _NO_TENSORS
         wanted = kind_of(parameter)
         accepted = {wanted, *_ACCEPTS.get(wanted, ())}
         if parameter.is_optional:

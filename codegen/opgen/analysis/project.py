@@ -18,16 +18,18 @@ from opgen.analysis.dispatch import (
     without_misleading_tags,
 )
 from opgen.analysis.fields import Fields, read_fields
+from opgen.analysis.files import add_included, read_build, read_folders, read_limited, text_of
 from opgen.analysis.formula import Callees
+from opgen.analysis.kernel_call import CallScope
 from opgen.analysis.signature import check_schema, check_stable_types, is_identifier
 from opgen.analysis.target import check_kernel_api, check_kernels
 from opgen.analysis.tensors import read_rules
 from opgen.analysis.testing import read_testing
 from opgen.analysis.types import read_types, read_typing
-from opgen.diagnostics import Diagnostics, InvalidProject, Mistake, Position
+from opgen.diagnostics import Diagnostics, InvalidProject, Mistake, render_all
 from opgen.model.project import IMPLICIT, Op, Origin, Project
 from opgen.model.schema import Schema
-from opgen.spec_file import decode, digest
+from opgen.spec_file import digest
 from opgen.syntax.document import Items, Text, parse_document
 from opgen.syntax.schema import parse_schema, registered_name
 from opgen.targets import TARGETS
@@ -36,7 +38,7 @@ _TAKEN_NAMESPACES = (
     "aten", "prim", "prims", "quantized", "higher_order", "at", "c10", "torch", "std", "opgen", "_",
 )  # fmt: skip
 # torch.ops.<namespace> has attributes of these names, which would hide an op.
-_TAKEN_OP_NAMES = ("name", "_dir", "_generated", "_opgen_C", "_opgen_opaque", "_")
+_TAKEN_OP_NAMES = ("name", "_dir", "_generated", "_opgen_C", "_opgen_opaque", "_opgen_owner", "_")
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,7 @@ class _Entry:
 def load_project(path: Path, abi: str | None = None) -> Project:
     """`abi` overrides the file's."""
     try:
-        with path.open("rb") as file:
-            data = file.read(limits.MAX_FILE_BYTES + 1)
+        data = read_limited(path)
     except OSError as error:
         hint = "" if path.exists() else "\n      = help: `opgen init DIR` starts a project"
         raise InvalidProject(f"{path}: error: {error.strerror}{hint}") from None
@@ -59,32 +60,24 @@ def load_project(path: Path, abi: str | None = None) -> Project:
 
 def read_project(data: bytes, path: str = "ops.yaml", abi: str | None = None) -> Project:
     diagnostics = Diagnostics()
-    text, project = "", None
+    texts: dict[str, str] = {}
+    project = None
     with diagnostics.collect():
-        text = _decode(data)
-        fields = read_fields(parse_document(text, diagnostics), keys.FILE, diagnostics)
-        project = _read_file(fields, Path(path).name, digest(text), abi, diagnostics)
-    diagnostics.raise_if_any(path, text.split("\n"))
+        texts[""] = text_of(data)
+        fields = read_fields(parse_document(texts[""], diagnostics), keys.FILE, diagnostics)
+        project = _read_file(fields, Path(path), texts, abi, diagnostics)
+    diagnostics.raise_if_any(path, texts)
     assert project is not None
-    return project
-
-
-def _decode(data: bytes) -> str:
-    if len(data) > limits.MAX_FILE_BYTES:
-        message = f"the file is past the limit of {limits.MAX_FILE_BYTES // 2**20} MiB"
-        raise Mistake(Position(1, 1), message, "split it into several projects")
-    try:
-        return decode(data)
-    except UnicodeDecodeError as error:
-        lines = data[: error.start].split(b"\n")
-        position = Position(len(lines), len(lines[-1]) + 1)
-        raise Mistake(position, "the file is not UTF-8 or UTF-16", "save it as UTF-8") from None
+    return replace(project, warnings=render_all(diagnostics.warnings, "warning", path, texts))
 
 
 def _read_file(
-    fields: Fields, file_name: str, checksum: str, abi: str | None, diagnostics: Diagnostics
+    fields: Fields, spec: Path, texts: dict[str, str], abi: str | None, diagnostics: Diagnostics
 ) -> Project:
+    include = add_included(fields, spec, texts, diagnostics)
     namespace, package = _read_names(fields, diagnostics)
+    python_dir, generated_dir = read_folders(fields, package, diagnostics)
+    build = read_build(fields, diagnostics)
     listed = fields.nodes.get("ops")
     nodes = listed.items if isinstance(listed, Items) else ()
     if len(nodes) > limits.MAX_OPS:
@@ -108,7 +101,7 @@ def _read_file(
     methods: set[tuple[str, str]] = set()
     ops = [
         replace(
-            _read_op(entry, callees, kernel_api, diagnostics),
+            _read_op(entry, callees, kernel_api, bool(build["headers"]), diagnostics),
             typing=read_typing(entry.fields, entry.schema, types, methods, diagnostics),
         )
         for entry in entries
@@ -118,13 +111,17 @@ def _read_file(
     for entry, op in zip(entries, ops, strict=True):
         check_kernels(target, op, entry.fields, diagnostics)
     return Project(
-        file_name=file_name,
-        digest=checksum,
+        file_name=spec.name,
+        include=include,
+        texts=texts,
+        digest=digest("\n".join(texts.values())),
+        python_dir=python_dir,
+        generated_dir=generated_dir,
         namespace=namespace,
         package=package,
         kernel_api=kernel_api,
         target=target,
-        build=_read_build(fields, diagnostics),
+        build=build,
         types=types,
         ops=tuple(without_misleading_tags(ops, [entry.fields for entry in entries])),
     )
@@ -157,25 +154,6 @@ def _read_names(fields: Fields, diagnostics: Diagnostics) -> tuple[str, str]:
     return namespace.value, package.value
 
 
-def _read_build(fields: Fields, diagnostics: Diagnostics) -> dict[str, tuple[str, ...]]:
-    options = Fields(fields.position)
-    if "build" in fields:
-        with diagnostics.collect():
-            options = read_fields(fields.nodes["build"], keys.BUILD, diagnostics)
-    for key in keys.BUILD.keys:
-        for text in options.texts(key):
-            if not text.value or not text.value.isprintable():
-                diagnostics.error(text.position, "expected text on one line", "use one item a line")
-            elif key == "headers" and not _can_include(text.value):
-                message = f"#include can't take '{text.value}'"
-                diagnostics.error(text.position, message, "write `csrc/ops.h` or `<lib/ops.h>`")
-    return {key: tuple(text.value for text in options.texts(key)) for key in keys.BUILD.keys}
-
-
-def _can_include(header: str) -> bool:
-    return not ('"' in header or "\\" in header or "<" in header[1:] or ">" in header[:-1])
-
-
 def _check_op_names(entries: list[_Entry], diagnostics: Diagnostics) -> None:
     seen: dict[str, _Entry] = {}
     for entry in entries:
@@ -185,21 +163,25 @@ def _check_op_names(entries: list[_Entry], diagnostics: Diagnostics) -> None:
         first = seen.setdefault(schema.flat_name.lower(), entry)  # some file systems ignore case
         if first is entry:
             continue
-        line = first.func.position.line
+        line = first.func.position.seen_from(entry.func.position)
         if first.schema.full_name == schema.full_name:
-            message = f"'{schema.full_name}' is already defined on line {line}"
+            message = f"'{schema.full_name}' is already defined on {line}"
             hint = f"give this one an overload name: `{schema.name}.other(...)`"
         else:
             message = (
-                f"'{schema.full_name}' would share its files or function with line {line}'s op"
+                f"'{schema.full_name}' would share its files or function with the op on {line}"
             )
             hint = "rename one; an overload's are named `<op>_<overload>`"
         diagnostics.error(entry.func.position, message, hint)
 
 
-def _read_op(entry: _Entry, callees: Callees, kernel_api: str, diagnostics: Diagnostics) -> Op:
+def _read_op(entry: _Entry, callees: Callees, kernel_api: str, has_headers: bool, diagnostics: Diagnostics) -> Op:
     fields, schema = entry.fields, entry.schema
-    kernels = read_kernels(fields, diagnostics)
+    rules, scope = read_rules(fields, schema, diagnostics)
+    outputs = (schema.fresh_returns if fields.flag("structured") else ()) + rules.scratch_values
+    if len(rules.scratch) < len(fields.pairs("scratch")):
+        scope = replace(scope, is_complete=False)
+    kernels = read_kernels(fields, CallScope(scope, rules, outputs, has_headers), diagnostics)
     is_implicit = any(kernel.key == IMPLICIT for kernel in kernels)
     check_schema(schema, entry.func, is_implicit, diagnostics)
     if kernel_api == "stable" and any(kernel.origin is not Origin.PYTHON for kernel in kernels):
@@ -207,7 +189,9 @@ def _read_op(entry: _Entry, callees: Callees, kernel_api: str, diagnostics: Diag
     if is_implicit and fields.flag("structured"):
         message = f"a {IMPLICIT} kernel returns its outputs"
         diagnostics.error(fields.at("structured"), message, "remove `structured`")
-    rules, scope = read_rules(fields, schema, diagnostics)
+    if is_implicit and "scratch" in fields:
+        message = f"a {IMPLICIT} kernel makes its own tensors"
+        diagnostics.error(fields.at("scratch"), message, "remove `scratch`")
     op = Op(
         schema=schema,
         doc=fields.word("doc").strip(),

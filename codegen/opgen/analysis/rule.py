@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 
-from opgen.analysis.expressions import Checker, Scope
+from opgen.analysis.expressions import Checker, Scope, integer
+from opgen.analysis.names import Variables, as_affine, axes_of, is_each
 from opgen.analysis.signature import find_name
 from opgen.diagnostics import suggest
 from opgen.model import expr as e
@@ -13,55 +15,56 @@ from opgen.model import rules as r
 from opgen.model.dtypes import DTYPES, find_dtype
 from opgen.model.expr import Expr, Kind
 from opgen.model.project import TensorRule
-from opgen.model.schema import Schema, Value
+from opgen.model.schema import Value
 from opgen.syntax.expression import Expression
 
 _EXAMPLE = "a rule looks like `T[N, 4]`, `int64[...]` or `like(x)`"
 
 
-def bare_names(expression: Expression, schema: Schema) -> Iterator[tuple[ast.Name, Kind]]:
-    """The variables that an input's rule binds."""
-    for form in _branches(expression.tree):
-        if not isinstance(form, ast.Subscript):
-            continue
-        places = [(node, Kind.DTYPE) for node in _branches(form.value)]
-        for axis in _axes(form):
-            is_group = isinstance(axis, ast.Starred)
-            inner = axis.value if isinstance(axis, ast.Starred) else axis
-            places.append((inner, Kind.INTS if is_group else Kind.INT))
-        for node, kind in places:
-            if isinstance(node, ast.Name):
-                name = expression.name(node)
-                is_dtype_name = kind is Kind.DTYPE and find_dtype(name)
-                if name != "_" and not is_dtype_name and not find_name(name, schema.values):
-                    yield node, kind
-
-
-def _branches(node: ast.expr) -> Iterator[ast.expr]:
-    match node:
-        case (
-            ast.IfExp(body=first, orelse=second)
-            | ast.BinOp(op=ast.BitOr(), left=first, right=second)
-        ):
-            yield from _branches(first)
-            yield from _branches(second)
-        case _:
-            yield node
-
-
-def _axes(form: ast.Subscript) -> list[ast.expr]:
-    return form.slice.elts if isinstance(form.slice, ast.Tuple) else [form.slice]
-
-
 class RuleChecker(Checker):
     def __init__(
-        self, expression: Expression, scope: Scope, value: Value, inputs: Mapping[str, TensorRule]
+        self,
+        expression: Expression,
+        scope: Scope,
+        variables: Variables,
+        value: Value,
+        inputs: Mapping[str, TensorRule],
     ) -> None:
+        if is_each(expression):
+            scope = replace(scope, variables=variables.kinds, of_items={})
         super().__init__(expression, scope)
+        self.variables = variables
         self.value = value
         self.inputs = inputs
         self.is_input = value.name in self.values
+        self.is_each = is_each(expression)
         self.present.add(value.name)
+        self.lists: set[str] = set()  # that it is `like`
+
+    def entry(self) -> TensorRule:
+        node = self.expression.tree
+        match node:
+            case ast.Call(func=ast.Name(id="each"), args=[inner], keywords=[]):
+                if not self.value.is_list:
+                    message = f"`each` is for a `Tensor[]`, which '{self.value.name}' is not"
+                    raise self.mistake(node, message, "remove `each`")
+                node = inner
+        rule = self.rule(node)
+        if self.is_input and len({form.order for form in r.forms(rule)}) > 1:
+            message = "an input arrives in one layout, whichever form it has"
+            raise self.mistake(node, message, "put `permuted` round the whole rule")
+        if self.value.is_list and not self.is_input:
+            return self.listed_result(node, rule)
+        return TensorRule(rule, str(self.expression), self.is_each or bool(self.lists))
+
+    def listed_result(self, node: ast.expr, rule: r.Rule) -> TensorRule:
+        nodes = (part for expr in r.expressions(rule) for part in expr.walk())
+        names = {part.name for part in nodes if isinstance(part, e.Variable)}
+        if not any(r.forms(rule)) and names.isdisjoint(self.variables.of_items):
+            return TensorRule(rule, str(self.expression))
+        if r.Absent() in r.leaves(rule):
+            raise self.mistake(node, "an item of a returned list can't be None", "remove the `if`")
+        return TensorRule(r.map_leaves(rule, self.as_form), str(self.expression), is_each=True)
 
     def rule(self, node: ast.expr) -> r.Rule:
         match node:
@@ -79,11 +82,20 @@ class RuleChecker(Checker):
             case ast.BinOp(op=ast.BitOr()):
                 return self.either(node)
             case ast.Call(func=ast.Name(id="like"), args=[source], keywords=[]):
-                return self.like(source)
+                return self.like(source, None)
+            case ast.Call(func=ast.Name(id="like"), args=[source], keywords=[given]):
+                if given.arg != "dtype":
+                    raise self.mistake(given, "`like` takes only `dtype`", "`like(x, dtype=int8)`")
+                return self.like(source, self.dtype(given.value))
             case ast.Call(func=ast.Name(id="zeros"), args=[inner], keywords=[]):
-                if self.is_input:
-                    raise self.mistake(node, "only a result can start as zeros", "remove `zeros`")
-                return _zeroed(self.rule(inner))
+                return self.filled(node, inner, integer(0))
+            case ast.Call(func=ast.Name(id="full"), args=[inner, value], keywords=[]):
+                return self.filled(node, inner, self.expect(value, *e.NUMBERS, Kind.BOOL))
+            case ast.Call(func=ast.Name(id="permuted"), args=[inner, order], keywords=[]):
+                return r.map_leaves(self.rule(inner), lambda leaf: self.permuted(leaf, order))
+            case ast.Call(func=ast.Name(id="each")):
+                message = "`each` takes one rule, and stands round all of it"
+                raise self.mistake(node, message, "write `each(T[N])`")
             case ast.Subscript():
                 return self.form(node)
         raise self.mistake(node, "this is not a tensor rule", _EXAMPLE)
@@ -101,38 +113,76 @@ class RuleChecker(Checker):
             return r.Absent()
         return forms[0] if len(forms) == 1 else r.Either(tuple(forms))
 
-    def like(self, node: ast.expr) -> r.Rule:
+    def filled(self, node: ast.expr, inner: ast.expr, value: Expr) -> r.Rule:
+        if self.is_input:
+            message = "only a result can start as zeros, or at a value"
+            raise self.mistake(node, message, "keep only the rule inside")
+        rule = self.rule(inner)
+        if any(isinstance(branch, r.Filled) for branch in r.branches(rule)):
+            raise self.mistake(node, "this starts at two values", "keep one")
+        if value.kind is Kind.BOOL:
+            value = e.Choice(Kind.INT, value, integer(1), integer(0))
+        return r.map_leaves(rule, lambda leaf: r.Filled(leaf, value))
+
+    def permuted(self, leaf: r.Form | r.Like, node: ast.expr) -> r.Form:
+        if not isinstance(node, ast.List | ast.Tuple):
+            raise self.mistake(node, "expected a written list", "`permuted(T[N, D], [1, 0])`")
+        order = tuple(map(self.fixed_integer, node.elts))
+        form = self.as_form(leaf)
+        ranks = {len(form.axes)} if all(map(r.is_single, form.axes)) else {None}
+        if isinstance(leaf, r.Like) and leaf.name in self.inputs:
+            forms = r.forms(self.inputs[leaf.name].rule)
+            ranks = {len(f.axes) if all(map(r.is_single, f.axes)) else None for f in forms}
+        if len(ranks) != 1 or (rank := ranks.pop()) is None:
+            raise self.mistake(node, "`permuted` needs a fixed number of dims", "name each dim")
+        if sorted(order) != list(range(rank)):
+            message = f"the order must hold each of the {rank} dims once"
+            raise self.mistake(node, message, "count from 0, and put the outermost first")
+        return replace(form, order=() if order == tuple(range(rank)) else order)
+
+    def as_form(self, leaf: r.Form | r.Like) -> r.Form:
+        if isinstance(leaf, r.Form):
+            return leaf
+        source = e.ValueRef(Kind.TENSOR, leaf.name)
+        dtype = leaf.dtype or e.Property(Kind.DTYPE, source, "dtype")
+        order = self.inputs[leaf.name].order if leaf.name in self.inputs else ()
+        return r.Form(dtype, (e.Property(Kind.INTS, source, "shape"),), order)
+
+    def like(self, node: ast.expr, dtype: Expr | None) -> r.Rule:
         source = self.check(node, may_be_none=not self.is_input and self.value.is_optional)
-        is_list = self.value.is_list and not self.is_input
+        if self.value.is_list:
+            wanted = "a `Tensor[]` argument"
+            kinds = (Kind.LIST, Kind.TENSOR) if self.is_input or self.is_each else (Kind.LIST,)
+        else:
+            wanted, kinds = "another tensor argument", (Kind.TENSOR,)
         if (
             not isinstance(source, e.ValueRef)
             or source.name == self.value.name
             or not self.values[source.name].holds_tensors
-            or self.values[source.name].is_list != is_list
+            or source.kind not in kinds
         ):
-            wanted = "a `Tensor[]` argument" if is_list else "another tensor argument"
             raise self.mistake(node, f"`like` takes {wanted}", "write `like(x)`")
-        if source.may_be_none:
-            return r.Conditional(
-                e.IsPresent(Kind.BOOL, source.name), r.Like(source.name), r.Absent()
-            )
+        if source.kind is Kind.LIST:
+            self.lists.add(source.name)
+        like, entry = r.Like(source.name, dtype), self.inputs.get(source.name)
         if not self.is_input:
-            return r.Like(source.name)
+            is_repeated = self.value.is_list and source.kind is Kind.TENSOR
+            rule = self.as_form(like) if is_repeated or (entry and entry.order) else like
+            is_given = e.IsPresent(Kind.BOOL, source.name)
+            return r.Conditional(is_given, rule, r.Absent()) if source.may_be_none else rule
         # Sharing the rule keeps its dims bare, which lets both broadcast and lets vmap fold.
-        entry = self.inputs.get(source.name)
         if entry and isinstance(entry.rule, r.Form) and r.Wildcard() not in entry.rule.axes:
-            return entry.rule
+            return replace(entry.rule, dtype=dtype or entry.rule.dtype)
         if entry and any(form.broadcasts for form in r.forms(entry.rule)):
             message = f"'{source.name}' is broadcast, and its rule can't be shared"
             raise self.mistake(node, message, "write this rule out, with `...` and named dims")
-        shape = e.Property(Kind.INTS, source, "shape")
-        return r.Form(e.Property(Kind.DTYPE, source, "dtype"), (shape,))
+        return self.as_form(like)
 
     def form(self, node: ast.Subscript) -> r.Form:
-        if self.value.is_list and not self.is_input:
-            hint = "write `like(xs)`, or leave the returns without rules and give a Meta kernel"
-            raise self.mistake(node, "a rule can't say how long a returned list is", hint)
-        nodes = _axes(node)
+        if self.value.is_list and not self.is_input and not self.is_each:
+            hint = "write `like(xs)`, or `each(...)` with a dim of an input's `each`"
+            raise self.mistake(node, "this rule can't say how long a returned list is", hint)
+        nodes = axes_of(node)
         axes = tuple(self.axis(axis) for axis in nodes)
         if r.Batch() in axes[1:]:
             place = nodes[axes.index(r.Batch(), 1)]
@@ -150,7 +200,7 @@ class RuleChecker(Checker):
     def dtype(self, node: ast.expr) -> Expr:
         if isinstance(node, ast.Name):
             name = self.expression.name(node)
-            is_known = find_dtype(name) or find_name(name, self.known_names())
+            is_known = find_dtype(name) or find_name(name, [*self.known_names(), *self.variables.kinds])
             if not is_known and self.scope.is_complete:
                 variables = [n for n, kind in self.scope.variables.items() if kind is Kind.DTYPE]
                 message = f"'{name}' is not a dtype, and no input binds it"
@@ -160,6 +210,8 @@ class RuleChecker(Checker):
     def axis(self, node: ast.expr) -> r.Axis:
         match node:
             case ast.Constant() if node.value is Ellipsis:
+                if self.is_each and self.variables.item_shape:
+                    return e.Variable(Kind.INTS, self.variables.item_shape)
                 has_batch = any(f.broadcasts for i in self.inputs.values() for f in r.forms(i.rule))
                 if not self.is_input and not has_batch and self.scope.is_complete:
                     raise self.mistake(node, "no input has `...`", "give it to an input's rule")
@@ -176,12 +228,10 @@ class RuleChecker(Checker):
                     raise self.mistake(node, "only a result's dim can be dynamic", "write `_`")
                 return r.Dynamic(self.expect(node.args[0], Kind.INT) if node.args else None)
         size = self.expect(node, Kind.INT)
+        if self.is_input and (affine := as_affine(node)):
+            name = self.expression.name(affine[0])
+            if name in self.variables.affine:
+                return e.Affine(Kind.INT, e.Variable(Kind.INT, name), *affine[1:])
         if isinstance(size, e.Constant) and isinstance(size.value, int) and size.value < 0:
             raise self.mistake(node, "a dim can't be negative", "write `_` for any size")
         return size
-
-
-def _zeroed(rule: r.Rule) -> r.Rule:
-    if isinstance(rule, r.Conditional):
-        return r.Conditional(rule.test, _zeroed(rule.then), _zeroed(rule.otherwise))
-    return r.Zeros(rule) if isinstance(rule, r.Form | r.Like) else rule

@@ -1,59 +1,88 @@
-"""`tensors`, `dtypes`, `require`, `strided` and `structured`."""
+"""`tensors`, `scratch`, `dtypes`, `require`, `strided`, `host_ok` and `structured`."""
 
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from opgen import keys
 from opgen.analysis.expressions import Checker, Scope
 from opgen.analysis.fields import Fields, texts
-from opgen.analysis.rule import RuleChecker, bare_names
+from opgen.analysis.items import group_lists, warn_of_broadcast_items
+from opgen.analysis.names import Variables, check_new_name, read_axes, with_lets
+from opgen.analysis.rule import RuleChecker
 from opgen.analysis.signature import find_name, find_value, split_names
 from opgen.diagnostics import Diagnostics, Mistake, suggest
 from opgen.model import expr as e
 from opgen.model import rules as r
-from opgen.model.dtypes import ALIASES, DTYPES, find_dtype
+from opgen.model.dtypes import DTYPES, find_dtype
 from opgen.model.expr import Kind
 from opgen.model.project import Condition, Rules, TensorRule
-from opgen.model.schema import Schema, Value
+from opgen.model.schema import BaseType, Schema, Value
 from opgen.syntax.document import Text
 from opgen.syntax.expression import Expression, parse_expression
-
-_VARIABLE_KINDS = {Kind.INT: "a dim", Kind.INTS: "a group of dims", Kind.DTYPE: "a dtype"}
 
 
 def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tuple[Rules, Scope]:
     before = len(diagnostics.mistakes)
     written = _parse_rules(fields, schema, diagnostics)
-    variables = _find_variables(written, schema, diagnostics)
-    may_have_lost_rules = fields.malformed - (keys.OP.keys.keys() - {"tensors"})
+    lets = {name.value: " ".join(text.value.split()) for name, text in fields.pairs("let")}
+    of_inputs = [written[a.name] for a in schema.arguments if a.name in written]
+    variables = Variables(of_inputs, [*schema.values, *lets], diagnostics)
+    may_have_lost_names = fields.malformed - (keys.OP.keys.keys() - {"tensors", "let"})
     is_split = fields.table("tensors") is not None and not written
-    is_complete = len(diagnostics.mistakes) == before and not may_have_lost_rules and not is_split
-    scope = Scope(schema, variables, is_complete)
+    is_complete = len(diagnostics.mistakes) == before and not may_have_lost_names and not is_split
+    axes = read_axes(fields, schema, written, diagnostics)
+    scope = Scope(schema, variables.shared, is_complete, axes=axes, of_items=variables.of_items)
+    scope = with_lets(fields, scope, diagnostics)
+    scratch = _parse_scratch(fields, [*schema.values, *lets, *variables.kinds], diagnostics)
+    written |= scratch
 
     checked: dict[str, TensorRule] = {}
     inputs: dict[str, TensorRule] = {}
-    for value in (*_in_reading_order(schema, written), *schema.returns):
+    likes: dict[str, set[str]] = {}
+    allocated = (*schema.returns, *(Value(name, BaseType("Tensor"), name) for name in scratch))
+    for value in (*_in_reading_order(schema, written), *allocated):
         if expression := written.get(value.name):
             with diagnostics.collect():
-                rule = RuleChecker(expression, scope, value, inputs).rule(expression.tree)
-                checked[value.name] = TensorRule(rule, str(expression))
+                checker = RuleChecker(expression, scope, variables, value, inputs)
+                checked[value.name], likes[value.name] = checker.entry(), checker.lists
                 if value in schema.arguments:
                     inputs[value.name] = checked[value.name]
             if value.name not in checked and value in schema.arguments:
-                scope = Scope(schema, variables, is_complete=False)
+                scope = replace(scope, is_complete=False)
 
     rules = Rules(
         inputs=_in_binding_order(inputs, schema, written, scope, diagnostics),
         results={v.name: checked[v.name] for v in schema.fresh_returns if v.name in checked},
-        variables=variables,
+        variables=variables.kinds,
         dtypes=_read_dtypes(fields, scope, diagnostics),
         require=_read_conditions(fields, scope, diagnostics),
-        strided=_read_strided(fields, schema, diagnostics),
+        strided=_read_strided(fields, schema, inputs, diagnostics),
+        scratch={name: checked[name] for name in scratch if name in checked},
+        lets=lets,
+        axes=axes,
+        host_ok=_read_host_ok(fields, schema, diagnostics),
     )
-    if scope.is_complete:
-        _check_results(fields, schema, rules, written, diagnostics)
-    return rules, scope
+    if not scope.is_complete:
+        return rules, scope
+    _check_results(fields, schema, rules, written, diagnostics)
+    places = {name: expression.text.position for name, expression in written.items()}
+    warn_of_broadcast_items(schema, rules, places, diagnostics)
+    groups = group_lists(schema, rules, variables.of_items, likes, places, diagnostics)
+    return replace(rules, item_groups=groups), scope
+
+
+def _parse_scratch(
+    fields: Fields, taken: list[str], diagnostics: Diagnostics
+) -> dict[str, Expression]:
+    written: dict[str, Expression] = {}
+    for key, text in fields.pairs("scratch"):
+        for name in split_names(key):
+            with diagnostics.collect():
+                check_new_name(name, [*taken, *written])
+                written[name.value] = parse_expression(text)
+    return written
 
 
 def _parse_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> dict[str, Expression]:
@@ -87,26 +116,6 @@ def _in_reading_order(schema: Schema, written: dict[str, Expression]) -> list[Va
     return ordered
 
 
-def _find_variables(
-    written: dict[str, Expression], schema: Schema, diagnostics: Diagnostics
-) -> dict[str, Kind]:
-    variables: dict[str, Kind] = {}
-    for expression in filter(None, (written.get(argument.name) for argument in schema.arguments)):
-        for node, kind in bare_names(expression, schema):
-            name = expression.name(node)
-            with diagnostics.collect():
-                if not name.isascii() or name.startswith("__"):
-                    raise expression.mistake(node, f"'{name}' can't name a variable", "use letters")
-                # Taken for a variable, a mistyped `flaot32` would let every dtype through.
-                if kind is Kind.DTYPE and len(name) > 1 and name[0].islower() and name.islower():
-                    hint = f"{suggest(name, [*DTYPES, *ALIASES])} (a variable starts in upper case)"
-                    raise expression.mistake(node, f"'{name}' is not a dtype", hint)
-                if (first := variables.setdefault(name, kind)) is not kind:
-                    message = f"'{name}' is {_VARIABLE_KINDS[first]} elsewhere"
-                    raise expression.mistake(node, message, "use another name")
-    return variables
-
-
 def _in_binding_order(
     inputs: dict[str, TensorRule],
     schema: Schema,
@@ -120,7 +129,12 @@ def _in_binding_order(
         value: Value = schema.values[name]
         return value.is_optional or value.is_list or not isinstance(inputs[name].rule, r.Form)
 
-    waiting = sorted(inputs, key=is_uncertain)
+    def rank(name: str) -> tuple[bool, bool, bool]:
+        nodes = (node for expr in r.expressions(inputs[name].rule) for node in expr.walk())
+        has_axis = any(isinstance(node, e.WrappedAxis) for node in nodes)
+        return inputs[name].is_each, has_axis, is_uncertain(name)
+
+    waiting = sorted(inputs, key=rank)
     ordered: dict[str, TensorRule] = {}
     bound: set[str] = set()
     while waiting:
@@ -132,15 +146,12 @@ def _in_binding_order(
             diagnostics.error(written[name].text.position, message, "bind it in another input")
         waiting.remove(name)
         ordered[name] = inputs[name]
-        for form in r.forms(inputs[name].rule):
-            bound |= {
-                part.name for part in (form.dtype, *form.axes) if isinstance(part, e.Variable)
-            }
+        bound |= {v.name for form in r.forms(inputs[name].rule) for v in form.variables}
     return ordered
 
 
 def _needed_to_bind(rule: r.Rule) -> set[str]:
-    early = [expr for expr in r.expressions(rule) if not r.is_computed(expr)]
+    early = [x for x in r.expressions(rule) if not r.is_computed(x) and not isinstance(x, e.Affine)]
     return {node.name for expr in early for node in expr.walk() if isinstance(node, e.Variable)}
 
 
@@ -151,7 +162,8 @@ def _read_dtypes(
         return {}
     table = fields.table("dtypes")
     entries = table.entries if table else [(Text("T", fields.at("dtypes")), fields.nodes["dtypes"])]
-    variables = [name for name, kind in scope.variables.items() if kind is Kind.DTYPE]
+    kinds = {**scope.variables, **scope.of_items}
+    variables = [name for name, kind in kinds.items() if kind is Kind.DTYPE]
     dtypes: dict[str, tuple[str, ...]] = {}
     for key, node in entries:
         found = []
@@ -186,12 +198,34 @@ def _read_conditions(
     return tuple(conditions)
 
 
-def _read_strided(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> frozenset[str]:
-    names = set()
-    for text in fields.texts("strided"):
+def _read_strided(
+    fields: Fields, schema: Schema, inputs: dict[str, TensorRule], diagnostics: Diagnostics
+) -> frozenset[str]:
+    listed = _tensor_arguments(fields, "strided", schema, diagnostics)
+    for name, text in listed.items():
+        if name in inputs and inputs[name].order:
+            message = f"'{name}' can't both arrive `permuted` and keep its strides"
+            diagnostics.error(text.position, message, "remove one of the two")
+    return frozenset(listed)
+
+
+def _read_host_ok(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> frozenset[str]:
+    listed = _tensor_arguments(fields, "host_ok", schema, diagnostics)
+    others = [a for a in schema.tensor_arguments if not a.is_optional and a.name not in listed]
+    if listed and not others:
+        hint = "leave a required tensor out of `host_ok`"
+        diagnostics.error(fields.at("host_ok"), "no tensor is left to say which device it is", hint)
+    return frozenset(listed)
+
+
+def _tensor_arguments(
+    fields: Fields, key: str, schema: Schema, diagnostics: Diagnostics
+) -> dict[str, Text]:
+    names = {}
+    for text in fields.texts(key):
         with diagnostics.collect():
-            names.add(find_value(text, schema.tensor_arguments, "a tensor argument").name)
-    return frozenset(names)
+            names[find_value(text, schema.tensor_arguments, "a tensor argument").name] = text
+    return names
 
 
 def _check_results(
@@ -212,17 +246,11 @@ def _check_results(
     if is_structured and len(tensors) < len(schema.fresh_returns):
         message = "a structured op can return only tensors"
         diagnostics.error(fields.at("structured"), message, "let the kernel return its outputs")
-    for name, entry in rules.results.items():
-        place = written[name].text.position
-        if is_structured and any(form.is_dynamic for form in r.forms(entry.rule)):
+    for name, entry in {**rules.results, **rules.scratch}.items():
+        place, is_allocated = written[name].text.position, is_structured or name in rules.scratch
+        if is_allocated and any(form.is_dynamic for form in r.forms(entry.rule)):
             message = "opgen can't allocate a result of a data-dependent length"
-            diagnostics.error(place, message, "remove `structured`, and let the kernel return it")
-        if not is_structured and _starts_as_zeros(entry.rule):
-            message = "only an output that opgen allocates can start as zeros"
-            diagnostics.error(place, message, "add `structured: true`, or remove `zeros`")
-
-
-def _starts_as_zeros(rule: r.Rule) -> bool:
-    if isinstance(rule, r.Conditional):
-        return _starts_as_zeros(rule.then) or _starts_as_zeros(rule.otherwise)
-    return isinstance(rule, r.Zeros)
+            diagnostics.error(place, message, "remove `structured`, and let the kernel make it")
+        if not is_allocated and any(isinstance(one, r.Filled) for one in r.branches(entry.rule)):
+            message = "only an output that opgen allocates can start as zeros, or at a value"
+            diagnostics.error(place, message, "add `structured: true`, or keep the rule inside")

@@ -6,7 +6,7 @@ import ast
 
 from opgen import keys
 from opgen.analysis.dtypes import can_be_floating
-from opgen.analysis.expressions import Checker, Scope
+from opgen.analysis.expressions import FUNCTIONS, Checker, Scope
 from opgen.analysis.fields import Fields, read_fields, texts
 from opgen.analysis.signature import find_name, find_value, split_names
 from opgen.diagnostics import Diagnostics, Mistake, suggest
@@ -116,7 +116,7 @@ def _span(text: Text, scope: Scope) -> Range | Between | None:
             return Range(checker.expect(start, Kind.INT), checker.expect(stop, Kind.INT))
         case "between", [low, high], []:
             return Between(checker.expect(low, *NUMBERS), checker.expect(high, *NUMBERS))
-        case "min" | "max" | "abs" | "len", _, _:
+        case name, _, _ if name in FUNCTIONS:
             return None
     raise expression.mistake(call, "these are not values that can be drawn", _FORMS)
 

@@ -19,12 +19,13 @@ import setuptools
 from setuptools import build_meta
 
 from opgen.layout import GENERATED
-from opgen.spec_file import decode, digest
+from opgen.spec_file import current_digest, included
 
 from .environment import is_isolated_by_pip, run_in_target
 from .manifest import BuildError, Manifest, read_manifest
 
 _IS_OPGEN_ITSELF = __package__ == "opgen.build"
+_FOLDER = GENERATED if _IS_OPGEN_ITSELF else Path(__file__).parents[2]
 
 
 def _run_opgen(*arguments: str) -> subprocess.CompletedProcess[str] | None:
@@ -50,11 +51,11 @@ def _run_opgen(*arguments: str) -> subprocess.CompletedProcess[str] | None:
 @cache
 def _generated() -> Manifest:
     root = Path.cwd()
-    manifest = read_manifest(root)
+    manifest = read_manifest(root, _FOLDER)
     spec = root / (manifest.spec_file if manifest else "ops.yaml")
     if not spec.is_file():
         raise BuildError(f"there is no {spec.name} beside pyproject.toml.")
-    is_current = manifest and manifest.spec_digest == digest(decode(spec.read_bytes()))
+    is_current = manifest and manifest.spec_digest == current_digest(spec, manifest.include)
     if manifest and os.environ.get("OPGEN_ABI", "").lower() not in ("", manifest.abi):
         is_current = False
     # A source distribution is built as it was released, whatever opgen is at hand.
@@ -62,7 +63,8 @@ def _generated() -> Manifest:
     done = None if is_released else _run_opgen("generate", "--verify-calls", str(spec))
     if done and done.returncode != 0:
         raise SystemExit(done.stdout + done.stderr)
-    manifest = read_manifest(root)
+    if (manifest := read_manifest(root, _FOLDER)) is None and done:
+        raise BuildError("`generated_dir` has changed. Change backend-path in pyproject.toml.")
     if manifest is None or not (done or is_current):
         raise BuildError(
             f"{spec.name} or OPGEN_ABI has changed, and opgen is out of reach."
@@ -122,8 +124,9 @@ def build_editable(*args: Any, **kwargs: Any) -> str:
 
 @_hook
 def build_sdist(*args: Any, **kwargs: Any) -> str:
-    found = Path(GENERATED).rglob("*.*")
-    files = [_generated().spec_file, *(str(path) for path in found if path.suffix != ".pyc")]
+    spec, folder = Path(_generated().spec_file), Path(_generated().generated_dir)
+    found = [spec, *included(spec, _generated().include), *folder.rglob("*.*")]
+    files = [str(path) for path in found if path.suffix != ".pyc"]
     files += _extension().distributed_files(_generated()) if _extension() else []
 
     def add_files(options: dict[str, Any]) -> None:

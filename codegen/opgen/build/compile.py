@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import sysconfig
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from opgen.layout import BINARY, BUILD_FOLDER, BUILD_RECORD, GENERATED
+from opgen.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
 from opgen.targets import TARGETS, TORCH_REQUIREMENT
 
 from . import explain
@@ -20,7 +21,7 @@ from .cuda import choose_cuda
 from .files import write_if_changed
 from .manifest import BuildError, Manifest
 from .ninja_file import LINK_LOG, LINKED, write_ninja_file
-from .sources import needs_cuda, user_sources
+from .sources import user_sources
 from .toolchain import Toolchain
 from .torch_install import find_torch
 
@@ -30,14 +31,14 @@ def compile_project(manifest: Manifest, lock: int) -> Path:
     torch = find_torch()
     if torch is None:
         raise BuildError(f"torch is not installed. Run `pip install '{TORCH_REQUIREMENT}'`.")
-    sources = user_sources(manifest)
+    sources, cuda_sources = user_sources(manifest)
     has_cuda_kernel = any(kernel.key == "CUDA" for kernel in manifest.kernels)
-    cuda, why = choose_cuda(torch, has_cuda_kernel or any(map(needs_cuda, sources)))
+    cuda, why = choose_cuda(torch, has_cuda_kernel or bool(cuda_sources))
     print(f"opgen: building {manifest.package} for torch {torch.version}\nopgen: {why}", flush=True)
 
     variant = f"torch-{torch.version}-{sys.implementation.cache_tag}-{manifest.abi}"
-    folder = manifest.root / BUILD_FOLDER / (f"{variant}-cuda" if cuda else variant)
-    sources = [source for source in sources if cuda or not needs_cuda(source)]
+    folder = manifest.root / BUILD_FOLDER / manifest.package / (variant + "-cuda" * bool(cuda))
+    sources += cuda_sources if cuda else []
     write_ninja_file(folder, Toolchain(manifest, torch, cuda), sources)
     _run_ninja(folder, manifest, lock)
     link_log = (folder / LINK_LOG).read_text(errors="replace")
@@ -47,17 +48,17 @@ def compile_project(manifest: Manifest, lock: int) -> Path:
     suffix = ".abi3.so" if TARGETS[manifest.abi].uses_stable_abi else EXTENSION_SUFFIXES[0]
     binary = manifest.package_dir / (BINARY + suffix)
     write_if_changed(binary, (folder / LINKED).read_bytes(), mode=0o777)
-    _record_sources(manifest.root, folder, binary)
+    _record_sources(manifest, folder, binary)
     return binary
 
 
-def _record_sources(root: Path, folder: Path, binary: Path) -> None:
+def _record_sources(manifest: Manifest, folder: Path, binary: Path) -> None:
     """So that an import can tell that the user has edited one since."""
-    command = [_find_ninja(), "-t", "deps"]
+    root, command = manifest.root, [_find_ninja(), "-t", "deps"]
     listed = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     names = {line.strip() for line in listed.stdout.splitlines() if line.startswith(" ")}
     paths = {(folder / name).resolve() for name in names}
-    others = ((root / GENERATED).resolve(), folder.resolve())
+    others = ((root / manifest.generated_dir).resolve(), folder.resolve())
     sources = {
         str(path.relative_to(root.resolve())): hashlib.sha256(path.read_bytes()).hexdigest()
         for path in sorted(paths)
@@ -65,7 +66,7 @@ def _record_sources(root: Path, folder: Path, binary: Path) -> None:
         if not any(map(path.is_relative_to, others))
     }
     record = {"binary": [binary.stat().st_mtime_ns, binary.stat().st_size], "sources": sources}
-    write_if_changed(root / BUILD_RECORD, json.dumps(record, indent=2).encode())
+    write_if_changed(folder.parent / BUILD_RECORD, json.dumps(record, indent=2).encode())
 
 
 def _find_ninja() -> str:
@@ -87,7 +88,8 @@ def _jobs() -> int:
 
 def _run_ninja(folder: Path, manifest: Manifest, lock: int) -> None:
     to_root = os.path.relpath(manifest.root, folder) + "/"
-    output = []
+    failures: list[str] = []  # held back, so that their cause can be told first
+    has_failed = False
     with subprocess.Popen(
         [_find_ninja(), "-j", str(_jobs())],
         cwd=folder,
@@ -101,8 +103,13 @@ def _run_ninja(folder: Path, manifest: Manifest, lock: int) -> None:
     ) as ninja:
         assert ninja.stdout is not None
         for line in ninja.stdout:
-            if not line.startswith("ninja: no work to do"):
-                output.append(line.replace(to_root, ""))
-                print(output[-1], end="", flush=True)
+            is_progress = re.match(r"\[\d+/\d+\] ", line)
+            has_failed = line.startswith("FAILED: ") or (has_failed and not is_progress)
+            if has_failed:
+                failures.append(line.replace(to_root, ""))
+            elif not line.startswith("ninja: "):
+                print(line.replace(to_root, ""), end="", flush=True)
+            elif not line.startswith(("ninja: no work to do", "ninja: build stopped: sub")):
+                failures.append(line)
     if ninja.returncode != 0:
-        raise BuildError(explain.explain_compile_errors(manifest, "".join(output)))
+        raise BuildError(explain.explain_failure(manifest, "".join(failures)))

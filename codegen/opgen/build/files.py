@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from opgen.layout import MARK
+
 PARTIAL = ".opgen-partial"
 
 
@@ -31,6 +33,14 @@ def locked(folder: Path) -> Iterator[int]:
 
 def has_content(path: Path, content: bytes) -> bool:
     return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+
+
+def is_marked(path: Path) -> bool:
+    """Whether opgen wrote a file, for this project or for another."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return MARK.encode() in file.read(100)
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from opgen.layout import MANIFEST
+from opgen.layout import GENERATED, MANIFEST, PYTHON
 
 
 class BuildError(Exception):
@@ -33,17 +35,24 @@ class Manifest:
     options: dict[str, list[str]]
     sources: list[str]
     kernels: list[ExpectedKernel]
+    # An older opgen's manifest lacks these.
+    namespace: str = ""
+    include: Sequence[str] = ()
+    python_dir: str = PYTHON
+    generated_dir: str = GENERATED
+    stubs: dict[str, str] = field(default_factory=dict)  # the checksum of each, as written
 
     @property
     def package_dir(self) -> Path:
-        return self.root.joinpath("python", *self.package.split("."))
+        return self.root.joinpath(self.python_dir, *self.package.split("."))
 
 
-def read_manifest(root: Path) -> Manifest | None:
+def read_manifest(root: Path, generated_dir: str | Path) -> Manifest | None:
     try:
-        content = json.loads((root / MANIFEST).read_text("utf-8"))
+        content = json.loads((root / generated_dir / MANIFEST).read_text("utf-8"))
         del content["note"]
         content["kernels"] = [ExpectedKernel(**kernel) for kernel in content["kernels"]]
+        content["options"] = defaultdict(list, content["options"])
         return Manifest(root, **content)
     except (OSError, ValueError, LookupError, TypeError):
         return None

@@ -7,8 +7,6 @@ import os
 import shlex
 from pathlib import Path
 
-from opgen.layout import GENERATED
-
 from .files import write_if_changed
 from .sources import missing_declarations
 from .toolchain import Toolchain
@@ -41,6 +39,7 @@ rule link
 
 def write_ninja_file(folder: Path, toolchain: Toolchain, sources: list[str]) -> None:
     graph = _Graph(folder, toolchain)
+    graph.add_tools()
     graph.add_generated()
     graph.add_user_sources(sources)
     write_if_changed(folder / "build.ninja", graph.text().encode())
@@ -68,6 +67,15 @@ class _Graph:
     def tool(self, name: str, words: list[str]) -> None:
         self.lines.append(f"{name} = {_command(words)}")
 
+    def add_tools(self) -> None:
+        toolchain = self.toolchain
+        # The user's flags, such as -ffast-math, are meant for kernels and not for the runtime.
+        self.tool("runtime", toolchain.cxx("-O3", *_GENERATED_FLAGS, with_options=False))
+        self.tool("op", toolchain.cxx("-O2", *_GENERATED_FLAGS, *toolchain.cuda_macros))
+        self.tool("cxx", toolchain.cxx("-O3", *toolchain.cuda_macros, *toolchain.openmp))
+        if toolchain.cuda:
+            self.tool("nvcc", toolchain.nvcc())
+
     def edge(self, output: str, source: str, tool: str, more: list[str], after: str = "") -> None:
         path = os.path.relpath(self.manifest.root / source, self.folder)
         if not (self.folder / path).exists():  # `..` leads elsewhere from a linked build folder
@@ -86,31 +94,37 @@ class _Graph:
 
     def add_generated(self) -> None:
         toolchain = self.toolchain
-        # The user's flags, such as -ffast-math, are meant for kernels and not for the runtime.
-        self.tool("runtime", toolchain.cxx("-O3", *_GENERATED_FLAGS, with_options=False))
-        self.tool("op", toolchain.cxx("-O2", *_GENERATED_FLAGS, *toolchain.cuda_macros))
-        ops = [source for source in self.manifest.sources if source.startswith(f"{GENERATED}/ops/")]
-        for source in sorted(set(self.manifest.sources) - set(ops)):
+        folder, sources = self.manifest.generated_dir, self.manifest.sources
+        ops = [source for source in sources if source.startswith(f"{folder}/ops/")]
+        calls, cuda_calls = f"{folder}/calls.cpp", f"{folder}/calls.cu"
+        if cuda_calls in sources and toolchain.cuda:
+            # nvcc has no -iquote, which is how the others find `build.headers`.
+            self.compile(cuda_calls, "nvcc", [f"-I{self.manifest.root}"])
+        if calls in sources:  # with a kernel's flags, since a header may hold a whole kernel
+            self.compile(calls, "cxx", *self.precompile("headers", f"{folder}/calls.h", "cxx"))
+        for source in sorted(set(sources) - {*ops, calls, cuda_calls}):
             version = f'-DOPGEN_TORCH_VERSION="{toolchain.torch.version}"'
             self.compile(source, "runtime", [version] if source.endswith("/stamp.cpp") else [])
 
-        more, after = [], ""
-        if toolchain.can_precompile and len(ops) >= OPS_WORTH_PRECOMPILING:
-            header = self.folder / "precompiled.h"
-            included = f"generated/opgen/{toolchain.target.cpp_header}"
-            write_if_changed(header, f'#include "{included}"\n'.encode())
-            more, after = ["-include", header.name], f"{header.name}.gch"
-            self.edge(
-                after, os.path.relpath(header, self.manifest.root), "op", ["-x", "c++-header"]
-            )
+        more: list[str] = []
+        after = ""
+        if len(ops) >= OPS_WORTH_PRECOMPILING:
+            runtime = f"{folder}/opgen/{toolchain.target.cpp_header}"
+            more, after = self.precompile("precompiled", runtime, "op")
         for source in ops:
             self.compile(source, "op", more, after)
 
+    def precompile(self, name: str, included: str, tool: str) -> tuple[list[str], str]:
+        """The flags that use a precompiled header, and the file that they need."""
+        if not self.toolchain.can_precompile:
+            return [], ""
+        header = self.folder / f"{name}.h"
+        write_if_changed(header, f'#include "{included}"\n'.encode())
+        source = os.path.relpath(header, self.manifest.root)
+        self.edge(f"{header.name}.gch", source, tool, ["-x", "c++-header"])
+        return ["-include", header.name], f"{header.name}.gch"
+
     def add_user_sources(self, sources: list[str]) -> None:
-        toolchain = self.toolchain
-        self.tool("cxx", toolchain.cxx("-O3", *toolchain.cuda_macros, *toolchain.openmp))
-        if toolchain.cuda:
-            self.tool("nvcc", toolchain.nvcc())
         for source, headers in missing_declarations(self.manifest, sources).items():
             more = [word for h in headers for word in ("-include", str(self.manifest.root / h))]
             self.compile(source, "nvcc" if source.endswith(".cu") else "cxx", more)

@@ -8,8 +8,7 @@ import string
 from collections import defaultdict
 from pathlib import Path
 
-from opgen.layout import GENERATED
-
+from .files import is_marked
 from .manifest import BuildError, Manifest
 
 _COMPILED = (".cpp", ".cu")
@@ -24,27 +23,37 @@ def files_under(root: Path, folder: str) -> list[str]:
     return sorted(p for p in found if "__pycache__" not in p and (root / p).is_file())
 
 
-def user_sources(manifest: Manifest) -> list[str]:
-    found = [
+def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
+    """Those that are always compiled, and those that need CUDA."""
+    root = manifest.root
+    found = [path for path in files_under(root, "csrc") if path.endswith(_COMPILED)]
+    for_cuda = _matches(manifest, "cuda_sources")
+    found += _matches(manifest, "sources") + for_cuda
+    # A source that serves as a header is compiled where it is included.
+    left_out = {*map(Path, manifest.options["headers"]), Path(manifest.generated_dir)}
+    left_out.update(map(Path, _matches(manifest, "exclude")))
+    kept = [
         path
-        for path in files_under(manifest.root, "csrc")
-        if path.endswith(_COMPILED) and not path.startswith(f"{GENERATED}/")
+        for path in dict.fromkeys(found)
+        if left_out.isdisjoint([Path(path), *Path(path).parents]) and not is_marked(root / path)
     ]
-    for pattern in manifest.options["sources"]:
+    for_cuda += [path for path in kept if path.endswith(".cu") or path.startswith("csrc/cuda/")]
+    return [p for p in kept if p not in for_cuda], [p for p in kept if p in for_cuda]
+
+
+def _matches(manifest: Manifest, key: str) -> list[str]:
+    found = []
+    for pattern in manifest.options[key]:
         matches = glob.glob(pattern, root_dir=manifest.root, recursive=True)
-        if not matches:
-            raise BuildError(f"{manifest.spec_file}: no file matches '{pattern}' in build.sources.")
+        if not matches and key != "exclude":
+            raise BuildError(f"{manifest.spec_file}: no file matches '{pattern}' in build.{key}.")
         found += sorted(map(os.path.normpath, matches))
-    return [path for path in dict.fromkeys(found) if path not in manifest.sources]
-
-
-def needs_cuda(path: str) -> bool:
-    return path.endswith(".cu") or path.startswith("csrc/cuda/")
+    return found
 
 
 def distributed_files(manifest: Manifest) -> list[str]:
     """All that a source distribution needs for the binary."""
-    sources = user_sources(manifest)
+    sources = [path for paths in user_sources(manifest) for path in paths]
     named = [path for path in manifest.options["headers"] if (manifest.root / path).is_file()]
     folders = {*manifest.options["include_dirs"], *map(os.path.dirname, sources + named)}
     found = [manifest.spec_file, *files_under(manifest.root, "csrc"), *sources, *named]
@@ -75,5 +84,5 @@ def missing_declarations(manifest: Manifest, sources: list[str]) -> dict[str, li
         text = (manifest.root / source).read_text("utf-8", errors="replace")
         names = set(text.translate(_BETWEEN_NAMES).split()) if "Tensor" in text else set()
         found = {header for name in names & headers.keys() for header in headers[name]}
-        missing[source] = sorted(h for h in found if h.removeprefix("csrc/") not in text)
+        missing[source] = sorted(h for h in found if "/".join(h.split("/")[-3:]) not in text)
     return missing

@@ -100,7 +100,8 @@ class Toolchain:
 
     @property
     def cuda_macros(self) -> list[str]:
-        return ["-DOPGEN_WITH_CUDA", "-DUSE_CUDA"] if self.cuda else []
+        macros = ["OPGEN_WITH_CUDA", "USE_CUDA", *self.manifest.options["cuda_defines"]]
+        return [f"-D{macro}" for macro in macros] if self.cuda else []
 
     @property
     def openmp(self) -> list[str]:

@@ -2,28 +2,38 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 
 from opgen.emit.cpp import kernels
 from opgen.emit.cpp.signatures import Signatures
-from opgen.emit.templating import MARK
+from opgen.layout import MARK
 from opgen.model.project import Kernel, Op, Project
 
 
-def manifest(project: Project, sources: list[str]) -> str:
+def manifest(project: Project, sources: list[str], stubs: dict[str, str]) -> str:
     expected = [_expected(project, op, kernel) for op in project.ops for kernel in op.cpp_kernels]
     content = {
         "note": MARK,
         "spec_file": project.file_name,
         "spec_digest": project.digest,
+        "include": project.include,
+        "namespace": project.namespace,
         "package": project.package,
+        "python_dir": project.python_dir,
+        "generated_dir": project.generated_dir,
         "kernel_api": project.kernel_api,
         "abi": project.target.name,
-        "options": dict(project.build),
+        "options": {key: values for key, values in project.build.items() if values},
         "sources": sources,
         "kernels": expected,
+        "stubs": {path: stub_checksum(text.encode()) for path, text in stubs.items()},
     }
     return json.dumps(content, indent=2) + "\n"
+
+
+def stub_checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _expected(project: Project, op: Op, kernel: Kernel) -> dict[str, str]:
@@ -34,5 +44,5 @@ def _expected(project: Project, op: Op, kernel: Kernel) -> dict[str, str]:
         "key": kernel.key,
         "function": signatures.function(kernel),
         "signature": signatures.declaration(signatures.function(kernel)),
-        "header": kernels.header_path(op) if is_declared else "",
+        "header": kernels.header_path(project, op) if is_declared else "",
     }

@@ -11,12 +11,11 @@ from opgen.emit import manifest
 from opgen.emit.cpp import kernels
 from opgen.emit.cpp import op as cpp_op
 from opgen.emit.python import registrations, wrappers
-from opgen.emit.templating import MARK, copies, module_copies, render
-from opgen.layout import GENERATED, MANIFEST
+from opgen.emit.templating import copies, module_copies, render
+from opgen.layout import MANIFEST, MARK
 from opgen.model.project import Origin, Project
 from opgen.targets import OLDEST_TORCH
 
-BACKEND = f"{GENERATED}/backend/opgen_backend"
 _UNKNOWN = "<checksum>"  # in place of the checksum of the files that hold it
 
 
@@ -24,30 +23,30 @@ _UNKNOWN = "<checksum>"  # in place of the checksum of the files that hold it
 class Output:
     """Text by path, relative to the project."""
 
-    abi: str
+    project: Project
     folders: tuple[str, ...]  # that opgen owns
     generated: dict[str, str]
     stubs: dict[str, str]  # written once, and then the user's
 
 
 def emit(project: Project) -> Output:
-    files, cpp_checksum = {}, ""
+    files, cpp_checksum, folder = {}, "", project.generated_dir
     runtime, backend = list(registrations.imports(project)), ["backend"]
     if project.target.has_binary:
         files = _cpp_files(project)
         cpp_checksum = _checksum(files)
         oldest = "{}.{}".format(*OLDEST_TORCH) if project.target.uses_stable_abi else ""
         stamp = render("stamp.cpp", checksum=cpp_checksum, oldest_torch=oldest)
-        files[f"{GENERATED}/stamp.cpp"] = stamp
+        files[f"{folder}/stamp.cpp"] = stamp
         backend.append("extension")
 
     sources = [path for path in files if path.endswith(".cpp")]
     if sources:
-        within = [path.removeprefix(f"{GENERATED}/") for path in sources]
-        files[f"{GENERATED}/sources.cmake"] = render("sources.cmake", sources=within)
+        within = [path.removeprefix(f"{folder}/") for path in sources]
+        files[f"{folder}/sources.cmake"] = render("sources.cmake", sources=within)
     for_editors = json.dumps({"$comment": MARK, **keys.json_schema()})
-    files[f"{GENERATED}/ops.schema.json"] = f"{for_editors}\n"
-    files |= module_copies("build", BACKEND, backend)
+    files[f"{folder}/ops.schema.json"] = f"{for_editors}\n"
+    files |= module_copies("build", f"{folder}/backend/opgen_backend", backend)
 
     package = f"{project.package_dir}/_generated"
     if project.types:
@@ -58,8 +57,9 @@ def emit(project: Project) -> Output:
     files[f"{package}/_ops.py"] = registrations.module(project, _UNKNOWN, cpp_checksum)
     files[f"{package}/_ops.py"] = files[f"{package}/_ops.py"].replace(_UNKNOWN, _checksum(files), 1)
     # Last, so that a manifest which is current vouches for every other file.
-    files[MANIFEST] = manifest.manifest(project, sources)
-    return Output(project.target.name, (GENERATED, package), files, _stubs(project))
+    stubs = _stubs(project)
+    files[f"{folder}/{MANIFEST}"] = manifest.manifest(project, sources, stubs)
+    return Output(project, (folder, package), files, stubs)
 
 
 def _checksum(files: dict[str, str]) -> str:
@@ -67,15 +67,15 @@ def _checksum(files: dict[str, str]) -> str:
 
 
 def _cpp_files(project: Project) -> dict[str, str]:
-    runtime = f"{GENERATED}/opgen"
+    runtime = f"{project.generated_dir}/opgen"
     files = copies("runtime/cpp/common", runtime)
     files |= copies(f"runtime/cpp/{project.target.name}", runtime)
     files |= copies("runtime/cpp/kernel_api", runtime, f"{project.kernel_api}_kernel.h")
     for op in project.ops:
         if op.cpp_kernels:
-            files[cpp_op.source_path(op)] = cpp_op.source(project, op)
+            files[cpp_op.source_path(project, op)] = cpp_op.source(project, op)
         if kernels.declared_kernels(project, op):
-            files[kernels.header_path(op)] = kernels.header(project, op)
+            files[kernels.header_path(project, op)] = kernels.header(project, op)
     return files
 
 

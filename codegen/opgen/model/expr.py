@@ -35,6 +35,7 @@ KINDS = {
     "ScalarType": Kind.DTYPE, "Device": Kind.DEVICE,
 }  # fmt: skip
 
+UNARY_FUNCTIONS = ("abs", "sum", "prod", "itemsize")
 METHOD = "method"
 ATTRIBUTE = "attribute"
 ATEN = "torch.ops.aten"
@@ -113,6 +114,28 @@ class Variable(Expr):
 
 
 @dataclass(frozen=True)
+class Affine(Expr):
+    """`scale * variable + offset`, as a dim of an input that binds the variable."""
+
+    variable: Variable
+    scale: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class WrappedAxis(Expr):
+    """An argument of `axes`, checked against its tensor's rank and made non-negative."""
+
+    argument: ValueRef
+    tensor: str
+
+
+@dataclass(frozen=True)
+class CppName(Expr):
+    name: str
+
+
+@dataclass(frozen=True)
 class NeedsGrad(Expr):
     name: str
 
@@ -132,7 +155,7 @@ class Property(Expr):
 
 @dataclass(frozen=True)
 class Unary(Expr):
-    operator: str  # "-", "~", "not" or "abs"
+    operator: str  # "-", "~", "not" or one of UNARY_FUNCTIONS
     operand: Expr
 
 
@@ -164,8 +187,23 @@ class Item(Expr):
 @dataclass(frozen=True)
 class Slice(Expr):
     sequence: Expr
-    start: int | None
-    stop: int | None
+    start: Expr | None
+    stop: Expr | None
+
+
+@dataclass(frozen=True)
+class Span(Expr):
+    """`a:b:c` or, of kind OTHER, `...`, where a tensor is indexed."""
+
+    start: Expr | None = None
+    stop: Expr | None = None
+    step: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Indexed(Expr):
+    tensor: Expr
+    indices: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
@@ -225,6 +263,19 @@ def may_be_absent(expr: Expr) -> bool:
         case Choice():
             return may_be_absent(expr.then) or may_be_absent(expr.otherwise)
     return expr.kind is Kind.NONE
+
+
+def outcomes(expr: Expr) -> list[Expr]:
+    """What a chain of choices may come to."""
+    return outcomes(expr.then) + outcomes(expr.otherwise) if isinstance(expr, Choice) else [expr]
+
+
+def wrapped_axis(argument: ValueRef, tensor: str) -> Expr:
+    wrapped = WrappedAxis(argument.kind, replace(argument, may_be_none=False), tensor)
+    if not argument.may_be_none:
+        return wrapped
+    is_given = IsPresent(Kind.BOOL, argument.name)
+    return Choice(argument.kind, is_given, wrapped, Constant(Kind.NONE, None))
 
 
 def incoming(expr: Expr) -> tuple[str, ...]:

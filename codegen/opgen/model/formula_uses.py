@@ -25,6 +25,8 @@ def uses(op: Op, formula: Formula) -> Uses:
             case e.Property(tensor=e.ValueRef(name=name)):
                 shapes.add(name)
                 return
+            case e.WrappedAxis():
+                shapes.add(expr.tensor)
             case e.Length(sequence=e.ValueRef()):
                 return
             case e.ValueRef() if op.schema.values[expr.name].holds_tensors:

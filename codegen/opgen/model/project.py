@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import PurePosixPath
 
 from opgen.diagnostics import Position
 from opgen.model.devices import DEVICES, Device
 from opgen.model.expr import Expr, Kind, Opaque, kind_of
 from opgen.model.rules import Absent, Rule, expressions, forms, has_computed_dims, leaves
-from opgen.model.schema import Schema, Value
+from opgen.model.schema import BaseType, Schema, Value
 from opgen.model.testing import BATCH, Testing
 from opgen.targets import Target
 
@@ -26,17 +27,49 @@ class Origin(Enum):
 
 
 @dataclass(frozen=True)
+class Passed:
+    """One argument of a kernel."""
+
+    value: Value  # of the op; or else made up, to give `expr` a name and a type
+    expr: Expr
+    keyword: str = ""
+
+
+@dataclass(frozen=True)
 class Kernel:
     key: str
     origin: Origin
     target: str = ""  # `ns::fn` or `package.module:fn`; empty where opgen names it
     is_nondeterministic: bool = False
+    arguments: tuple[Passed, ...] = ()
+    template: tuple[Expr, ...] = ()
+    picks: tuple[int, ...] = ()  # the items of what it returns that are the op's results
+    takes_the_schema: bool = True  # whether `arguments` are just the op's, then its outputs
+
+    @property
+    def expressions(self) -> list[Expr]:
+        return [node for passed in self.arguments for node in passed.expr.walk()]
 
 
 @dataclass(frozen=True)
 class TensorRule:
     rule: Rule
     text: str
+    is_each: bool = False  # whether it is matched, or planned, item by item
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """All the forms of an input have the same."""
+        return next((form.order for form in forms(self.rule)), ())
+
+
+@dataclass(frozen=True)
+class ItemGroup:
+    """Lists that go through their items together."""
+
+    inputs: tuple[str, ...]
+    results: tuple[str, ...]
+    variables: tuple[str, ...]  # bound anew for each item
 
 
 @dataclass(frozen=True)
@@ -53,9 +86,23 @@ class Rules:
     dtypes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # absent: any dtype
     require: tuple[Condition, ...] = ()
     strided: frozenset[str] = frozenset()
+    scratch: Mapping[str, TensorRule] = field(default_factory=dict)
+    lets: Mapping[str, str] = field(default_factory=dict)  # as written; each use is a copy
+    axes: Mapping[str, str] = field(default_factory=dict)  # the tensor of each
+    host_ok: frozenset[str] = frozenset()
+    item_groups: tuple[ItemGroup, ...] = ()
 
     def get(self, name: str) -> TensorRule | None:
-        return self.inputs.get(name) or self.results.get(name)
+        return self.inputs.get(name) or self.results.get(name) or self.scratch.get(name)
+
+    @property
+    def scratch_values(self) -> tuple[Value, ...]:
+        return tuple(Value(name, BaseType("Tensor"), name) for name in self.scratch)
+
+    @property
+    def scratch_expressions(self) -> list[Expr]:
+        roots = (expr for entry in self.scratch.values() for expr in expressions(entry.rule))
+        return [node for root in roots for node in root.walk()]
 
     @property
     def expressions(self) -> list[Expr]:
@@ -185,6 +232,16 @@ class Op:
         return next((kernel for kernel in self.kernels if kernel.key == key), None)
 
     @property
+    def values(self) -> dict[str, Value]:
+        """Arguments, returns, then scratch."""
+        return self.schema.values | {value.name: value for value in self.rules.scratch_values}
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        """The tensors that opgen allocates for the kernel."""
+        return (self.schema.fresh_returns if self.is_structured else ()) + self.rules.scratch_values
+
+    @property
     def cpp_kernels(self) -> tuple[Kernel, ...]:
         return tuple(kernel for kernel in self.kernels if kernel.origin is not Origin.PYTHON)
 
@@ -245,8 +302,9 @@ class Op:
 
     def skips_rule_if_none(self, name: str) -> bool:
         """An optional input may be None, unless its rule says when it is."""
-        says_when = Absent() in leaves(self.rules.inputs[name].rule)
-        return self.schema.values[name].is_optional and not says_when
+        entry, value = self.rules.inputs[name], self.schema.values[name]
+        is_optional = len(value.layers) > 2 if entry.is_each else value.is_optional
+        return is_optional and Absent() not in leaves(entry.rule)
 
     def arrives_contiguous(self, argument: Value) -> bool:
         is_viewed = argument.alias is not None and not argument.is_mutated
@@ -257,7 +315,11 @@ class Op:
 @dataclass(frozen=True)
 class Project:
     file_name: str
+    include: tuple[str, ...]  # patterns
+    texts: Mapping[str, str]  # by included file; "" is the main one
     digest: str
+    python_dir: str
+    generated_dir: str
     namespace: str
     package: str
     kernel_api: str
@@ -265,10 +327,11 @@ class Project:
     build: Mapping[str, tuple[str, ...]]
     types: Mapping[str, TensorType]
     ops: tuple[Op, ...]
+    warnings: Sequence[str] = ()
 
     @property
     def package_dir(self) -> str:
-        return "python/" + self.package.replace(".", "/")
+        return PurePosixPath(self.python_dir, *self.package.split(".")).as_posix()
 
     def qualified_name(self, op: Op) -> str:
         return f"{self.namespace}::{op.schema.full_name}"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from opgen.model.expr import Constant, Expr, Kind, Variable
+from opgen.model.expr import Affine, Constant, Expr, Kind, Variable
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,13 @@ Axis = Wildcard | Batch | Dynamic | Expr
 class Form:
     dtype: Expr
     axes: tuple[Axis, ...]
+    order: tuple[int, ...] = ()  # of the dims in memory, outermost first; empty if contiguous
+
+    @property
+    def variables(self) -> list[Variable]:
+        """Those that it binds, as an input's."""
+        parts = (p.variable if isinstance(p, Affine) else p for p in (self.dtype, *self.axes))
+        return [part for part in parts if isinstance(part, Variable)]
 
     @property
     def broadcasts(self) -> bool:
@@ -51,11 +59,13 @@ class Either:
 @dataclass(frozen=True)
 class Like:
     name: str
+    dtype: Expr | None = None
 
 
 @dataclass(frozen=True)
-class Zeros:
+class Filled:
     rule: Form | Like
+    value: Expr
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,7 @@ class Conditional:
     otherwise: Rule
 
 
-Rule = Form | Either | Like | Zeros | Absent | Conditional
+Rule = Form | Either | Like | Filled | Absent | Conditional
 
 
 def leaves(rule: Rule) -> Iterator[Form | Like | Absent]:
@@ -81,7 +91,7 @@ def leaves(rule: Rule) -> Iterator[Form | Like | Absent]:
             yield from leaves(rule.otherwise)
         case Either():
             yield from rule.forms
-        case Zeros():
+        case Filled():
             yield rule.rule
         case _:
             yield rule
@@ -89,6 +99,33 @@ def leaves(rule: Rule) -> Iterator[Form | Like | Absent]:
 
 def forms(rule: Rule) -> Iterator[Form]:
     return (leaf for leaf in leaves(rule) if isinstance(leaf, Form))
+
+
+def branches(rule: Rule) -> Iterator[Rule]:
+    if isinstance(rule, Conditional):
+        yield from branches(rule.then)
+        yield from branches(rule.otherwise)
+    else:
+        yield rule
+
+
+def map_leaves(rule: Rule, change: Callable[[Form | Like], Any]) -> Rule:
+    match rule:
+        case Conditional():
+            sides = (map_leaves(side, change) for side in (rule.then, rule.otherwise))
+            return Conditional(rule.test, *sides)
+        case Either():
+            return Either(tuple(map(change, rule.forms)))
+        case Filled():
+            return Filled(change(rule.rule), rule.value)
+        case Absent():
+            return rule
+    changed: Rule = change(rule)
+    return changed
+
+
+def is_single(axis: Axis) -> bool:
+    return axis != Batch() and not (isinstance(axis, Expr) and axis.kind is Kind.INTS)
 
 
 def tests(rule: Rule) -> Iterator[Expr]:
@@ -101,6 +138,8 @@ def tests(rule: Rule) -> Iterator[Expr]:
 def expressions(rule: Rule) -> Iterator[Expr]:
     """Every expression of a rule, other than its bare variables."""
     yield from tests(rule)
+    yield from (branch.value for branch in branches(rule) if isinstance(branch, Filled))
+    yield from (leaf.dtype for leaf in leaves(rule) if isinstance(leaf, Like) and leaf.dtype)
     for form in forms(rule):
         for part in (form.dtype, *form.axes):
             if isinstance(part, Dynamic) and part.bound:
@@ -114,7 +153,7 @@ def is_computed(axis: Axis) -> bool:
     return (
         isinstance(axis, Expr)
         and axis.kind is Kind.INT
-        and not isinstance(axis, Variable | Constant)
+        and not isinstance(axis, Variable | Constant | Affine)
     )
 
 

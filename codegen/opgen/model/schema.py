@@ -14,6 +14,9 @@ class Alias:
     is_write: bool
 
 
+WRITTEN = Alias("!", frozenset(), is_write=True)
+
+
 @dataclass(frozen=True)
 class BaseType:
     name: str
@@ -71,6 +74,7 @@ class Value:
     default: Default | None = None
     is_keyword_only: bool = False
     offset: int = field(default=0, compare=False)  # in the schema's text
+    takes_none: bool = False  # written `Tensor[]?`, which is a `Tensor[]` that None leaves empty
 
     @cached_property
     def layers(self) -> tuple[Type, ...]:
@@ -130,7 +134,8 @@ class Value:
 
     def __str__(self) -> str:
         name = f" {self.label}" if self.label else ""
-        return f"{self.type}{name}{'=' + self.default.text if self.default else ''}"
+        default = f"={self.default.text}" if self.default and not self.takes_none else ""
+        return f"{self.type}{name}{default}"
 
 
 @dataclass(frozen=True)

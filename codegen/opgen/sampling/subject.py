@@ -26,11 +26,11 @@ Values = dict[str, Any]  # by the name of an argument or a result
 
 def import_package(project: Project, root: Path) -> Any:
     """The package's `_generated` module: the one built in place, or else an installed one."""
-    manifest = read_manifest(root)
+    manifest = read_manifest(root, project.generated_dir)
     needs_no_binary = manifest is not None and not manifest.sources
     is_built_here = needs_no_binary or any((root / project.package_dir).glob(f"{BINARY}.*"))
-    if str(root / "python") not in sys.path:
-        sys.path.insert(0 if is_built_here else len(sys.path), str(root / "python"))
+    if (folder := str(root / project.python_dir)) not in sys.path:
+        sys.path.insert(0 if is_built_here else len(sys.path), folder)
     if str(root) not in sys.path:
         sys.path.append(str(root))  # for `reference` and `samples` outside the package
     try:

@@ -7,7 +7,7 @@ limits hold before anything large is built.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
@@ -39,7 +39,7 @@ class Text:
         source = self._source_characters()
         for char in wanted:
             found = next((place for other, place in source if other == char), found)
-        return Position(found.line, found.column + 1) if past_end and wanted else found
+        return replace(found, column=found.column + 1) if past_end and wanted else found
 
     def _source_characters(self) -> Iterator[tuple[str, Position]]:
         line, column = self.position.line, self.position.column
@@ -49,7 +49,7 @@ class Text:
             column += 1
         for number in range(line, len(self.lines) + 1):
             for index, char in enumerate(self.lines[number - 1][column - 1 :], column):
-                yield char, Position(number, index)
+                yield char, Position(number, index, self.position.file)
             column = 1
 
 
@@ -68,20 +68,20 @@ class Table:
 Node = Text | Items | Table
 
 
-def parse_document(text: str, diagnostics: Diagnostics) -> Node:
+def parse_document(text: str, diagnostics: Diagnostics, file: str = "") -> Node:
     lines = text.split("\n")
     try:
-        return _Reader(text, lines, diagnostics).document()
+        return _Reader(text, lines, file, diagnostics).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        position = _position(mark) if mark else Position(1, 1)
+        position = _position(mark, file) if mark else Position(1, 1, file)
         if "nesting depth" in str(error.problem):  # the parser looks ahead of our own count
             raise _too_deep(position) from None
         raise Mistake(position, f"invalid YAML: {error.problem}", _hint(position, lines)) from None
     except yaml.YAMLError:
         bad = yaml.reader.Reader.NON_PRINTABLE.search(text)
         before = text[: bad.start() if bad else 0].split("\n")
-        position = Position(len(before), len(before[-1]) + 1)
+        position = Position(len(before), len(before[-1]) + 1, file)
         raise Mistake(position, "invalid YAML: a control character", "remove it") from None
 
 
@@ -100,14 +100,15 @@ def _hint(position: Position, lines: list[str]) -> str:
     return "check the indentation, and quote a value that holds ': ' or starts with punctuation"
 
 
-def _position(mark: Any) -> Position:
-    return Position(mark.line + 1, mark.column + 1)
+def _position(mark: Any, file: str) -> Position:
+    return Position(mark.line + 1, mark.column + 1, file)
 
 
 class _Reader:
-    def __init__(self, text: str, lines: list[str], diagnostics: Diagnostics) -> None:
+    def __init__(self, text: str, lines: list[str], file: str, diagnostics: Diagnostics) -> None:
         self.events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
         self.lines = lines
+        self.file = file
         self.diagnostics = diagnostics
         self.anchors: dict[str, tuple[Node, int, int]] = {}
         self.nodes = 0
@@ -116,16 +117,17 @@ class _Reader:
     def document(self) -> Node:
         next(self.events)
         if isinstance(next(self.events), yaml.StreamEndEvent):
-            raise Mistake(Position(1, 1), "the file is empty", "start with `namespace: myops`")
+            hint = "start with `ops:`" if self.file else "start with `namespace: myops`"
+            raise Mistake(Position(1, 1, self.file), "the file is empty", hint)
         root = self.node(next(self.events), 0)
         next(self.events)
         extra = next(self.events)
         if not isinstance(extra, yaml.StreamEndEvent):
-            raise Mistake(_position(extra.start_mark), "a second YAML document", "remove the ---")
+            raise Mistake(_position(extra.start_mark, self.file), "a second YAML document", "remove the ---")
         return root
 
     def node(self, event: Any, depth: int) -> Node:
-        position = _position(event.start_mark)
+        position = _position(event.start_mark, self.file)
         if depth > limits.MAX_NESTING:
             raise _too_deep(position)
         if isinstance(event, yaml.AliasEvent):

@@ -12,7 +12,8 @@ from opgen import limits
 from opgen.diagnostics import Mistake
 from opgen.syntax.document import Text
 
-_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\.\.\.|\d[\w.]*|\w+|\S""")
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_TOKEN = re.compile(_STRING + r"""|\.\.\.|\d[\w.]*|\w+|\S""")
 _LITERALS = ("None", "True", "False")
 
 
@@ -39,16 +40,27 @@ class Expression:
         return Mistake(self.text.at(offset), message, hint)
 
 
-def parse_expression(text: Text) -> Expression:
+def parse_call(text: Text, head: int) -> Expression:
+    """A call whose first `head` characters name the function, and which may hold C++ names."""
+
+    def hide(token: re.Match[str]) -> str:
+        return "__" if token[0] == "::" else token[0]
+
+    arguments = re.sub(f"{_STRING}|::", hide, text.value[head:])
+    return parse_expression(text, "f".ljust(head) + arguments)
+
+
+def parse_expression(text: Text, as_python: str = "") -> Expression:
+    """`as_python` is parsed in the text's place, and has each part at the same offset."""
     if len(text.value) > limits.MAX_EXPRESSION_LENGTH:
         message = f"an expression is past the limit of {limits.MAX_EXPRESSION_LENGTH:,} characters"
         raise Mistake(text.position, message, "move it into a composite op")
     # One line, in parentheses, so that an offset is all that a node needs.
-    line = "(" + re.sub(r"\s", " ", text.value) + ")"
+    line, parsed = ("(" + re.sub(r"\s", " ", one) + ")" for one in (text.value, as_python))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(_disguise_keywords(line, text), mode="eval").body
+            tree = ast.parse(_disguise_keywords(parsed if as_python else line, text), mode="eval").body
     except SyntaxError as error:
         position = text.at(max((error.offset or 2) - 2, 0))
         problem = error.msg.partition(". Perhaps")[0]

@@ -11,6 +11,7 @@ from opgen import limits
 from opgen.diagnostics import Mistake, suggest
 from opgen.model.dtypes import DTYPES, find_dtype
 from opgen.model.schema import (
+    WRITTEN,
     Alias,
     BaseType,
     Default,
@@ -49,7 +50,7 @@ _SYMBOLS_KNOWN_TO_TORCH = ("float", "long", "strided", "contiguous_format")
 _ESCAPES = {"n": "\n", "t": "\t", "a": "\a", "b": "\b", "f": "\f", "v": "\v"}
 _TOKEN = re.compile(
     r"""(?P<name>[A-Za-z_]\w*)
-      | (?P<number>-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?j?)
+      | (?P<number>-?0[xX][\da-fA-F]+|-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?j?)
       | (?P<string>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')
       | (?P<symbol>->|::|\S)""",
     re.VERBOSE | re.ASCII,
@@ -166,7 +167,8 @@ class _Parser:
             if len(found) == limits.MAX_ARGUMENTS:
                 raise self.mistake(f"past the limit of {limits.MAX_ARGUMENTS} arguments")
             argument = self.argument(keyword_only)
-            if found and found[-1].default and not argument.default and not keyword_only:
+            may_be_required = keyword_only or isinstance(argument.type, ListType)
+            if any(a.default for a in found) and not argument.default and not may_be_required:
                 message = f"'{argument.name}' has no default, but follows an argument that has one"
                 raise self.mistake(message, "give it one, or put `*,` before it", argument.offset)
             found.append(argument)
@@ -177,7 +179,10 @@ class _Parser:
         offset = self.offset
         name = self.name("an argument name", may_be_from=not is_keyword_only)
         default = self.default(type_) if self.accept("=") else None
-        return Value(name, type_, name, default, is_keyword_only, offset=offset)
+        value = Value(name, type_, name, default, is_keyword_only, offset=offset)
+        if value.holds_tensors and value.is_optional and value.is_list:  # torch can't dispatch it
+            return replace(value, type=value.required_type, takes_none=True)
+        return value
 
     def returns(self) -> list[Value]:
         if not self.accept("("):
@@ -204,7 +209,10 @@ class _Parser:
             other = _OTHER_SPELLINGS.get(self.token)
             hint = f"write it like `{other}`" if other else suggest(self.token, BASE_TYPES)
             raise self.mistake(f"'{self.token}' is not a supported type", hint)
-        type_: Type = BaseType(self.take(), self.alias())
+        name = self.take()
+        if name != "Tensor":
+            self.accept("!")  # torch takes it, and it means nothing
+        type_: Type = BaseType(name, self.alias())
         for _ in range(limits.MAX_NESTING):
             if not isinstance(type_, OptionalType) and self.accept("?"):
                 type_ = OptionalType(type_)
@@ -225,7 +233,7 @@ class _Parser:
 
     def alias(self) -> Alias | None:
         if self.accept("!"):
-            return Alias("!", frozenset(), True)
+            return WRITTEN
         if not self.accept("("):
             return None
         before = self.alias_sets()
@@ -284,6 +292,9 @@ class _Parser:
             value = 1
         elif base in ("int", "SymInt", "float", "complex", "Scalar") and self.kind == "number":
             value = self.number(base)
+            if type(value) is int:  # torch reads 0xff as 0, and 1.0 as a float
+                self.take()
+                return Default(str(value), value)
         else:
             raise self.expected(
                 f"a default of type {base}",
@@ -305,15 +316,21 @@ class _Parser:
             return complex(self.token)
         if base == "complex":
             raise self.expected("an imaginary number", "torch misreads any other; use `Scalar`")
-        value = float(self.token)
-        is_integer = self.token.lstrip("-").isdigit()
-        if not math.isfinite(value) or (
-            is_integer and (len(self.token) > 20 or not -(2**63) <= int(self.token) < 2**63)
-        ):
-            raise self.mistake("the default doesn't fit in 64 bits", "use a smaller number")
-        if base in ("int", "SymInt") and not is_integer:
-            raise self.expected("an integer", "make the argument a `float`")
-        return int(self.token) if is_integer and base != "float" else value
+        is_hex = "x" in self.token.lower()
+        is_integer = is_hex or self.token.lstrip("-").isdigit()
+        too_large = self.mistake("the default doesn't fit in 64 bits", "use a smaller number")
+        if is_integer and len(self.token) > 20:
+            raise too_large
+        value = int(self.token, 16 if is_hex else 10) if is_integer else float(self.token)
+        if base in ("int", "SymInt") and isinstance(value, float):
+            if not value.is_integer() or abs(value) > 2**53:
+                raise self.expected("an integer", "make the argument a `float`")
+            value = int(value)
+        if not math.isfinite(value) or (is_integer and not -(2**63) <= value < 2**63):
+            raise too_large
+        if is_hex and base == "float":
+            raise self.expected("a decimal number", "make the argument an `int`")
+        return float(value) if base == "float" else value
 
     def enum_default(self, base: str) -> Default:
         numbers = {name: str(number) for number, name in _ENUMS[base].items()}

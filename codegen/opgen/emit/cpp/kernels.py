@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import posixpath
 from pathlib import Path
 
 from opgen.emit.cpp import text
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.templating import render
-from opgen.layout import GENERATED
 from opgen.model.devices import DEVICES
 from opgen.model.project import Kernel, Op, Origin, Project
 
@@ -19,8 +19,8 @@ def declared_kernels(project: Project, op: Op) -> list[Kernel]:
     return [k for k in op.cpp_kernels if k.origin is Origin.NAMED_BY_OPGEN or not has_headers]
 
 
-def header_path(op: Op) -> str:
-    return f"{GENERATED}/kernels/{op.schema.flat_name}.h"
+def header_path(project: Project, op: Op) -> str:
+    return f"{project.generated_dir}/kernels/{op.schema.flat_name}.h"
 
 
 def stub_path(op: Op, kernel: Kernel) -> str:
@@ -60,7 +60,7 @@ def stub(project: Project, op: Op, kernel: Kernel) -> str:
     message = f"{project.qualified_name(op)} has no {kernel.key} {_UNFILLED}"
     return render(
         "stub.cpp",
-        name=op.schema.flat_name,
+        header=posixpath.relpath(f"/{header_path(project, op)}", f"/{stub_path(op, kernel)}/.."),
         namespace=namespace,
         signature=signatures.declaration(name, ") {"),
         task="Fill in the outputs" if op.is_structured else "Write the kernel",

@@ -9,7 +9,6 @@ from opgen.emit.cpp.kernels import declared_kernels
 from opgen.emit.fast_path import FastFormula, choose_fast_path
 from opgen.emit.rules import rule_functions
 from opgen.emit.templating import render, wrap
-from opgen.layout import GENERATED
 from opgen.model import expr as e
 from opgen.model.dtypes import CASTABLE
 from opgen.model.expr import Kind, kind_of
@@ -20,8 +19,8 @@ from opgen.model.schema import BaseType, OptionalType, Type, Value
 _VARIABLE_TYPES = {Kind.INT: "Dim", Kind.DTYPE: "DType", Kind.INTS: "Group"}
 
 
-def source_path(op: Op) -> str:
-    return f"{GENERATED}/ops/{op.schema.flat_name}.cpp"
+def source_path(project: Project, op: Op) -> str:
+    return f"{project.generated_dir}/ops/{op.schema.flat_name}.cpp"
 
 
 def source(project: Project, op: Op) -> str:

@@ -10,6 +10,7 @@ from opgen.emit.templating import render
 from opgen.model import expr as e
 from opgen.model.devices import DEVICES
 from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Origin, Project
+from opgen.model.schema import Literal
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,14 @@ class _Entry:
 
 
 def module(project: Project, checksum: str, cpp_checksum: str) -> str:
-    provenance = {
+    provenance: dict[str, Literal] = {
         "namespace": project.namespace,
         "abi": project.target.name,
         "spec_file": project.file_name,
         "spec_digest": project.digest,
         "checksum": checksum,
+        "python_dir": project.python_dir,
+        "include": project.include,
         "cpp_checksum": cpp_checksum,
     }
     fields = {key: text.literal(value) for key, value in provenance.items() if value}

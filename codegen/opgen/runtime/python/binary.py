@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from opgen.layout import BINARY, BUILD_RECORD
+from opgen.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
 
 from . import caches, private
 from .description import Op
@@ -101,9 +101,9 @@ def _read_stamp(binary: Path) -> tuple[str, str]:
 
 def _edited_source(root: Path, binary: Path) -> str:
     """A source or header that has changed since opgen's build made this binary."""
-    if not (root / BUILD_RECORD).is_file():
+    if not (recorded := root / BUILD_FOLDER / PACKAGE / BUILD_RECORD).is_file():
         return ""
-    record = json.loads((root / BUILD_RECORD).read_text("utf-8"))
+    record = json.loads(recorded.read_text("utf-8"))
     if record["binary"] != [binary.stat().st_mtime_ns, binary.stat().st_size]:
         return ""  # it was built by other means
     for name, checksum in record["sources"].items():

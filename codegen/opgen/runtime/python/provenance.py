@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgen.spec_file import decode, digest
+import torch
+
+from opgen.spec_file import current_digest
 
 from . import private
 
@@ -24,14 +26,16 @@ class Provenance:
     spec_file: str
     spec_digest: str
     checksum: str  # of all generated code
+    python_dir: str
+    include: Iterable[str] = ()
     cpp_checksum: str = ""
 
     @property
     def spec(self) -> Path | None:
         """The ops.yaml, if the package is imported from its project."""
-        top = FOLDER.parents[PACKAGE.count(".")]
-        spec = top.parent / self.spec_file
-        return spec if top.name == "python" and spec.is_file() else None
+        within = Path(self.python_dir, *PACKAGE.split(".")).parts
+        spec = Path(*FOLDER.parts[: -len(within)], self.spec_file)
+        return spec if FOLDER.parts[-len(within) :] == within and spec.is_file() else None
 
     @property
     def cure(self) -> str:
@@ -44,7 +48,7 @@ class Provenance:
         return f"Run `{command}`, or `pip install -e .` in that folder."
 
     def check_is_current(self) -> None:
-        if self.spec and digest(decode(self.spec.read_bytes())) != self.spec_digest:
+        if self.spec and current_digest(self.spec, self.include) != self.spec_digest:
             raise ImportError(f"{PACKAGE} is older than its {self.spec_file}. {self.cure}")
 
     def check_names_are_free(self, op_names: Iterable[str]) -> None:
@@ -55,8 +59,12 @@ class Provenance:
                 if library is not None and library.origin.namespace == self.namespace:
                     both = f"{PACKAGE} and {name.removesuffix('._generated._ops')}"
                     raise ImportError(f"{both} both claim the namespace '{self.namespace}'. {cure}")
+        namespace = vars(getattr(torch.ops, self.namespace))
         if taken := next(filter(private.is_registered, op_names), None):
+            if namespace.get("_opgen_owner") == PACKAGE:
+                raise ImportError(f"{PACKAGE} left sys.modules, but its ops stay. Restart Python.")
             raise ImportError(f"{PACKAGE} defines {taken}, as another library already has. {cure}")
+        namespace["_opgen_owner"] = PACKAGE
 
 
 class ReloadGuard:
