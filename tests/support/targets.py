@@ -19,7 +19,9 @@ def build_for(target, folder, name, env):
     spec, namespace = folder / "ops.yaml", f"{target}_{name}"
     replace_in(spec, f"namespace: {name}\n", f"namespace: {namespace}\nabi: {ABIS[target]}\n")
     if target == "python":
-        spec.write_text(re.sub(r"\bkernels::(\w+)", rf'"{name}_kernels:\1"', spec.read_text()))
+        text = re.sub(r"\bkernels::(\w+)(<.*>)?\(", rf"{name}_kernels:\1(", spec.read_text())
+        text = re.sub(r"\bMode::(\w+)", r'"\1"', text)
+        spec.write_text(re.sub(r"\bkernels::(\w+)", rf'"{name}_kernels:\1"', text))
     opgen("build", cwd=folder, env=env)
     sys.path.append(str(folder / "python"))
     with pytest.MonkeyPatch.context() as patch:

@@ -20,3 +20,8 @@ def target(request):
 @pytest.fixture
 def zoo(built, target):
     return built(target, "zoo")
+
+
+@pytest.fixture(params=["native", "stable", "python"])
+def forms(built, request):
+    return built(request.param, "forms")

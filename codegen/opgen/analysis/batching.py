@@ -35,7 +35,9 @@ def read_batching(fields: Fields, scope: Scope, rules: Rules, diagnostics: Diagn
         else:
             message = f"vmap can't fold its batch into {name}, since {fold}"
             diagnostics.warn(text.position, message, "it loops instead; remove this name")
-    return Batching(tuple(folds.values()), {} if obstacle or fixes_rank else _core_ranks(schema, rules))
+    return Batching(
+        tuple(folds.values()), {} if obstacle or fixes_rank else _core_ranks(schema, rules)
+    )
 
 
 def _obstacle(schema: Schema, rules: Rules) -> str:

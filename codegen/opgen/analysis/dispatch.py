@@ -5,7 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opgen.analysis.fields import Fields, choose
-from opgen.analysis.kernel_call import CallScope, is_python_function, mapped_kernel, with_the_schemas_arguments
+from opgen.analysis.kernel_call import (
+    CallScope,
+    is_python_function,
+    mapped_kernel,
+    with_the_schemas_arguments,
+)
 from opgen.analysis.signature import split_names
 from opgen.diagnostics import Diagnostics, Mistake
 from opgen.model.devices import DEFAULT_KEYS

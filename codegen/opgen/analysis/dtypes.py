@@ -26,7 +26,9 @@ def dtype_sources(name: str, rules: Rules, seen: frozenset[str] = frozenset()) -
     found: set[Expr] = set()
     for leaf in r.leaves(entry.rule):
         if isinstance(leaf, r.Like):
-            found |= resolve(leaf.dtype or e.Property(Kind.DTYPE, e.ValueRef(Kind.TENSOR, leaf.name), "dtype"))
+            found |= resolve(
+                leaf.dtype or e.Property(Kind.DTYPE, e.ValueRef(Kind.TENSOR, leaf.name), "dtype")
+            )
         elif isinstance(leaf, r.Form):
             found |= resolve(leaf.dtype)
     return found

@@ -118,9 +118,9 @@ class _CallChecker(Checker):
         _need_headers(self.kernel, self.op, self.mistake(node, "").position, what)
 
     def kernel_with_call(self) -> Kernel:
-        node, picks = self.expression.tree, ()
-        if isinstance(node, ast.Subscript):
-            node, picks = node.value, self.picks(node.slice)  # type: ignore[assignment]
+        tree = self.expression.tree
+        picks = self.picks(tree.slice) if isinstance(tree, ast.Subscript) else ()
+        node = tree.value if isinstance(tree, ast.Subscript) else tree
         if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
             raise self.mistake(node, "expected one call", "write `fn(x, y)` or `fn(x, y)[0]`")
         passed = [self.passed(argument, index) for index, argument in enumerate(node.args)]
@@ -188,4 +188,6 @@ class _CallChecker(Checker):
         while name in self.scope.schema.values or name in self.values:
             name += "_"
         label = " ".join(self.expression.source(node).split())
-        return Passed(Value(name, OptionalType(type_) if e.may_be_absent(expr) else type_, label), expr)
+        return Passed(
+            Value(name, OptionalType(type_) if e.may_be_absent(expr) else type_, label), expr
+        )

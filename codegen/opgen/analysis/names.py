@@ -59,7 +59,9 @@ def as_affine(node: ast.expr) -> tuple[ast.Name, int, int] | None:
             name, scale, offset = inner
             if isinstance(node.op, ast.Mult) and number > 0:
                 scale, offset = scale * number, offset * number
-            elif isinstance(node.op, ast.Add) or (isinstance(node.op, ast.Sub) and side is node.left):
+            elif isinstance(node.op, ast.Add) or (
+                isinstance(node.op, ast.Sub) and side is node.left
+            ):
                 offset += number if isinstance(node.op, ast.Add) else -number
             else:
                 return None
@@ -191,7 +193,9 @@ def with_lets(fields: Fields, scope: Scope, diagnostics: Diagnostics) -> Scope:
             if is_long or _depth(expr) > limits.MAX_EXPRESSION_DEPTH:
                 message = f"written out, '{name.value}' is past the limits of an expression"
                 raise Mistake(name.position, message, "build on fewer names")
-            scope = replace(scope, lets={**scope.lets, name.value: Let(expr, frozenset(checker.needs))})
+            scope = replace(
+                scope, lets={**scope.lets, name.value: Let(expr, frozenset(checker.needs))}
+            )
         if name.value not in scope.lets:
             scope = replace(scope, is_complete=False)
     return scope

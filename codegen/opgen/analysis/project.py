@@ -175,7 +175,9 @@ def _check_op_names(entries: list[_Entry], diagnostics: Diagnostics) -> None:
         diagnostics.error(entry.func.position, message, hint)
 
 
-def _read_op(entry: _Entry, callees: Callees, kernel_api: str, has_headers: bool, diagnostics: Diagnostics) -> Op:
+def _read_op(
+    entry: _Entry, callees: Callees, kernel_api: str, has_headers: bool, diagnostics: Diagnostics
+) -> Op:
     fields, schema = entry.fields, entry.schema
     rules, scope = read_rules(fields, schema, diagnostics)
     outputs = (schema.fresh_returns if fields.flag("structured") else ()) + rules.scratch_values

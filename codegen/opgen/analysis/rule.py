@@ -129,10 +129,9 @@ class RuleChecker(Checker):
             raise self.mistake(node, "expected a written list", "`permuted(T[N, D], [1, 0])`")
         order = tuple(map(self.fixed_integer, node.elts))
         form = self.as_form(leaf)
-        ranks = {len(form.axes)} if all(map(r.is_single, form.axes)) else {None}
-        if isinstance(leaf, r.Like) and leaf.name in self.inputs:
-            forms = r.forms(self.inputs[leaf.name].rule)
-            ranks = {len(f.axes) if all(map(r.is_single, f.axes)) else None for f in forms}
+        source = self.inputs.get(leaf.name) if isinstance(leaf, r.Like) else None
+        forms = r.forms(source.rule) if source else [form]
+        ranks = {len(f.axes) if all(map(r.is_single, f.axes)) else None for f in forms}
         if len(ranks) != 1 or (rank := ranks.pop()) is None:
             raise self.mistake(node, "`permuted` needs a fixed number of dims", "name each dim")
         if sorted(order) != list(range(rank)):
@@ -200,7 +199,9 @@ class RuleChecker(Checker):
     def dtype(self, node: ast.expr) -> Expr:
         if isinstance(node, ast.Name):
             name = self.expression.name(node)
-            is_known = find_dtype(name) or find_name(name, [*self.known_names(), *self.variables.kinds])
+            is_known = find_dtype(name) or find_name(
+                name, [*self.known_names(), *self.variables.kinds]
+            )
             if not is_known and self.scope.is_complete:
                 variables = [n for n, kind in self.scope.variables.items() if kind is Kind.DTYPE]
                 message = f"'{name}' is not a dtype, and no input binds it"

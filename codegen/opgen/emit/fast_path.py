@@ -77,6 +77,12 @@ def _bits(op: Op, expr: Expr, leaf_bits: int) -> int:
     match expr:
         case e.Constant(value=int(value)):
             return value.bit_length()
+        case e.Unary(operator="sum"):
+            return bits(expr.operand) + 16
+        case e.Unary(operator="prod"):
+            return 63
+        case e.Unary(operator="itemsize") | e.WrappedAxis():
+            return 8
         case e.Unary():
             return bits(expr.operand)
         case e.Binary(operator="*"):

@@ -43,6 +43,6 @@ def _expected(project: Project, op: Op, kernel: Kernel) -> dict[str, str]:
         "op": project.qualified_name(op),
         "key": kernel.key,
         "function": signatures.function(kernel),
-        "signature": signatures.declaration(signatures.function(kernel)),
+        "signature": signatures.declaration(kernel, signatures.function(kernel)),
         "header": kernels.header_path(project, op) if is_declared else "",
     }

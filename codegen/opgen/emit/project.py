@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from opgen import keys
 from opgen.emit import manifest
-from opgen.emit.cpp import kernels
+from opgen.emit.cpp import calls, kernels
 from opgen.emit.cpp import op as cpp_op
 from opgen.emit.python import registrations, wrappers
 from opgen.emit.templating import copies, module_copies, render
@@ -40,7 +40,7 @@ def emit(project: Project) -> Output:
         files[f"{folder}/stamp.cpp"] = stamp
         backend.append("extension")
 
-    sources = [path for path in files if path.endswith(".cpp")]
+    sources = [path for path in files if path.endswith((".cpp", ".cu"))]
     if sources:
         within = [path.removeprefix(f"{folder}/") for path in sources]
         files[f"{folder}/sources.cmake"] = render("sources.cmake", sources=within)
@@ -76,7 +76,7 @@ def _cpp_files(project: Project) -> dict[str, str]:
             files[cpp_op.source_path(project, op)] = cpp_op.source(project, op)
         if kernels.declared_kernels(project, op):
             files[kernels.header_path(project, op)] = kernels.header(project, op)
-    return files
+    return files | calls.files(project)
 
 
 def _stubs(project: Project) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from opgen.model import expr as e
 from opgen.model import rules as r
-from opgen.model.project import Op
+from opgen.model.project import ItemGroup, Op
 
 
 class Language(Protocol):
@@ -16,9 +16,9 @@ class Language(Protocol):
 
     any_size: str
     batch: str
-    zeros: str
 
     def code(self, expr: e.Expr) -> str: ...
+    def number(self, expr: e.Expr) -> str: ...
     def reference(self, name: str) -> str: ...
     def variable(self, variable: e.Variable) -> str: ...
     def string(self, value: str) -> str: ...
@@ -27,6 +27,9 @@ class Language(Protocol):
     def dynamic(self, bound: str) -> str: ...
     def after_require(self, size: str) -> str: ...
     def statement(self, method: str, *arguments: str) -> str: ...
+    def evaluated(self, expr: e.Expr) -> str: ...
+    def affine(self, axis: e.Affine) -> str: ...
+    def for_each_item(self, group: ItemGroup, results: bool, body: list[str]) -> list[str]: ...
     def branch(self, test: str, then: list[str], otherwise: list[str]) -> list[str]: ...
 
 
@@ -43,17 +46,32 @@ class _Writer:
     language: Language
 
     def bind(self) -> list[str]:
-        lines = []
-        for name, entry in self.op.rules.inputs.items():
-            matches = self.branches(name, entry.rule, self.match)
-            if self.op.skips_rule_if_none(name):
-                is_given = self.language.code(e.IsPresent(e.Kind.BOOL, name))
-                matches = self.language.branch(is_given, matches, [])
-            lines += matches
+        rules = self.op.rules
+        lines = self.matches(name for name, entry in rules.inputs.items() if not entry.is_each)
+        for group in rules.item_groups:
+            lines += self.language.for_each_item(group, False, self.matches_of_item(group))
         return lines
+
+    def matches_of_item(self, group: ItemGroup) -> list[str]:
+        entries = self.op.rules.inputs
+        return self.matches(n for n in group.inputs if n in entries and entries[n].is_each)
+
+    def matches(self, names: Iterable[str]) -> list[str]:
+        lines = []
+        for name in names:
+            matches = self.branches(name, self.op.rules.inputs[name].rule, self.match)
+            lines += self.if_given(name, matches) if self.op.skips_rule_if_none(name) else matches
+        return lines
+
+    def if_given(self, name: str, lines: list[str]) -> list[str]:
+        return self.language.branch(self.language.code(e.IsPresent(e.Kind.BOOL, name)), lines, [])
 
     def require(self) -> list[str]:
         language, lines = self.language, []
+        for name, tensor in self.op.rules.axes.items():
+            value = self.op.schema.values[name]
+            check = [language.evaluated(e.wrapped_axis(e.ValueRef(e.kind_of(value), name), tensor))]
+            lines += self.if_given(name, check) if value.is_optional else check
         for condition in self.op.rules.require:
             shown = language.listed(language.reference(m.name) for m in e.mentions(condition.expr))
             written = language.string(condition.text)
@@ -62,30 +80,44 @@ class _Writer:
         return lines
 
     def plan(self) -> list[str]:
-        lines = []
-        for name, entry in self.op.rules.results.items():
-            lines += self.branches(name, entry.rule, self.result)
-        return lines
+        rules = self.op.rules
+        lines = self.plans(name for name, entry in rules.results.items() if not entry.is_each)
+        for group in rules.item_groups:
+            if group.results:
+                body = self.matches_of_item(group) + self.plans(group.results)
+                lines += self.language.for_each_item(group, True, body)
+        return lines + self.plans(rules.scratch)
 
-    def branches(self, name: str, rule: r.Rule, leaf: Callable[[str, r.Rule], str]) -> list[str]:
+    def plans(self, names: Iterable[str]) -> list[str]:
+        entries = {**self.op.rules.results, **self.op.rules.scratch}
+        return [line for n in names for line in self.branches(n, entries[n].rule, self.result)]
+
+    def branches(
+        self, name: str, rule: r.Rule, leaf: Callable[[str, r.Rule], list[str]]
+    ) -> list[str]:
         if not isinstance(rule, r.Conditional):
-            return [leaf(self.language.reference(name), rule)]
+            return leaf(self.language.reference(name), rule)
         then, otherwise = (self.branches(name, side, leaf) for side in (rule.then, rule.otherwise))
         return self.language.branch(self.language.code(rule.test), then, otherwise)
 
-    def match(self, argument: str, rule: r.Rule) -> str:
+    def match(self, argument: str, rule: r.Rule) -> list[str]:
         forms = self.language.listed(self.form(form, is_input=True) for form in r.forms(rule))
-        return self.language.statement("match", argument, forms)
+        return [self.language.statement("match", argument, forms)]
 
-    def result(self, result: str, rule: r.Rule) -> str:
+    def result(self, result: str, rule: r.Rule) -> list[str]:
         language = self.language
-        fill = [language.zeros] if isinstance(rule, r.Zeros) else []
-        match next(r.leaves(rule)):
-            case r.Like(name=source):
-                return language.statement("plan_like", result, language.reference(source), *fill)
-            case r.Form() as form:
-                return language.statement("plan", result, self.form(form, is_input=False), *fill)
-        return language.statement("plan_none", result)
+        match rule:
+            case r.Filled():
+                fill = language.statement("fill", result, language.number(rule.value))
+                return [*self.result(result, rule.rule), fill]
+            case r.Like():
+                dtype = [language.code(rule.dtype)] if rule.dtype else []
+                source = language.reference(rule.name)
+                return [language.statement("plan_like", result, source, *dtype)]
+            case r.Form():
+                order = [language.listed(map(str, rule.order))] if rule.order else []
+                return [language.statement("plan", result, self.form(rule, is_input=False), *order)]
+        return [language.statement("plan_none", result)]
 
     def form(self, form: r.Form, is_input: bool) -> str:
         dtype, *axes = (self.axis(axis, is_input) for axis in (form.dtype, *form.axes))
@@ -100,6 +132,8 @@ class _Writer:
                 return language.batch
             case r.Dynamic():
                 return language.dynamic(language.code(axis.bound) if axis.bound else "")
+            case e.Affine():
+                return language.affine(axis)
             case e.Variable():
                 return language.variable(axis)
         size = language.code(axis)

@@ -129,6 +129,10 @@ class WrappedAxis(Expr):
     argument: ValueRef
     tensor: str
 
+    @property
+    def rank(self) -> Expr:
+        return Length(Kind.INT, Property(Kind.INTS, ValueRef(Kind.TENSOR, self.tensor), "shape"))
+
 
 @dataclass(frozen=True)
 class CppName(Expr):

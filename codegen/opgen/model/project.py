@@ -242,6 +242,13 @@ class Op:
         return (self.schema.fresh_returns if self.is_structured else ()) + self.rules.scratch_values
 
     @property
+    def expressions(self) -> list[Expr]:
+        """Every node of its rules, kernel calls and formulas."""
+        nodes = self.rules.expressions + self.rules.scratch_expressions
+        nodes += [node for kernel in self.kernels for node in kernel.expressions]
+        return nodes + [node for formula in self.autograd.formulas for node in formula.expressions]
+
+    @property
     def cpp_kernels(self) -> tuple[Kernel, ...]:
         return tuple(kernel for kernel in self.kernels if kernel.origin is not Origin.PYTHON)
 
@@ -303,7 +310,8 @@ class Op:
     def skips_rule_if_none(self, name: str) -> bool:
         """An optional input may be None, unless its rule says when it is."""
         entry, value = self.rules.inputs[name], self.schema.values[name]
-        is_optional = len(value.layers) > 2 if entry.is_each else value.is_optional
+        has_optional_items = len(value.layers) > 2 or value.takes_none
+        is_optional = has_optional_items if entry.is_each else value.is_optional
         return is_optional and Absent() not in leaves(entry.rule)
 
     def arrives_contiguous(self, argument: Value) -> bool:

@@ -12,6 +12,7 @@ import torch
 
 from opgen.emit.python.expressions import Expressions
 from opgen.model import expr as e
+from opgen.runtime.python import expressions as helpers
 from opgen.runtime.python.values import equal
 
 _STEPS = {"==": 0, ">=": 0, "<=": 0, ">": 1, "<": -1}
@@ -24,13 +25,13 @@ def _compiled(code: str) -> CodeType:
 
 def evaluate(expr: e.Expr, call: Any) -> Any:
     """By the same code that a generated rule would run."""
-    names = {"call": call, "torch": torch, "equal": equal}
+    names = {**vars(helpers), "call": call, "torch": torch, "equal": equal}
     return eval(_compiled(Expressions().code(expr)), names)
 
 
 def repairs(condition: e.Expr, call: Any) -> list[tuple[str, int, bool]]:
     """Each is a name, a better value for it, and whether that is only a rounding of its own."""
-    with contextlib.suppress(RuntimeError, ArithmeticError):
+    with contextlib.suppress(RuntimeError, ArithmeticError, IndexError):
         failed = next(part for part in e.conjuncts(condition) if not evaluate(part, call))
         return list(_repairs(failed, call))
     return []

@@ -6,6 +6,7 @@ have checked it. When a condition fails, one thing that it mentions is mended or
 
 from __future__ import annotations
 
+import contextlib
 import math
 import random
 from collections.abc import Sequence
@@ -63,7 +64,7 @@ class Drawer:
                 return self._attempt()
             except _Unmet as unmet:
                 is_changed = self._repair(unmet.repairs) or self._forget(unmet.names)
-            except (RuntimeError, ArithmeticError):
+            except (RuntimeError, ArithmeticError, IndexError):
                 is_changed = self._forget([*self.sizes, *self.choices])
             if not is_changed:
                 break
@@ -100,6 +101,8 @@ class Drawer:
         class DrawingCall(self.subject.generated._ops.Call):  # type: ignore[name-defined, misc]
             def match(self, name: str, forms: Sequence[Any]) -> None:
                 self.values[name] = drawer._tensors(self, name, forms) if forms else None
+                if self.suffix:
+                    lists[name][int(self.suffix[1:-1])] = self.values[name]
 
             def require(self, condition: bool, text: str, mentions: Sequence[str]) -> None:
                 if not condition:
@@ -116,16 +119,22 @@ class Drawer:
         early = [a for a in arguments if a.holds_tensors or not self._is_late(a)]
         for argument in early:
             call.values[argument.name] = self._argument(call, argument)
+        lists = dict(call.values)
         late = [argument for argument in arguments if argument not in early]
         call.values |= dict.fromkeys(argument.name for argument in late)
         if late and not {argument.name for argument in late} & self.subject.named_in_inputs:
             call.bind_dims()
+        elif self.op.rules.axes:
+            # The rules that need an axis come after those of the tensors that it may be of.
+            with contextlib.suppress(RuntimeError):
+                call.bind_dims()
         for argument in late:
             call.values[argument.name] = self._argument(call, argument)
         call.check()
         if not self.subject.accepts(call.values):
             raise _Unmet(())
-        results = (plan.shape for plan in call.plans.values() if plan)
+        plans = filter(None, call.plans.values())
+        results = (item.shape for plan in plans for item in plan.items or [plan])
         shapes = [*(tensor.shape for tensor in all_tensors(call.values)), *results]
         counts = (math.prod(n for n in shape if isinstance(n, int)) for shape in shapes)
         sizes = {name: size for name, size in self.sizes.items() if name in self.used}
@@ -181,7 +190,12 @@ class Drawer:
             lengths = [type_.size] if argument.required_length else [2, 1, 3]
             lengths = [1] if type_.size == 1 and default is None else lengths
             is_default_first = default is not None and not argument.required_length
-            count = self._choose(f"{name}#length?", [len(items)] * is_default_first + lengths)
+            leader = next(
+                (g.inputs[0] for g in self.op.rules.item_groups if name in g.inputs), name
+            )
+            count = self._choose(f"{leader}#length?", [len(items)] * is_default_first + lengths)
+            if argument.takes_none and not self._choose(f"{name}#present?", [True, False]):
+                return []
             items += [None] * count
             return [
                 self._part(call, argument, type_.element, f"{name}#{i}", items[i])
@@ -203,7 +217,10 @@ class Drawer:
         domain = self.op.testing.values.get(argument.name)
         if domain is None:
             if is_axis(self.op, argument):
-                rank = next((t.dim() for t in all_tensors(call.values) if t.dim()), 1)
+                owner = self.op.rules.axes.get(argument.name)
+                tensors = [call.values[owner]] if owner else all_tensors(call.values)
+                rank = next((tensor.dim() for tensor in tensors if tensor.dim()), 1)
+                defaults = [axis for axis in defaults if not owner or -rank <= axis < rank]
                 return list(dict.fromkeys([*defaults, *range(rank), *range(-rank, 0)]))
             return options_for(self.op, argument, defaults, self.dtypes[""])
         numbers = [evaluate(expr, call) for expr in expressions_of(domain)]
@@ -233,7 +250,7 @@ class Drawer:
             return torch.empty(shape, dtype=dtype, device="meta")
 
         if not isinstance(given := call.values[name], list):
-            return tensor(name)
+            return tensor(name + call.suffix.replace("[", "#").rstrip("]"))
         return [item if item is None else tensor(f"{name}#{i}") for i, item in enumerate(given)]
 
     def _dtype(self, variable: str) -> torch.dtype:
@@ -253,10 +270,12 @@ class Drawer:
         if isinstance(axis, int):
             return [axis]
         if isinstance(axis, str):
-            return [call.bound.setdefault(axis, (self._size(axis), name))[0]]
+            return [call.bound.setdefault(axis, (self._size(self._of_item(call, axis)), name))[0]]
+        if hasattr(axis, "scale"):
+            return [axis.scale * self._dims(call, name, place, axis.name)[0] + axis.offset]
         if axis is not ...:
-            call.bound[axis.name] = (self._group(axis.name), name)
-            return self._group(axis.name)
+            call.bound[axis.name] = (dims := self._group(self._of_item(call, axis.name))), name
+            return dims
         call.batch = self._group(BATCH)
         call.batch_ranks[name] = len(call.batch)
         if name == next(iter(call.batch_ranks)) or self.op.schema.values[name].is_mutated:
@@ -264,6 +283,11 @@ class Drawer:
         batch = self._group(BATCH)
         shapes = {"whole": batch, "fewer dims": batch[1:], "a dim of 1": [*batch[:-1], 1]}
         return shapes[self._choose(f"{name}#broadcast?", list(shapes))]
+
+    def _of_item(self, call: Any, variable: str) -> str:
+        """Where `each` binds it anew, the first item's has its own name."""
+        is_own = any(variable in group.variables for group in self.op.rules.item_groups)
+        return f"{variable}#{call.suffix}" if is_own and call.suffix != "[0]" else variable
 
     def _group(self, name: str) -> list[int]:
         """Its last dim has the group's own name."""

@@ -83,7 +83,9 @@ class DrawnSamples:
                 tensor = filling.distinct_integers(like, rng)  # a tie has more than one answer
             else:
                 tensor = filling.integers(like, _is_data(self.op, name), smallest, rng)
-            return tensor.to(self.device)
+            # Where a list or a length may stay on the host, it does in every other sample.
+            stays = name in self.op.rules.host_ok and draw.plan.seed % 2 == 0
+            return tensor if stays else tensor.to(self.device)
 
         for argument in self.op.schema.arguments:
             try:

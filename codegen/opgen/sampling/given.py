@@ -63,6 +63,7 @@ class GivenSamples:
 
         def move(tensor: torch.Tensor) -> torch.Tensor:
             dtype = self.dtype if casts and tensor.is_floating_point() else tensor.dtype
-            return tensor.detach().to(self.device, dtype)
+            stays = name in self.op.rules.host_ok and tensor.is_cpu
+            return tensor.detach().to("cpu" if stays else self.device, dtype)
 
         return map_tensors(move, value)

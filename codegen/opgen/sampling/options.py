@@ -32,6 +32,8 @@ def is_size(op: Op, name: str) -> bool:
 
 
 def is_axis(op: Op, argument: Value) -> bool:
+    if argument.name in op.rules.axes:
+        return True
     is_named_so = argument.base in ("int", "SymInt") and _AXIS.fullmatch(argument.name)
     return bool(is_named_so) and not is_size(op, argument.name)
 

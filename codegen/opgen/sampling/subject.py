@@ -96,7 +96,7 @@ class Subject:
             }
             if broadcast:
                 new_call(values | broadcast).check()
-        except RuntimeError:
+        except (RuntimeError, IndexError):
             return False
         return True
 

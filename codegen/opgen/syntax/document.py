@@ -123,7 +123,9 @@ class _Reader:
         next(self.events)
         extra = next(self.events)
         if not isinstance(extra, yaml.StreamEndEvent):
-            raise Mistake(_position(extra.start_mark, self.file), "a second YAML document", "remove the ---")
+            raise Mistake(
+                _position(extra.start_mark, self.file), "a second YAML document", "remove the ---"
+            )
         return root
 
     def node(self, event: Any, depth: int) -> Node:

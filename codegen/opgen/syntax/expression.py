@@ -60,7 +60,9 @@ def parse_expression(text: Text, as_python: str = "") -> Expression:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(_disguise_keywords(parsed if as_python else line, text), mode="eval").body
+            tree = ast.parse(
+                _disguise_keywords(parsed if as_python else line, text), mode="eval"
+            ).body
     except SyntaxError as error:
         position = text.at(max((error.offset or 2) - 2, 0))
         problem = error.msg.partition(". Perhaps")[0]

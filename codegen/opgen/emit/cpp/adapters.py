@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from opgen.emit.cpp import text
 from opgen.emit.cpp.expressions import Expressions
 from opgen.emit.cpp.kernels import declared_kernels
 from opgen.emit.cpp.signatures import Signatures
-from opgen.emit.templating import wrap
+from opgen.emit.names import unused
+from opgen.emit.templating import indented, wrap
+from opgen.model import expr as e
 from opgen.model.devices import DEVICES
-from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Project
-from opgen.model.schema import BaseType
+from opgen.model.expr import Expr, Kind, kind_of
+from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Passed, Project
+from opgen.model.schema import BaseType, Value
 
 _NAMES = {IMPLICIT: "run_composite", EXPLICIT: "run_fallback"}
+_NUMBERS = ("int", "SymInt", "float")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,11 @@ class Adapter:
     name: str
     macro: str  # without which the kernel is not compiled
     lines: list[str]
+    namespace: str  # empty if it stands in its op's own file
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.namespace}::{self.name}" if self.namespace else self.name
 
 
 def adapter(project: Project, op: Op, kernel: Kernel) -> Adapter:
@@ -29,68 +39,145 @@ def adapter(project: Project, op: Op, kernel: Kernel) -> Adapter:
         kernel,
         _NAMES.get(kernel.key, f"run_{kernel.key.lower()}"),
         DEVICES[kernel.key].macro if kernel.key in DEVICES else "",
-        body.unbox() + body.check_numbers_fit() + body.call(),
+        body.unbox() + body.with_types(body.check_numbers_fit() + body.call()),
+        "" if body.is_declared else f"calls_of_{op.schema.flat_name}",
     )
 
 
 class _Body:
     def __init__(self, project: Project, op: Op, kernel: Kernel) -> None:
-        self.project, self.op = project, op
+        self.project, self.op, self.kernel = project, op, kernel
         self.signatures, self.cpp = Signatures(project, op), Expressions(op)
-        self.names = self.signatures.names
-        self.passed = (*op.schema.arguments, *self.signatures.outputs)
-        self.function = f"::{self.signatures.function(kernel)}"
         self.is_declared = kernel in declared_kernels(project, op)
+        self.locals = {one.value.name: one for one in kernel.arguments if not self.inline(one.expr)}
+        self.names = self.signatures.names(kernel)
+        if not kernel.takes_the_schema:  # a local must not hide what an expression calls
+            self.names = {name: f"the_{name}" for name in self.names}
+        self.types = {
+            part.name: unused(f"{part.name}_type", set(self.names.values()))
+            for part in kernel.template
+            if isinstance(part, e.Variable)
+        }
+        template = ", ".join(map(self.template_argument, kernel.template))
+        self.function = f"::{self.signatures.function(kernel)}" + (template and f"<{template}>")
+
+    def template_argument(self, part: Expr) -> str:
+        if isinstance(part, e.Variable):
+            return self.types[part.name]
+        if part.kind is Kind.DTYPE:
+            return f"TypeOf<{self.cpp.code(part)}>"
+        return self.inline(part) or self.cpp.code(part)
+
+    def with_types(self, lines: list[str]) -> list[str]:
+        for variable, type_ in reversed(self.types.items()):
+            dtypes = wrap("with_type<", self.cpp.dtypes(self.op.rules.dtypes[variable]), ">", 40)
+            opening = f"{dtypes}(call[{self.cpp.reference(variable)}], [&]<class {type_}>() {{"
+            lines = [opening, *indented(lines, "  "), "});"]
+        return lines
+
+    def inline(self, expr: Expr) -> str:
+        """Code for what takes its type from the kernel's parameter, and so needs no local."""
+        match expr:
+            case e.CppName():
+                return f"::{expr.name}"
+            case e.Choice() if isinstance(e.outcomes(expr)[0], e.CppName):
+                then, otherwise = self.inline(expr.then), self.inline(expr.otherwise)
+                return f"({self.cpp.grouped(expr.test)} ? {then} : {otherwise})"
+            case e.Constant(kind=Kind.STR):
+                return self.cpp.code(expr)
+        return "NoValue()" if expr.kind is Kind.NONE else ""
+
+    def arguments(self, probed: Value | None = None) -> list[str]:
+        return [
+            self.inline(one.expr)
+            or ("probe" if one.value == probed else self.names[one.value.name])
+            for one in self.kernel.arguments
+        ]
 
     def unbox(self) -> list[str]:
-        # Where opgen's declaration makes a tensor const, the kernel can borrow it.
-        has_same_tensors = (
-            self.project.kernel_api == "stable"
-        ) == self.project.target.uses_stable_abi
         lines = []
-        for value in self.passed:
-            name, place = self.names[value.name], self.cpp.reference(value.name)
-            is_const = value.type == BaseType("Tensor") and value not in self.signatures.outputs
-            if is_const and self.is_declared and has_same_tensors:
-                lines.append(f"const auto& {name} = call[{place}];")
-            else:
-                lines.append(f"auto {name} = call.get<{self.signatures.local(value)}>({place});")
+        for name, passed in self.locals.items():
+            type_ = "const auto&" if self.can_borrow(passed) else "auto"
+            lines.append(f"{type_} {self.names[name]} = {self.read(passed)};")
         return lines
+
+    def can_borrow(self, passed: Passed) -> bool:
+        """Where opgen's declaration makes a tensor const, the handle needs no copy."""
+        is_stable = self.project.kernel_api == "stable"
+        is_const = passed.value.type == BaseType("Tensor") and passed.value not in self.op.outputs
+        is_whole = isinstance(passed.expr, e.ValueRef)
+        has_same_tensors = is_stable == self.project.target.uses_stable_abi
+        return is_const and is_whole and self.is_declared and has_same_tensors
+
+    def read(self, passed: Passed) -> str:
+        value, expr, local = passed.value, passed.expr, self.signatures.local(passed.value)
+        if self.can_borrow(passed):
+            return f"call[{self.cpp.reference(value.name)}]"
+        if isinstance(expr, e.ValueRef):
+            code = f"call.get<{local}>({self.cpp.reference(expr.name)})"
+        else:
+            code = f"Reader<{local}>::read({self.boxed(expr, kind_of(value))})"
+        if not self.is_declared and local in ("std::vector<int64_t>", "std::vector<double>"):
+            return f"Numbers({text.string(value.label)}, {code})"
+        return code
+
+    def boxed(self, expr: Expr, kind: Kind) -> str:
+        cpp = self.cpp
+        match expr:
+            case e.Choice():
+                then, otherwise = self.boxed(expr.then, kind), self.boxed(expr.otherwise, kind)
+                return f"({cpp.grouped(expr.test)} ? {then} : {otherwise})"
+            case e.Constant(kind=Kind.NONE):
+                return "Value()"
+            case e.ValueRef() if expr.kind is kind:
+                return f"call.value({cpp.reference(expr.name)})"
+            case e.Item(sequence=e.ValueRef(kind=Kind.LIST, name=name)) if expr.kind is kind:
+                return f"call.item({cpp.reference(name)}, {cpp.code(expr.index)})"
+        if kind in (Kind.INT, Kind.FLOAT, Kind.INTS):
+            return f"to_value(concrete({cpp.typed(expr, kind)}))"
+        return (
+            f"to_value({f'bool({cpp.code(expr)})' if kind is Kind.BOOL else cpp.typed(expr, kind)})"
+        )
 
     def check_numbers_fit(self) -> list[str]:
         lines = []
-        for value in () if self.is_declared else self.op.schema.arguments:
-            if value.base in ("int", "SymInt", "float") and not value.is_list:
-                probed = ("probe" if v is value else self.names[v.name] for v in self.passed)
-                call = f"{self.function}({', '.join(probed)})"
+        for value in () if self.is_declared else (one.value for one in self.locals.values()):
+            if value.base in _NUMBERS and not value.is_list:
+                call = f"{self.function}({', '.join(self.arguments(probed=value))})"
                 probe = f"[&](auto probe) -> decltype(void({call})) {{}}"
-                arguments = ("call", self.cpp.reference(value.name), self.names[value.name], probe)
+                arguments = (text.string(value.label), self.names[value.name], probe)
                 lines.append(wrap("check_fits(", arguments, ");", indent=2))
         return lines
 
     def call(self) -> list[str]:
-        schema, place = self.op.schema, self.cpp.reference
-        arguments = [self.names[value.name] for value in self.passed]
-        if self.op.is_structured:
+        schema, place, arguments = self.op.schema, self.cpp.reference, self.arguments()
+        only_gives_back = all(result.is_mutated for result in schema.returns)
+        if self.op.is_structured or (
+            only_gives_back and not any(map(schema.may_be_fresh, schema.returns))
+        ):
+            filled = (result.name for result in schema.fresh_returns if result.name in self.locals)
             return [
                 wrap(f"{self.function}(", arguments, ");", indent=2),
-                *(
-                    f"call.set({place(result.name)}, std::move({self.names[result.name]}));"
-                    for result in self.signatures.outputs
-                ),
+                *(f"call.set({place(name)}, std::move({self.names[name]}));" for name in filled),
             ]
-        if not any(map(schema.may_be_fresh, schema.returns)) and all(
-            result.is_mutated for result in schema.returns
-        ):
-            return [wrap(f"{self.function}(", arguments, ");", indent=2)]
-        if all(result.is_mutated for result in schema.returns):
+        if only_gives_back and not self.kernel.picks:
             results = self.cpp.references(result.name for result in schema.returns)
             kernel = f"[&] {{ return {self.function}({', '.join(arguments)}); }}"
             return [self.cpp.statement("set_if_returned", results, kernel)]
-        opening = f"const {self.signatures.returned()} returned = {self.function}("
-        lines = [wrap(opening, arguments, ");", indent=2)]
+        return [
+            wrap(f"const auto returned = {self.function}(", arguments, ");", 2),
+            *self.set_results(),
+        ]
+
+    def set_results(self) -> list[str]:
+        schema, picks, lines = self.op.schema, self.kernel.picks, []
+        if not picks and len(schema.returns) > 1:
+            picks = tuple(range(len(schema.returns)))
+            lines += [] if self.is_declared else [f"check_count<{len(picks)}>(returned);"]
         for index, result in enumerate(schema.returns):
             if not result.is_mutated or schema.may_be_fresh(result):
-                value = f"std::get<{index}>(returned)" if len(schema.returns) > 1 else "returned"
-                lines.append(f"call.set({place(result.name)}, {value});")
+                value = f"pick<{picks[index]}>(returned)" if picks else "returned"
+                if not self.is_declared:
+                    value = f"returned_as<{self.signatures.owner(result.type)}>({value})"
+                lines.append(f"call.set({self.cpp.reference(result.name)}, {value});")
         return lines

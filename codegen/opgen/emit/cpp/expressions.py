@@ -9,7 +9,7 @@ from opgen.emit.names import spell_all
 from opgen.emit.templating import indented, wrap
 from opgen.model import expr as e
 from opgen.model.expr import NUMBERS, Expr, Kind
-from opgen.model.project import Op
+from opgen.model.project import ItemGroup, Op
 
 TYPES = {
     Kind.TENSOR: "Tensor", Kind.INT: "Size", Kind.INTS: "Sizes", Kind.FLOAT: "double",
@@ -22,11 +22,11 @@ _LAZY = {"and": "&&", "or": "||"}
 
 
 class Expressions:
-    any_size, batch, zeros = "any()", "batch()", "Call::kZeros"
+    any_size, batch = "any()", "batch()"
 
     def __init__(self, op: Op) -> None:
         self.op = op
-        names = (*op.schema.values, *op.rules.variables)
+        names = (*op.values, *op.rules.variables)
         types = (*TYPES.values(), "Arg", "Place", "Dim", "DType", "Group")
         self.names = spell_all(names, lambda name: text.is_reserved(name) or name in types)
 
@@ -60,6 +60,20 @@ class Expressions:
     def statement(self, method: str, *arguments: str) -> str:
         return wrap(f"call.{method}(", arguments, ");", indent=2)
 
+    def evaluated(self, expr: Expr) -> str:
+        return f"{self.code(expr)};"
+
+    def number(self, expr: Expr) -> str:
+        return self.typed(expr, Kind.FLOAT)
+
+    def affine(self, axis: e.Affine) -> str:
+        return f"affine({self.variable(axis.variable)}, {axis.scale}, {axis.offset})"
+
+    def for_each_item(self, group: ItemGroup, results: bool, body: list[str]) -> list[str]:
+        names = map(self.references, (group.inputs, group.variables, group.results * results))
+        step = "[](Call& call) {" if body else "[](Call&) {"
+        return [wrap("call.for_each_item(", [*names, step], "", 2), *indented(body, "  "), "});"]
+
     def branch(self, test: str, then: list[str], otherwise: list[str]) -> list[str]:
         lines = [f"if ({test}) {{", *indented(then, "  ")]
         if otherwise:
@@ -82,6 +96,10 @@ class Expressions:
                 return f"!{self.grouped(expr.operand)}"
             case e.Unary(operator="abs"):
                 return f"abs({self.typed(expr.operand, expr.kind)})"
+            case e.Unary(operator="sum" | "prod" | "itemsize"):
+                return f"{expr.operator}({self.code(expr.operand)})"
+            case e.WrappedAxis():
+                return f"call.wrap_axis({self.code(expr.argument)}, {self.code(expr.rank)})"
             case e.Unary():
                 return f"-{self.typed(expr.operand, expr.kind)}"
             case e.Binary():
@@ -99,7 +117,9 @@ class Expressions:
             case e.Item():
                 return f"item({self.code(expr.sequence)}, {self.code(expr.index)})"
             case e.Slice():
-                ends = ("std::nullopt" if end is None else end for end in (expr.start, expr.stop))
+                ends = (
+                    self.code(end) if end else "std::nullopt" for end in (expr.start, expr.stop)
+                )
                 return "slice({}, {}, {})".format(self.code(expr.sequence), *ends)
             case e.Sequence():
                 return f"sizes({{{', '.join(map(self.code, expr.items))}}})"

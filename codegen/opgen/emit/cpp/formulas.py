@@ -59,6 +59,8 @@ class Formulas(Expressions):
                 return self.op_result(call, i % len(call.callee.returns))
             case e.Item(kind=Kind.TENSOR):
                 raise NeedsPython("takes a tensor from a list or a tuple")
+            case e.Indexed():
+                raise NeedsPython("indexes a tensor")
             case e.Sequence(kind=Kind.LIST):
                 raise NeedsPython("makes a list")
         _check_arithmetic(expr)

@@ -39,11 +39,11 @@ def unfilled_stub(op: Op, kernel: Kernel, root: Path) -> str:
 
 def header(project: Project, op: Op) -> str:
     signatures = Signatures(project, op)
-    functions = dict.fromkeys(map(signatures.function, declared_kernels(project, op)))
-    declarations = [
-        {"namespace": namespace, "text": signatures.declaration(name, ");")}
-        for namespace, _, name in (function.rpartition("::") for function in functions)
-    ]
+    declarations: list[dict[str, str]] = []
+    for kernel in declared_kernels(project, op):
+        namespace, _, name = signatures.function(kernel).rpartition("::")
+        declaration = {"namespace": namespace, "text": signatures.declaration(kernel, name, ");")}
+        declarations += [] if declaration in declarations else [declaration]
     return render(
         "kernel.h",
         schema=text.comment(f"{project.namespace}::{op.schema}"),
@@ -62,7 +62,7 @@ def stub(project: Project, op: Op, kernel: Kernel) -> str:
         "stub.cpp",
         header=posixpath.relpath(f"/{header_path(project, op)}", f"/{stub_path(op, kernel)}/.."),
         namespace=namespace,
-        signature=signatures.declaration(name, ") {"),
+        signature=signatures.declaration(kernel, name, ") {"),
         task="Fill in the outputs" if op.is_structured else "Write the kernel",
         is_accelerator=DEVICES[kernel.key].type != "cpu",
         message=text.string(f"{message} {stub_path(op, kernel)}"),
@@ -71,10 +71,13 @@ def stub(project: Project, op: Op, kernel: Kernel) -> str:
 
 def _guarantees(op: Op) -> list[str]:
     lines = []
-    for value in op.schema.values.values():
+    for value in op.values.values():
         if entry := op.rules.get(value.name):
-            layout = ", contiguous" if op.arrives_contiguous(value) else ""
+            layout = ", contiguous" if op.arrives_contiguous(value) and not entry.order else ""
             lines.append(f"  {value.name}: {entry.text}{layout}")
+    lines += [f"  {name} = {written}" for name, written in op.rules.lets.items()]
+    lines += [f"  {name} counts the axes of {of} from 0" for name, of in op.rules.axes.items()]
+    lines += [f"  {name} may be on the CPU instead" for name in sorted(op.rules.host_ok)]
     lines += [f"  {name} is one of {', '.join(found)}" for name, found in op.rules.dtypes.items()]
     lines += [f"  {condition.text}" for condition in op.rules.require]
     return ["A kernel's tensors are on one device" + (", and:" if lines else "."), *lines]

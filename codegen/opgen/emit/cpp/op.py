@@ -13,7 +13,7 @@ from opgen.model import expr as e
 from opgen.model.dtypes import CASTABLE
 from opgen.model.expr import Kind, kind_of
 from opgen.model.formula_uses import uses
-from opgen.model.project import Op, Origin, Project
+from opgen.model.project import Op, Project
 from opgen.model.schema import BaseType, OptionalType, Type, Value
 
 _VARIABLE_TYPES = {Kind.INT: "Dim", Kind.DTYPE: "DType", Kind.INTS: "Group"}
@@ -36,11 +36,12 @@ def source(project: Project, op: Op) -> str:
         text=text,
         wrap=wrap,
         includes=_includes(project, op, has_formulas=bool(formulas)),
-        places=_places(cpp, op),
-        variables=_variables(cpp, op),
+        places=places(cpp, op),
+        variables=variables(cpp, op),
         group_count=list(op.rules.variables.values()).count(Kind.INTS),
-        arguments=list(map(_parameter, op.schema.arguments)),
-        returns=list(map(_parameter, op.schema.returns)),
+        arguments=[_parameter(op, value) for value in op.schema.arguments],
+        returns=[_parameter(op, value) for value in op.schema.returns],
+        scratch=[_parameter(op, value) for value in op.rules.scratch_values],
         types=[text.string(_bare(value.type)) for value in op.schema.values.values()],
         rules=rule_functions(op, cpp),
         adapters=[adapters.adapter(project, op, kernel) for kernel in op.cpp_kernels],
@@ -56,20 +57,18 @@ def _includes(project: Project, op: Op, has_formulas: bool) -> list[str]:
     headers = ["../opgen/formula.h" if has_formulas else "../opgen/entry.h"]
     if declared_kernels(project, op):
         headers.append(f"../kernels/{op.schema.flat_name}.h")
-    if any(kernel.origin is Origin.CPP for kernel in op.kernels):
-        headers += project.build["headers"]
-    return [header if header.startswith("<") else text.string(header) for header in headers]
+    return list(map(text.string, headers))
 
 
-def _places(cpp: Expressions, op: Op) -> list[str]:
+def places(cpp: Expressions, op: Op) -> list[str]:
     lines = []
-    for index, value in enumerate(op.schema.values.values()):
+    for index, value in enumerate(op.values.values()):
         type_ = f"Arg<{TYPES[kind_of(value)]}>" if kind_of(value) in TYPES else "Place"
         lines.append(f"{type_} {cpp.names[value.name]}{{{index}}}")
     return lines
 
 
-def _variables(cpp: Expressions, op: Op) -> list[str]:
+def variables(cpp: Expressions, op: Op) -> list[str]:
     """Dims and dtypes share one numbering; groups have their own."""
     groups = [name for name, kind in op.rules.variables.items() if kind is Kind.INTS]
     singles = [name for name in op.rules.variables if name not in groups]
@@ -96,13 +95,15 @@ def _bare(type_: Type) -> str:
     return _bare(type_.element) + ("?" if isinstance(type_, OptionalType) else "[]")
 
 
-def _parameter(value: Value) -> str:
+def _parameter(op: Op, value: Value) -> str:
     flags = {
         "kTensors": value.holds_tensors,
         "kMutated": value.is_mutated,
         "kOptional": value.is_optional,
         "kDevice": kind_of(value) is Kind.DEVICE,
         "kDType": kind_of(value) is Kind.DTYPE,
+        "kHostOk": value.name in op.rules.host_ok,
+        "kTakesNone": value.takes_none,
     }
     parts = [text.string(value.name), " | ".join(f"Op::{f}" for f, holds in flags.items() if holds)]
     if value.required_length:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from opgen.emit.cpp import text
 from opgen.emit.names import spell_all
 from opgen.emit.templating import wrap
+from opgen.model import expr as e
 from opgen.model.project import Kernel, Op, Origin, Project
 from opgen.model.schema import BaseType, ListType, OptionalType, Type, Value
 
@@ -35,6 +36,11 @@ _OWNERS = {
         "MemoryFormat": "torch::headeronly::MemoryFormat",
     },
 }
+# What the adapter that calls the kernel names.
+_TAKEN = frozenset("""
+    call returned probe check_fits check_count pick returned_as with_type concrete to_value
+    OptionalList Numbers NoValue Reader Value
+""".split())  # fmt: skip  # noqa: SIM905
 _VIEWS = {
     "at::ArrayRef<int64_t>": "at::IntArrayRef",
     "at::ArrayRef<at::Tensor>": "at::TensorList",
@@ -43,26 +49,21 @@ _VIEWS = {
 }
 
 
+def _inline_type(expr: e.Expr) -> str:
+    """Only the kernel's own declaration knows these, so this is for a message."""
+    if isinstance(first := e.outcomes(expr)[0], e.CppName):
+        return f"decltype({first.name})"
+    return "std::optional<auto>" if expr.kind is e.Kind.NONE else ""
+
+
 @dataclass(frozen=True)
 class Signatures:
     project: Project
     op: Op
 
-    @property
-    def names(self) -> dict[str, str]:
-        taken = (
-            "call",
-            "returned",
-            "probe",
-            "check_fits",
-            "OptionalList",
-        )  # by the adapter that calls the kernel
-        return spell_all(self.op.schema.values, lambda n: text.is_reserved(n) or n in taken)
-
-    @property
-    def outputs(self) -> tuple[Value, ...]:
-        """The results that the kernel takes as arguments."""
-        return self.op.schema.fresh_returns if self.op.is_structured else ()
+    def names(self, kernel: Kernel) -> dict[str, str]:
+        given = dict.fromkeys(passed.value.name for passed in kernel.arguments)
+        return spell_all(given, lambda name: text.is_reserved(name) or name in _TAKEN)
 
     def function(self, kernel: Kernel) -> str:
         if kernel.origin is Origin.CPP:
@@ -70,15 +71,16 @@ class Signatures:
         name = text.identifier(self.op.schema.flat_name)
         return f"{text.namespace(self.project.namespace)}::{kernel.key.lower()}::{name}"
 
-    def declaration(self, name: str, closing: str = ")") -> str:
-        names = self.names
-        parameters = [f"{self.parameter(a)} {names[a.name]}" for a in self.op.schema.arguments]
-        tensor = self.owner(BaseType("Tensor"))
-        parameters += [
-            f"{self.owner(result.type) if result.is_list else tensor}& {names[result.name]}"
-            for result in self.outputs
-        ]
-        return wrap(f"{self.returned()} {name}(", parameters, closing)
+    def declaration(self, kernel: Kernel, name: str, closing: str = ")") -> str:
+        names, parameters = self.names(kernel), []
+        for passed in kernel.arguments:
+            if passed.value in self.op.outputs:
+                type_ = f"{self.local(passed.value)}&"
+            else:
+                type_ = _inline_type(passed.expr) or self.parameter(passed.value)
+            # What is passed twice is named once.
+            parameters.append(f"{type_} {names.pop(passed.value.name, '')}".rstrip())
+        return wrap(f"{'auto' if kernel.picks else self.returned()} {name}(", parameters, closing)
 
     def returned(self) -> str:
         results = () if self.op.is_structured else self.op.schema.returns
@@ -105,7 +107,7 @@ class Signatures:
 
     def local(self, value: Value) -> str:
         """The type that holds an argument while the kernel runs."""
-        if value in self.outputs and not value.is_list:
+        if value in self.op.outputs and not value.is_list:
             return self.owner(BaseType("Tensor"))
         if not isinstance(value.required_type, ListType):
             return self.owner(value.type)

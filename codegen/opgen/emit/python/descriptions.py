@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from opgen.emit.names import spell_all
 from opgen.emit.python import text
 from opgen.emit.python.expressions import Expressions
@@ -28,6 +30,8 @@ def describe(project: Project, op: Op) -> tuple[Functions, str]:
         "arguments": _list([_parameter(op, value) for value in op.schema.arguments]),
         "returns": _list([_parameter(op, value) for value in op.schema.returns]),
         "dtypes": text.mapping({name: _dtypes(found) for name, found in op.rules.dtypes.items()}),
+        "scratch": text.mapping({n: text.literal(one.text) for n, one in op.rules.scratch.items()}),
+        "axes": op.rules.axes and f"Axes({text.mapping(_quoted(op.rules.axes))})",
         **steps,
         "signature": _signature(op),
         "has_computed_dims": op.rules.has_computed_dims,
@@ -59,6 +63,10 @@ def policy(autocast: Autocast) -> str:
     return text.construct("Policy", [], fields, indent=9)
 
 
+def _quoted(items: Mapping[str, str]) -> dict[str, str]:
+    return {key: text.literal(value) for key, value in items.items()}
+
+
 def _list(items: list[str]) -> str:
     return text.wrap("[", items, "]", _FIELD_INDENT) if items else ""
 
@@ -88,10 +96,10 @@ def _formulas(
 def _signature(op: Op) -> str:
     """A function that is equal for calls which the checks treat alike."""
     rules = op.rules
-    read = {mention.name for node in rules.expressions for mention in e.mentions(node)}
+    nodes = rules.expressions + rules.scratch_expressions
+    read = {*rules.axes, *(mention.name for node in nodes for mention in e.mentions(node))}
     reads_strides = any(
-        isinstance(node, e.Property) and node.name in ("strides", "is_contiguous")
-        for node in rules.expressions
+        isinstance(node, e.Property) and node.name in ("strides", "is_contiguous") for node in nodes
     )
     names = spell_all(
         (argument.name for argument in op.schema.arguments),
@@ -123,6 +131,9 @@ def _parameter(op: Op, value: Value) -> str:
         "length": value.required_length,
         "rule": entry and text.literal(entry.text),
         "arrives_contiguous": op.arrives_contiguous(value),
+        "order": entry and value in op.schema.arguments and entry.order,
+        "is_host_ok": value.name in op.rules.host_ok,
+        "takes_none": value.takes_none,
         "source": source and text.literal(source.name),
     }
     names = [text.literal(value.name), text.literal(value.base)]

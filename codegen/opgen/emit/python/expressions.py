@@ -7,13 +7,20 @@ from collections.abc import Iterable
 from opgen.emit.python import text
 from opgen.model import expr as e
 from opgen.model.expr import Expr, Kind
+from opgen.model.project import ItemGroup
 
 _PROPERTIES = {"strides": "stride()", "numel": "numel()", "is_contiguous": "is_contiguous()"}
 _FUNCTIONS = {"min": "torch.sym_min", "max": "torch.sym_max"}
 
 
+def needs_helpers(node: Expr) -> bool:
+    """Whether its code names something of the runtime's expressions.py."""
+    is_function = getattr(node, "operator", "") in ("**", "prod")
+    return is_function or isinstance(node, e.Item | e.Affine | e.WrappedAxis)
+
+
 class Expressions:
-    any_size, batch, zeros = "ANY", "...", "zeros=True"
+    any_size, batch = "ANY", "..."
 
     def reference(self, name: str) -> str:
         return text.literal(name)
@@ -40,6 +47,20 @@ class Expressions:
     def statement(self, method: str, *arguments: str) -> str:
         return text.wrap(f"call.{method}(", arguments, ")", indent=4)
 
+    def evaluated(self, expr: Expr) -> str:
+        return self.code(expr)
+
+    def number(self, expr: Expr) -> str:
+        return self.code(expr)
+
+    def affine(self, axis: e.Affine) -> str:
+        return f"Affine({self.variable(axis.variable)}, {axis.scale}, {axis.offset})"
+
+    def for_each_item(self, group: ItemGroup, results: bool, body: list[str]) -> list[str]:
+        names = (group.inputs, group.variables, *([group.results] * results))
+        opening = text.wrap("for _ in each_item(", ["call", *map(text.strings, names)], ")", 4)
+        return text.block(opening, body or ["pass"])
+
     def branch(self, test: str, then: list[str], otherwise: list[str]) -> list[str]:
         lines = text.block(f"if {test}", then)
         return lines + text.block("else", otherwise) if otherwise else lines
@@ -50,6 +71,10 @@ class Expressions:
                 return f"torch.{expr.value}"
             case e.Constant():
                 return text.literal(expr.value)
+            case e.ValueRef(may_be_none=True):
+                return f'call.values["{expr.name}"]'
+            case e.WrappedAxis():
+                return f"wrap_axis(call, {self.code(expr.argument)}, {self.code(expr.rank)})"
             case e.ValueRef() | e.Variable():
                 return f'call["{expr.name}"]'
             case e.IsPresent():
@@ -60,8 +85,10 @@ class Expressions:
                 )
             case e.Unary(operator="not") if e.is_plain_arithmetic(expr):
                 return f"torch.sym_not({self.code(expr.operand)})"
-            case e.Unary(operator="abs"):
-                return f"abs({self.code(expr.operand)})"
+            case e.Unary(operator="itemsize"):
+                return f"{self.code(expr.operand)}.itemsize"
+            case e.Unary(operator="abs" | "sum" | "prod"):
+                return f"{expr.operator}({self.code(expr.operand)})"
             case e.Unary():
                 return f"{expr.operator.replace('not', 'not ')}{self.grouped(expr.operand)}"
             case e.Binary():
@@ -72,13 +99,15 @@ class Expressions:
             case e.Length():
                 return f"len({self.code(expr.sequence)})"
             case e.Item():
-                return f"call.item({self.code(expr.sequence)}, {self.code(expr.index)})"
+                return f"item(call, {self.code(expr.sequence)}, {self.code(expr.index)})"
             case e.Slice():
-                start, stop = ("" if end is None else end for end in (expr.start, expr.stop))
-                return f"{self.grouped(expr.sequence)}[{start}:{stop}]"
+                return f"{self.grouped(expr.sequence)}[{self.span(expr.start, expr.stop)}]"
             case e.Sequence():
                 return f"[{', '.join(map(self.code, expr.items))}]"
         raise NotImplementedError(type(expr).__name__)
+
+    def span(self, *parts: Expr | None) -> str:
+        return ":".join(self.grouped(part) if part else "" for part in parts)
 
     def owner_of_property(self, tensor: Expr) -> str:
         return self.grouped(tensor)
@@ -108,7 +137,7 @@ class Expressions:
 
     def power(self, expr: e.Binary) -> str:
         flag = ", is_integer=True" if expr.kind is Kind.INT else ""
-        return f"call.power({self.code(expr.left)}, {self.code(expr.right)}{flag})"
+        return f"power(call, {self.code(expr.left)}, {self.code(expr.right)}{flag})"
 
     def of_both(self, function: str, expr: e.Binary) -> str:
         return f"{function}({self.code(expr.left)}, {self.code(expr.right)})"

@@ -40,6 +40,12 @@ class Formulas(Expressions):
                 return f'call.needs_grad("{expr.name}")'
             case e.Opaque():
                 return f'opaque(call, "{expr.result.name}")'
+            case e.Indexed():
+                return f"{self.grouped(expr.tensor)}[{', '.join(map(self.code, expr.indices))}]"
+            case e.Span(kind=Kind.OTHER):
+                return "..."
+            case e.Span():
+                return self.span(expr.start, expr.stop, *filter(None, [expr.step]))
             case e.OpCall():
                 return self.op_call(expr)
             case e.TorchCall():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from opgen.emit import fast_calls
 from opgen.emit.python import descriptions, text
+from opgen.emit.python.expressions import Expressions, needs_helpers
 from opgen.emit.templating import render
 from opgen.model import expr as e
 from opgen.model.devices import DEVICES
@@ -59,7 +60,7 @@ def imports(project: Project) -> dict[str, str]:
         "batching": "vmap_kernel",
         "call": "Call",
         "derivative": "Derivative",
-        "description": "ANY, Dynamic, Fold, Form, Formula, Group, Op, Parameter",
+        "description": "ANY, Dynamic, Form, Formula, Group, Op, Parameter",
         "kernels": "fake_kernel, python_kernel",
         "library": "Library",
         "memo": "strided_key, tensor_key, type_key, value_key",
@@ -68,6 +69,16 @@ def imports(project: Project) -> dict[str, str]:
     }
     if project.target.has_binary:
         names["binary"] = "Binary, routing_key, unbuilt_kernel"
+    if any(op.rules.axes or any(map(needs_helpers, op.expressions)) for op in ops):
+        names["expressions"] = "Affine, item, power, prod, wrap_axis"
+    if any(op.rules.axes for op in ops):
+        names["axes"] = "Axes"
+    if any(op.batching.folds for op in ops):
+        names["folding"] = "Fold"
+    if any(op.rules.item_groups for op in ops):
+        names["items"] = "each_item"
+    if any(_has_own_call(kernel) for op in ops for kernel in op.kernels):
+        names["kernel_calls"] = "KernelCall, Passing"
     if any(op.autocast for op in ops):
         names["autocast"] = "Policy, autocast_kernel, other_autocast_keys"
     if any(_backend_select(project, op) for op in ops):
@@ -89,6 +100,8 @@ def imports(project: Project) -> dict[str, str]:
 
 def _entry(project: Project, op: Op) -> _Entry:
     functions, description = descriptions.describe(project, op)
+    for kernel in filter(_has_own_call, op.kernels):
+        functions[f"{_passing(op, kernel)}(call: Passing)"] = [_passes(kernel)]
     schema = op.schema.with_named_aliases()
     twin = replace(schema, name=f"_opgen_{schema.flat_name}", overload="", returns=())
     return _Entry(
@@ -108,13 +121,38 @@ def _is_traced(op: Op, kernel: Kernel) -> bool:
     return kernel.key in (IMPLICIT, "Meta") or (kernel.key == EXPLICIT and not op.has_derived_fake)
 
 
+def _has_own_call(kernel: Kernel) -> bool:
+    return kernel.origin is Origin.PYTHON and not kernel.takes_the_schema
+
+
+def _passing(op: Op, kernel: Kernel) -> str:
+    return f"_to{kernel.key}_{op.schema.flat_name}"
+
+
+def _passes(kernel: Kernel) -> str:
+    python, arguments = Expressions(), []
+    for passed in kernel.arguments:
+        expr = passed.expr
+        # An output that its rule makes None is passed as that.
+        code = python.code(
+            replace(expr, may_be_none=True) if isinstance(expr, e.ValueRef) else expr
+        )
+        arguments.append(text.keyword_argument(passed.keyword, code) if passed.keyword else code)
+    return python.statement("passes", *arguments)
+
+
 def _kernels(op: Op) -> dict[str, str]:
     kernels = {}
     for kernel in op.kernels:
         arguments = ["op", text.literal(kernel.key)]
         if kernel.origin is Origin.PYTHON:
             arguments.append(text.literal(kernel.target))
-            code = text.construct("python_kernel", arguments, {"is_traced": _is_traced(op, kernel)})
+            fields = {
+                "is_traced": _is_traced(op, kernel),
+                "through": _has_own_call(kernel)
+                and text.construct("KernelCall", [_passing(op, kernel)], {"picks": kernel.picks}),
+            }
+            code = text.construct("python_kernel", arguments, fields)
             if op.schema.mutated and kernel.key not in (IMPLICIT, "Meta"):
                 code = f"without_overlap(op, {code})"
             kernels[kernel.key] = code

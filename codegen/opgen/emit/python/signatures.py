@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from itertools import dropwhile
+
 from opgen.emit.names import unused
 from opgen.emit.python import text
 from opgen.model.project import Op, Project
-from opgen.model.schema import BaseType, OptionalType, Type, Value
+from opgen.model.schema import BaseType, Default, OptionalType, Schema, Type, Value
 
+_NONE = Default("None", None)
 _BUILTINS = {
     "int": "int", "SymInt": "int", "float": "float", "bool": "bool", "SymBool": "bool",
     "str": "str", "complex": "complex",
@@ -25,6 +29,13 @@ def function_name(op: Op) -> str:
     return op.schema.flat_name
 
 
+def required_after_default(schema: Schema) -> list[Value]:
+    """Torch allows that of a list, and Python of nothing."""
+    positional = (argument for argument in schema.arguments if not argument.is_keyword_only)
+    rest = dropwhile(lambda argument: argument.default is None, positional)
+    return [argument for argument in rest if argument.default is None]
+
+
 class Signatures:
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -39,7 +50,11 @@ class Signatures:
 
     def definition(self, name: str, op: Op, is_typed: bool = False) -> str:
         schema, types = op.schema, op.typing.types if is_typed else {}
-        parameters = [self.parameter(a, types.get(a.name, "")) for a in schema.arguments]
+        late = required_after_default(schema)
+        arguments = (
+            replace(a, takes_none=True, default=_NONE) if a in late else a for a in schema.arguments
+        )
+        parameters = [self.parameter(a, types.get(a.name, "")) for a in arguments]
         positional = sum(not argument.is_keyword_only for argument in schema.arguments)
         if positional < len(parameters):
             parameters.insert(positional, "*")
@@ -57,7 +72,7 @@ class Signatures:
         return [f"{name}={name}" if by_keyword else name for name, by_keyword in names]
 
     def parameter(self, value: Value, tensor_type: str = "") -> str:
-        annotation = self.annotation(value.type, True, tensor_type=tensor_type)
+        annotation = self.annotation(value.type, True, value.takes_none, tensor_type)
         declared = f"{text.identifier(value.name)}: {annotation}"
         if value.default is None:
             return declared

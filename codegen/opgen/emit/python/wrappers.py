@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opgen.emit.python import text
-from opgen.emit.python.signatures import Signatures, function_name
+from opgen.emit.python.signatures import Signatures, function_name, required_after_default
 from opgen.emit.python.typed import tensor_class, typed_wrapper
 from opgen.emit.templating import render
 from opgen.model.project import Op, Project
@@ -44,6 +44,7 @@ def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
         "dispatched": [_dispatched(signatures, op, argument) for argument in schema.arguments],
         "docstring": text.docstring(_documentation(project, op)),
         "definition": public,
+        "prelude": _prelude(signatures, op),
         "typed": None,
     }
     if op.typing.types:
@@ -51,6 +52,20 @@ def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
         parts["definition"] = signatures.definition(plain, op)
         parts["typed"] = {"definition": public, "body": typed_wrapper(signatures, op, plain)}
     return parts
+
+
+def _prelude(signatures: Signatures, op: Op) -> list[str]:
+    """Deals with each None that the signature takes and the schema doesn't."""
+    lines = []
+    for argument in op.schema.arguments:
+        name = text.identifier(argument.name)
+        if argument.takes_none:
+            lines += text.block(f"if {name} is None", [f"{name} = []"])
+        elif argument in required_after_default(op.schema):
+            message = text.literal(f"{function_name(op)}() missing required argument: '{name}'")
+            error = signatures.builtin("TypeError")
+            lines += text.block(f"if {name} is None", [f"raise {error}({message})"])
+    return lines
 
 
 def _dispatched(signatures: Signatures, op: Op, value: Value) -> str:
@@ -67,6 +82,10 @@ def _documentation(project: Project, op: Op) -> str:
     def entry(value: Value) -> str:
         rule = op.rules.get(value.name)
         notes = [rule.text] if rule else []
+        if value.name in op.rules.axes:
+            notes.append(f"of the axes of {op.rules.axes[value.name]}")
+        if value.name in op.rules.host_ok:
+            notes.append("may stay on the CPU")
         if value.is_mutated and value in op.schema.arguments:
             notes.append("changed in place")
         return f"{text.identifier(value.name)}: {', '.join(notes)}" if notes else ""
@@ -75,6 +94,7 @@ def _documentation(project: Project, op: Op) -> str:
     sections = {
         "Args": list(filter(None, map(entry, op.schema.arguments))),
         "Returns": list(filter(None, map(entry, op.schema.returns))),
+        "Where": [f"{name} = {written}" for name, written in op.rules.lets.items()],
         "Requires": dtypes + [condition.text for condition in op.rules.require],
     }
     paragraphs = [op.doc or f"Call the op {project.qualified_name(op)}."]

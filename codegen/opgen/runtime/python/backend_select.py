@@ -14,7 +14,11 @@ from .results import own
 
 _EXPLICIT = "CompositeExplicitAutograd"
 # A stable binary can raise only RuntimeError, so these are known by their first words.
-_ERRORS = {"not implemented: ": NotImplementedError, "out of memory: ": torch.OutOfMemoryError}
+_ERRORS = {
+    "not implemented: ": NotImplementedError,
+    "out of memory: ": torch.OutOfMemoryError,
+    "out of range: ": IndexError,
+}
 
 
 def device_kernel(op: Op) -> Callable[..., Any]:

@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 
-from .description import Fold, Op
+from .description import Op
 from .private import LegacyVmapLevel, VmapLevel
-from .values import map_tensors, may_hold, tensors_in
+from .values import map_tensors, tensors_in
 
 
 @dataclass(frozen=True)
-class _Batched:
+class Batched:
     tensor: torch.Tensor  # with the batch first
 
 
@@ -39,9 +39,9 @@ def vmap_kernel(op: Op, is_legacy: bool = False) -> Callable[..., Any]:
 
 
 def _unwrap(vmap: VmapLevel, value: Any) -> Any:
-    def unwrap(tensor: torch.Tensor) -> torch.Tensor | _Batched:
+    def unwrap(tensor: torch.Tensor) -> torch.Tensor | Batched:
         plain, dim = vmap.unwrap(tensor)
-        return plain if dim is None else _Batched(plain.movedim(dim, 0) if dim else plain)
+        return plain if dim is None else Batched(plain.movedim(dim, 0) if dim else plain)
 
     return map_tensors(unwrap, value)
 
@@ -51,7 +51,7 @@ def _wrap(vmap: VmapLevel, value: Any, dim: int) -> Any:
 
 
 def _is_batched(value: Any) -> bool:
-    return any(map(_is_batched, value)) if isinstance(value, list) else isinstance(value, _Batched)
+    return any(map(_is_batched, value)) if isinstance(value, list) else isinstance(value, Batched)
 
 
 def _check_can_batch(op: Op, vmap: VmapLevel, values: dict[str, Any]) -> None:
@@ -70,56 +70,30 @@ def _run(
     if batched and batched <= op.core_ranks.keys() and (found := _broadcast(op, values)):
         return found
     for fold in op.folds:
-        if batched and batched <= fold.inputs.keys() and (found := _fold(op, size, values, fold)):
-            return found
+        if batched and batched <= fold.inputs.keys() and (found := fold.run(op, size, values)):
+            return found[0], found[1]
     return _loop(op, size, values, batched), [0] * len(op.returns)
 
 
-def _sample_shape(value: torch.Tensor | _Batched) -> torch.Size:
-    return value.tensor.shape[1:] if isinstance(value, _Batched) else value.shape
+def sample_shape(value: torch.Tensor | Batched) -> torch.Size:
+    return value.tensor.shape[1:] if isinstance(value, Batched) else value.shape
 
 
-# Where shapes are wrong, these two decline, and the loop raises in terms of one sample.
+# Where shapes are wrong, this declines, and the loop raises in terms of one sample.
 def _broadcast(op: Op, values: dict[str, Any]) -> tuple[list[Any], list[int]] | None:
     present = [name for name in op.core_ranks if values[name] is not None]
-    ranks = {name: len(_sample_shape(values[name])) - op.core_ranks[name] for name in present}
+    ranks = {name: len(sample_shape(values[name])) - op.core_ranks[name] for name in present}
     if min(ranks.values()) < 0:
         return None
     aligned = dict(values)
     for name, rank in ranks.items():
-        if isinstance(values[name], _Batched):
+        if isinstance(values[name], Batched):
             aligned[name] = values[name].tensor
             for _ in range(max(ranks.values()) - rank):
                 aligned[name] = aligned[name].unsqueeze(1)
-    return op.unpack(op.call(aligned)), [0] * len(op.returns)
-
-
-def _fold(
-    op: Op, size: int, values: dict[str, Any], fold: Fold
-) -> tuple[list[Any], list[int]] | None:
-    folded = dict(values)
-    length = None
-    for name, position in fold.inputs.items():
-        if (value := values[name]) is None:
-            continue
-        shape = _sample_shape(value)
-        if not -len(shape) <= position < len(shape) + fold.is_group:
-            return None
-        dim = position if position >= 0 else position + len(shape)
-        tensor = value.tensor if isinstance(value, _Batched) else value.expand(size, *shape)
-        folded[name] = tensor.movedim(0, dim)
-        if not fold.is_group:
-            length = shape[dim] if length is None else length
-            if not may_hold(length == shape[dim]):
+            if op.axes and not op.axes.follow(aligned, name, 0, is_merged=False):
                 return None
-            folded[name] = folded[name].flatten(dim, dim + 1)
-    results = op.unpack(op.call(folded))
-    dims = list(fold.results)
-    for index, result in enumerate(results):
-        if result is not None and not fold.is_group:
-            dims[index] %= result.dim()
-            results[index] = result.unflatten(dims[index], (size, length))
-    return results, dims
+    return op.unpack(op.call(aligned)), [0] * len(op.returns)
 
 
 def _loop(op: Op, size: int, values: dict[str, Any], batched: set[str]) -> list[Any]:
@@ -138,7 +112,7 @@ def _samples(value: Any, count: int, is_mutated: bool) -> Sequence[Any]:
     if isinstance(value, list) and _is_batched(value):
         columns = (_samples(item, count, is_mutated) for item in value)
         return [list(items) for items in zip(*columns, strict=True)]
-    if not isinstance(value, _Batched):
+    if not isinstance(value, Batched):
         return [value] * count
     tensor = value.tensor
     if tensor.shape[0] == 0:

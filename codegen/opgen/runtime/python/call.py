@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import torch
@@ -16,13 +16,17 @@ from .values import equal, holds, is_known, labelled, may_hold, show, show_tenso
 class Plan:
     """A result, before it exists."""
 
-    dtype: torch.dtype | None = None  # these two are unused with `like`
+    dtype: torch.dtype | None = None
     shape: tuple[Any, ...] = ()
-    like: str = ""
-    zeros: bool = False
+    order: Sequence[int] = ()  # of its dims in memory, if it is not contiguous
+    like: str = ""  # the argument that says what those three don't
+    fill: Any = None
+    items: Sequence[Plan | None] | None = None  # of a list, in place of all else
 
 
 class Call:
+    suffix = ""  # `[2]`, while each list stands for that item
+
     def __init__(self, op: Op, values: dict[str, Any]) -> None:
         self.op = op
         self.values = values
@@ -48,21 +52,6 @@ class Call:
         if (value := self.values[name]) is None:
             self.fail(f"an expression needs {name}, which is None")
         return value
-
-    def item(self, items: Sequence[Any], index: int) -> Any:
-        if not -len(items) <= index < len(items):
-            self.fail(f"an expression takes item {index} of a list of {len(items)}")
-        if items[index] is None:
-            self.fail("an expression needs an item that is None")
-        return items[index]
-
-    def power(self, base: Any, exponent: Any, is_integer: bool = False) -> Any:
-        if is_integer and exponent < 0:
-            self.fail("an integer expression has a negative exponent")
-        result = base ** (int(exponent) if is_integer else exponent)
-        if isinstance(result, complex):
-            self.fail("an expression takes a root of a negative number")
-        return result
 
     def run(self, steps: Sequence[Any]) -> None:
         try:
@@ -93,6 +82,8 @@ class Call:
             if parameter.base == "Tensor" and value is None and not parameter.is_optional:
                 self.fail(f"{name} must be a tensor, but got None")
             for label, tensor in labelled(name, value):
+                if parameter.is_host_ok and tensor.is_cpu:
+                    continue
                 if not first:
                     first, self.device = name, tensor.device
                 elif tensor.device != self.device:
@@ -111,12 +102,13 @@ class Call:
     def match(self, name: str, forms: Sequence[Form]) -> None:
         """With no form, the argument must be None."""
         if self.has(name) != bool(forms):
-            self.refuse(name, name, self.values[name], "" if forms else "it must be None")
-        for label, tensor in labelled(name, self.values[name]):
+            why = "" if forms else "it must be None"
+            self.refuse(name, name + self.suffix, self.values[name], why)
+        for label, tensor in labelled(name + self.suffix, self.values[name]):
             reasons = []
             for form in forms:
                 before = self.bound.copy(), self.batch, self.batch_ranks.copy()
-                why = len(forms) > 1 and self._fit(name, label, tensor, form, is_trial=True)
+                why = self._fit(name, label, tensor, form, is_trial=True) if forms[1:] else ""
                 if not (why := why or self._fit(name, label, tensor, form, is_trial=False)):
                     break
                 reasons.append(why)
@@ -147,6 +139,9 @@ class Call:
                 size, source = self.bound.setdefault(axis, (shape[dim], name))
                 if not agrees(size == shape[dim]):
                     return f"{axis} is {size} in {source}"
+            elif hasattr(axis, "fit"):
+                if why := axis.fit(self, name, shape[dim], agrees):
+                    return str(why)
             elif axis is not ANY and axis is not ... and not agrees(shape[dim] == axis):
                 return f"dim {dim} must be {axis}"
             dim += rest if axis is ... or isinstance(axis, Group) else 1
@@ -186,7 +181,7 @@ class Call:
                     shown[-1] += f" with strides {show(value.stride())}"
         self.fail(f"requires {text}, but {', '.join(shown)}" if shown else f"requires {text}")
 
-    def plan(self, name: str, form: Form, zeros: bool = False) -> None:
+    def plan(self, name: str, form: Form, order: Sequence[int] = ()) -> None:
         dtype = self[form.dtype] if isinstance(form.dtype, str) else form.dtype
         shape: list[Any] = []
         for axis in form.axes:
@@ -195,13 +190,16 @@ class Call:
             else:
                 shape.append(self[axis] if isinstance(axis, str) else axis)
         if not all(isinstance(size, Dynamic) or holds(size >= 0) for size in shape):
-            rule = self.op.parameters[name].rule
+            rule = self.op.scratch.get(name) or self.op.parameters[name].rule
             self.fail(f"{name} is {rule}, which these arguments make {show_tensor(dtype, shape)}")
-        self.plans[name] = Plan(dtype, tuple(shape), zeros=zeros)
+        self.plans[name] = Plan(dtype, tuple(shape), order)
 
-    def plan_like(self, name: str, source: str, zeros: bool = False) -> None:
+    def plan_like(self, name: str, source: str, dtype: torch.dtype | None = None) -> None:
         self[source]  # raises if it is None
-        self.plans[name] = Plan(like=source, zeros=zeros)
+        self.plans[name] = Plan(dtype, like=source)
+
+    def fill(self, name: str, value: Any) -> None:
+        self.plans[name] = replace(self.plans[name] or Plan(), fill=value)
 
     def plan_none(self, name: str) -> None:
         self.plans[name] = None

@@ -103,9 +103,6 @@ class Derivative(Call):
     def incoming_or_none(self, name: str) -> Tensor | None:
         return self.incoming(name) if self.has(name) else None
 
-    def item(self, items: Any, index: int) -> Any:
-        return items[index] if isinstance(items, Tensor) else super().item(items, index)
-
     def add(self, target: str, term: Any) -> None:
         if not isinstance(term, Tensor):
             return self.add_each([target], term)

@@ -27,6 +27,9 @@ class Parameter:
     length: int = 0  # that a list must have, if not 0
     rule: str = ""
     arrives_contiguous: bool = False
+    order: Sequence[int] = ()  # of its dims in memory, if it arrives so and not contiguous
+    is_host_ok: bool = False
+    takes_none: bool = False  # a list that is empty for None
     source: str = ""  # the argument that a return is, or views
 
 
@@ -51,15 +54,6 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Fold:
-    """Where a batchable dim stands in each input that has it, and in every result."""
-
-    inputs: Mapping[str, int]
-    results: Sequence[int]
-    is_group: bool = False
-
-
-@dataclass(frozen=True)
 class Formula:
     targets: Sequence[str]
     run: Step
@@ -74,6 +68,8 @@ class Op:
     arguments: Sequence[Parameter] = ()
     returns: Sequence[Parameter] = ()
     dtypes: Mapping[str, Sequence[torch.dtype]] = field(default_factory=dict)
+    scratch: Mapping[str, str] = field(default_factory=dict)  # the rule of each
+    axes: Any = None
     bind: Step | None = None
     require: Step | None = None
     plan: Step | None = None
@@ -84,7 +80,7 @@ class Op:
     is_dynamic: bool = False
     is_random: bool = False
     nondeterministic: Sequence[str] = ()
-    folds: Sequence[Fold] = ()
+    folds: Sequence[Any] = ()
     core_ranks: Mapping[str, int] = field(default_factory=dict)  # the dims after each `...`
     inputs: Sequence[str] = ()  # differentiable
     outputs: Sequence[str] = ()  # likewise

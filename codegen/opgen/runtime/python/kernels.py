@@ -6,7 +6,7 @@ import importlib
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ from .call import Call
 from .description import Op
 from .memo import PLAIN_TENSORS, UNKNOWN, remember
 from .results import allocate, checked_call, conform, expand, own
-from .values import LISTS, map_tensors, show, tensors_in
+from .values import LISTS, laid_out, map_tensors, show, tensors_in
 
 Kernel = Callable[..., Any]
 
@@ -40,9 +40,11 @@ def fake_kernel(op: Op) -> Kernel:
     return fake
 
 
-def python_kernel(op: Op, key: str, target: str, is_traced: bool = False) -> Kernel:
+def python_kernel(
+    op: Op, key: str, target: str, is_traced: bool = False, through: Kernel | None = None
+) -> Kernel:
     """`target` is `package.module:function`. Tracing runs a traced kernel, in place of a fake."""
-    runner, count = _Runner(op, key, target), len(op.arguments)
+    runner, count = _Runner(op, key, target, through), len(op.arguments)
     prepared: dict[Any, Kernel] = {}
     if is_traced:
         caches.add_sources(runner.module_name)
@@ -97,8 +99,8 @@ def _index_to_enter(device: torch.device) -> int | None:
 
 
 class _Runner:
-    def __init__(self, op: Op, key: str, target: str) -> None:
-        self.op = op
+    def __init__(self, op: Op, key: str, target: str, through: Kernel | None) -> None:
+        self.op, self.through = op, through  # which calls a kernel that has its own argument list
         self.where = f"its {key} kernel, {target}"
         self.is_nondeterministic = key in op.nondeterministic
         self.module_name, _, function_name = target.partition(":")
@@ -132,6 +134,9 @@ class _Runner:
         op = self.op
         if op.mutated or self.keywords or self.is_nondeterministic or call.expansions:
             return False
+        orders = (one and one.order for one in (*op.arguments, *call.plans.values()))
+        if self.through or any(orders):
+            return False
         tensors = tensors_in([arguments[index] for index in self.contiguous])
         is_laid_out = all(type(t) in PLAIN_TENSORS and t.is_contiguous() for t in tensors)
         return len(op.returns) == len(call.plans) == 1 and is_laid_out and not op.has_tensor_lists
@@ -140,9 +145,8 @@ class _Runner:
         """`_run`, less the steps that such a call doesn't need."""
         result, is_structured = self.op.returns[0], self.op.is_structured
         plan = call.plans[result.name]
-        is_real = (
-            plan and plan.dtype and not plan.dtype.is_complex
-        )  # or it may be lazily conjugated
+        # A complex one may be lazily conjugated.
+        is_real = plan and plan.dtype and not plan.like and not plan.dtype.is_complex
         expected = plan and is_real and (plan.dtype, plan.shape, call.device)
 
         def fill(*given: Any) -> Any:
@@ -169,7 +173,8 @@ class _Runner:
         if call.expansions:
             arguments = [expand(call, *pair) for pair in zip(op.parameters, given, strict=False)]
         for index in self.contiguous:
-            arguments[index] = map_tensors(methodcaller("contiguous"), arguments[index])
+            lay_out = partial(laid_out, order=op.arguments[index].order)
+            arguments[index] = map_tensors(lay_out, arguments[index])
         results = self._invoke(call, arguments)
         if not op.is_implicit:
             own(results, arguments)
@@ -183,12 +188,14 @@ class _Runner:
         """A value for each return; None for one that is an argument."""
         op, function, args = self.op, self.function(), arguments[: self.positional]
         kwargs = dict(zip(self.keywords, arguments[self.positional :], strict=True))
-        if op.is_structured:
-            results = [allocate(call, call.plans.get(r.name), arguments) for r in op.returns]
-            outputs = (v for r, v in zip(op.returns, results, strict=True) if not r.is_mutated)
-            function(*args, *outputs, **kwargs)
+        allocated = op.returns if op.is_structured else ()
+        results = [allocate(call, call.plans.get(r.name), arguments) for r in allocated]
+        if self.through:
+            returned = self.through(call, function, arguments + results)
         else:
-            results = self._unpack(call, function(*args, **kwargs))
+            outputs = (v for r, v in zip(allocated, results, strict=True) if not r.is_mutated)
+            returned = function(*args, *outputs, **kwargs)
+        results = results or self._unpack(call, returned)
         for index, result in enumerate(op.returns):
             if not result.is_mutated:
                 if not op.is_implicit:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -12,11 +13,12 @@ from torch import Tensor
 from . import private, private_extras
 from .autograd import needs_grad, record
 from .derivative import can_differentiate, not_implemented
-from .description import Op
+from .description import Op, Parameter
 from .library import Library
 from .values import labelled, tensors_in
 
 Kernel = Callable[..., Any]
+_COSTLY_COPY = 1 << 20  # bytes
 
 
 def mutating_autograd_kernel(op: Op) -> Kernel:
@@ -97,10 +99,29 @@ def without_overlap(op: Op, kernel: Kernel) -> Kernel:
             for label, tensor in labelled(name, value):
                 if type(tensor) in (Tensor, torch.nn.Parameter):
                     extents += _extent(op, label, tensor, is_mutated)
+                    if is_mutated and _is_costly_to_lay_out(op.parameters[name], tensor):
+                        _warn_of_copies(op, name)
         _check_apart(op, sorted(extents, key=lambda extent: extent.begin))
         return kernel(*args, **kwargs)
 
     return checked
+
+
+def _is_costly_to_lay_out(parameter: Parameter, tensor: Tensor) -> bool:
+    if not parameter.arrives_contiguous or tensor.layout != torch.strided:
+        return False
+    is_permuted = len(parameter.order) == tensor.dim() > 0
+    dense = tensor.permute(*parameter.order) if is_permuted else tensor
+    return tensor.nbytes >= _COSTLY_COPY and not dense.is_contiguous()
+
+
+@cache
+def _warn_of_copies(op: Op, name: str) -> None:
+    warnings.warn(
+        f"{op.name}: {name} is not laid out as its rule says, so each call copies it there and"
+        " back. If the kernel follows strides, list it under `strided`.",
+        stacklevel=2,
+    )
 
 
 def _extent(op: Op, label: str, tensor: Tensor, is_mutated: bool) -> list[_Extent]:

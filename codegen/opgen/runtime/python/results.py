@@ -19,6 +19,7 @@ from .values import (
     holds,
     is_known,
     labelled,
+    laid_out,
     map_tensors,
     show,
     show_tensor,
@@ -39,7 +40,8 @@ def checked_call(op: Op, values: dict[str, Any]) -> Call:
     for name, plan in call.plans.items():
         source = values[plan.like] if plan and plan.like else None
         if plan and isinstance(source, Tensor) and op.parameters[plan.like].arrives_contiguous:
-            call.plans[name] = replace(plan, dtype=source.dtype, shape=source.shape, like="")
+            dtype = plan.dtype or source.dtype
+            call.plans[name] = replace(plan, dtype=dtype, shape=source.shape, like="")
     return call
 
 
@@ -64,15 +66,22 @@ def expand(call: Call, label: str, value: Any) -> Any:
 def allocate(call: Call, plan: Plan | None, arguments: Sequence[Any]) -> Any:
     if plan is None:
         return None
-    if plan.like:
-        like = torch.zeros_like if plan.zeros else torch.empty_like
-        source = arguments[call.op.positions[plan.like]]
-        is_contiguous = call.op.parameters[plan.like].arrives_contiguous
-        layout = torch.contiguous_format if is_contiguous else torch.preserve_format
-        return map_tensors(lambda tensor: like(tensor, memory_format=layout), source)
+    if plan.items is not None:
+        return [allocate(call, item, arguments) for item in plan.items]
+    options: dict[str, Any] = {"dtype": plan.dtype, "device": call.device}
     shape = [_new_size(size) if isinstance(size, Dynamic) else size for size in plan.shape]
-    create = torch.zeros if plan.zeros else torch.empty
-    return create(size=shape, dtype=plan.dtype, device=call.device)
+    if plan.like:
+        if call.op.parameters[plan.like].arrives_contiguous:
+            options["memory_format"] = torch.contiguous_format
+        source = arguments[call.op.positions[plan.like]]
+        made = map_tensors(lambda tensor: torch.empty_like(tensor, **options), source)
+    elif plan.order:
+        made = torch.empty_permuted(shape, list(plan.order), **options)
+    else:
+        made = torch.empty(size=shape, **options)
+    for tensor in () if plan.fill is None else tensors_in(made):
+        tensor.zero_() if repr(plan.fill) == "0" else tensor.fill_(plan.fill)
+    return made
 
 
 def _new_size(dynamic: Dynamic) -> Any:
@@ -93,23 +102,23 @@ def conform(call: Call, result: Parameter, value: Any, arguments: Sequence[Any])
     plan = call.plans[result.name]
     if plan is None:
         return None
-    wanted = arguments[call.op.positions[plan.like]] if plan.like else None
+    wanted = arguments[call.op.positions[plan.like]] if plan.like else plan.items
     if not isinstance(wanted, LISTS):
         return _conform_tensor(call, result, value, plan, wanted)
     if not isinstance(value, LISTS) or len(value) != len(wanted):
         call.fail(_mismatch(result, value))
-    pairs = zip(value, wanted, strict=True)
-    return [_conform_tensor(call, result, item, plan, source) for item, source in pairs]
+    items = zip(value, plan.items or [plan] * len(value), wanted, strict=True)
+    return [_conform_tensor(call, result, *item) for item in items]
 
 
 def _mismatch(result: Parameter, value: Any) -> str:
     return f"the kernel returned {show(value)} for {result.name}, whose rule is {result.rule}"
 
 
-def _conform_tensor(call: Call, result: Parameter, value: Any, plan: Plan, source: Any) -> Any:
+def _conform_tensor(call: Call, result: Parameter, value: Any, plan: Any, source: Any) -> Any:
     if not isinstance(value, Tensor):
         call.fail(_mismatch(result, value))
-    dtype: Any = source.dtype if plan.like else plan.dtype
+    dtype = plan.dtype or source.dtype
     shape = source.shape if plan.like else plan.shape
     if value.dtype != dtype or value.dim() != len(shape) or not all(map(_fits, value.shape, shape)):
         is_dynamic = any(isinstance(size, Dynamic) for size in shape)
@@ -118,8 +127,8 @@ def _conform_tensor(call: Call, result: Parameter, value: Any, plan: Plan, sourc
     if value.device.type != call.device.type:
         call.fail(f"the kernel returned {result.name} on {value.device}, not on {call.device}")
     if not plan.like or call.op.parameters[plan.like].arrives_contiguous:
-        return value.contiguous()
-    like = torch.empty_like(source)
+        return laid_out(value, plan.order)
+    like = torch.empty_like(source, dtype=dtype, device=call.device)
     return value if is_known(equal(like.stride(), value.stride())) else like.copy_(value)
 
 

@@ -34,6 +34,14 @@ def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
     return change(value) if isinstance(value, torch.Tensor) else value
 
 
+def laid_out(tensor: torch.Tensor, order: Sequence[int] = ()) -> torch.Tensor:
+    """Dense, with its dims in memory in that order. It is the same tensor if that is so already."""
+    if not order:
+        return tensor.contiguous()
+    view = tensor.permute(*order)
+    return tensor if view.is_contiguous() else view.contiguous().movedim(sorted(order), order)  # type: ignore[call-overload]
+
+
 def repeated(value: Any, count: int) -> Any:
     """One number may stand for all of an `int[2]`."""
     return value if value is None or isinstance(value, LISTS) else [value] * count

@@ -13,11 +13,17 @@
 namespace opgen {
 
 struct Definition;
+class Call;
 
-// The place of a value in the schema: arguments first, then returns.
+using Step = void (*)(Call&);
+// Of the dims of a dense tensor in memory, outermost first. Empty stands for contiguous.
+using Order = std::vector<int64_t>;
+
+// The place of a value in the schema: arguments first, then returns, then scratch.
 struct Place {
   int index;
 };
+using Places = std::initializer_list<Place>;
 
 // `T` is what the value is in an expression.
 template <class T>
@@ -40,7 +46,7 @@ struct Group {
 };
 
 struct Axis {
-  enum Kind { kAny, kBatch, kDim, kGroup, kSize, kSizes, kDynamic, kBounded };
+  enum Kind { kAny, kBatch, kDim, kAffine, kGroup, kSize, kSizes, kDynamic, kBounded };
 
   explicit Axis(Kind kind, Size size = 0) : kind(kind), size(std::move(size)) {}
   Axis(Dim dim) : kind(kDim), index(dim.index), name(dim.name) {}
@@ -54,7 +60,16 @@ struct Axis {
   const char* name = nullptr;
   Size size = 0;
   const Sizes* sizes = nullptr;
+  int scale = 1;  // of a kAffine, whose `size` is its offset
 };
+
+inline Axis affine(Dim dim, int scale, int offset) {
+  Axis axis(dim);
+  axis.kind = Axis::kAffine;
+  axis.scale = scale;
+  axis.size = offset;
+  return axis;
+}
 
 inline Axis any() {
   return Axis(Axis::kAny);
@@ -143,6 +158,12 @@ class Call {
   Size length(Place list) const;
   const Value& item(Place list, const Size& index) const;
   Metadata metadata(Place tensor) const;
+  Size wrap_axis(const Size& axis, const Size& rank) const;
+  Sizes wrap_axis(const Sizes& axes, const Size& rank) const;
+
+  // During each run of `step` the lists stand for one item, and `variables` start out unbound.
+  void for_each_item(Places inputs, std::initializer_list<Mention> variables, Places results,
+                     Step step);
 
   // The rules of inputs. They run again after `require` if any has a computed dim.
   void match(Place place, std::initializer_list<Form> forms);  // with none, it must be None
@@ -155,9 +176,9 @@ class Call {
                std::initializer_list<Mention> mentions) const;
 
   // The rules of results.
-  enum Fill { kUninitialised, kZeros };
-  void plan(Place result, const Form& form, Fill fill = kUninitialised);
-  void plan_like(Place result, Place source, Fill fill = kUninitialised);
+  void plan(Place result, const Form& form, std::initializer_list<int64_t> order = {});
+  void plan_like(Place result, Place source, ScalarType dtype = ScalarType::Undefined);
+  void fill(Place result, const Real& value);
   void plan_none(Place result);
 
   // To and from a kernel.
@@ -209,23 +230,32 @@ class Call {
   };
 
   struct Plan {
-    enum Kind { kUnknown, kNone, kFresh, kLike } kind = kUnknown;
-    Fill fill = kUninitialised;
+    enum Kind { kUnknown, kNone, kFresh, kLike, kItems } kind = kUnknown;
+    std::optional<Real> fill;
     int source = 0;
     ScalarType dtype = ScalarType::Undefined;
     Sizes shape;
     uint64_t dynamic_dims = 0;  // for these bits, `shape` holds the bound
+    Order order;
+    std::vector<Plan> items;
+
+    ScalarType dtype_like(const Tensor& tensor) const {
+      return dtype == ScalarType::Undefined ? tensor.scalar_type() : dtype;
+    }
   };
 
+  Plan& plan_of(Place result);
   std::string fit(int index, size_t item, const Tensor& tensor, const Form& form, bool is_trial);
   std::string fit_dtype(int index, ScalarType dtype, const Form& form);
   std::string fit_dim(int index, size_t dim, const Integer& size, const Axis& axis, bool is_trial);
+  std::string fit_affine(int index, const Integer& size, const Axis& axis, bool is_trial);
   std::string fit_batch(int index, size_t item, Span<Integer> dims);
   [[noreturn]] void refuse(int index, size_t item, const Value& given,
                            const std::string& why) const;
   void check_overlap() const;
   void check_arguments();
   void broadcast_inputs();
+  void lay_out(int index);
   Value allocate_result(const Plan& plan) const;
   Tensor conform(int index, Tensor tensor, const Plan& plan, const Tensor* source) const;
   void conform_result(int index);
@@ -233,10 +263,12 @@ class Call {
 
   Value* arguments_;
   Small<Value, 2> results_;
-  Small<Plan, 2> plans_;
+  std::vector<Value> scratch_;
+  Small<Plan, 2> plans_;  // of the results, then of scratch
   Small<Broadcast, 4> broadcasts_;
   std::vector<std::pair<int, Value>> originals_;  // of mutated arguments that were copied
   Device device_;
+  std::optional<size_t> item_;  // that each list stands for, in `for_each_item`
   bool conditions_hold_ = false;
   bool batches_differ_ = false;
 };

@@ -16,6 +16,7 @@ struct Definition {
     size_t length = 0;
     const char* rule = nullptr;
     bool arrives_contiguous = false;
+    Order order = {};
     int source = -1;  // the argument that a return is, or views
 
     bool is(Op::Flag flag) const { return (flags & flag) != 0; }
@@ -27,6 +28,7 @@ struct Definition {
 
   std::vector<Entry> values;
   int argument_count = 0;
+  int scratch_count = 0;  // of the last of `values`, which are not in the schema
   std::vector<std::string> types;
 
   int single_count = 0;
@@ -42,7 +44,7 @@ struct Definition {
   std::vector<std::string> nondeterministic;  // dispatch keys
 
   std::string name_space() const { return name.substr(0, name.find("::")); }
-  int value_count() const { return static_cast<int>(values.size()); }
+  int value_count() const { return static_cast<int>(values.size()) - scratch_count; }
   int result_count() const { return value_count() - argument_count; }
 };
 

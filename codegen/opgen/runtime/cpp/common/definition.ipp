@@ -43,6 +43,11 @@ void Op::returns(std::initializer_list<Parameter> parameters) {
   }
 }
 
+void Op::scratch(std::initializer_list<Parameter> parameters) {
+  returns(parameters);
+  definition_.scratch_count = static_cast<int>(parameters.size());
+}
+
 void Op::returns_argument(Place result, Place argument) {
   definition_.values[result.index].source = argument.index;
 }
@@ -61,7 +66,8 @@ void Op::dtypes(DType variable, std::initializer_list<ScalarType> allowed) {
   definition_.dtypes[variable.index] = allowed;
 }
 
-void Op::rule(Place place, const char* text, Layout layout) {
+void Op::rule(Place place, const char* text, Layout layout, std::initializer_list<int64_t> order) {
+  definition_.values[place.index].order = order;
   definition_.values[place.index].rule = text;
   definition_.values[place.index].arrives_contiguous = layout == Layout::contiguous;
 }

@@ -9,12 +9,16 @@ namespace opgen {
 namespace {
 
 // A trial must not commit a data-dependent size to a form that may then be given up.
+bool decide(const Boolean& condition, bool is_trial) {
+  return is_trial ? condition.guard_or_true(__FILE__, __LINE__)
+                  : condition.expect_true(__FILE__, __LINE__);
+}
+
 bool agree(const Integer& a, const Integer& b, bool is_trial) {
   const auto x = a.maybe_as_int();
   const auto y = b.maybe_as_int();
   if (x && y) return *x == *y;
-  const Boolean same = a.sym_eq(b);
-  return is_trial ? same.guard_or_true(__FILE__, __LINE__) : same.expect_true(__FILE__, __LINE__);
+  return decide(a.sym_eq(b), is_trial);
 }
 
 bool is_known_one(const Integer& size) {
@@ -37,8 +41,9 @@ std::string label(const Definition& op, int index, const Value& value, size_t it
 }  // namespace
 
 void Call::refuse(int index, size_t item, const Value& given, const std::string& why) const {
-  const std::string name =
+  std::string name =
       given.isList() ? op_.values[index].name : label(op_, index, arguments_[index], item);
+  if (item_) name += "[" + std::to_string(*item_) + "]";
   fail(op_.name + ": " + name + " must be " + op_.values[index].rule + ", but got " + show(given) +
        (why.empty() ? "" : ": ") + why);
 }
@@ -69,6 +74,7 @@ std::string Call::fit_dim(int index, size_t dim, const Integer& size, const Axis
   if (axis.kind == Axis::kSize && !agree(size, axis.size.value, is_trial)) {
     return "dim " + std::to_string(dim) + " must be " + show(axis.size.value);
   }
+  if (axis.kind == Axis::kAffine) return fit_affine(index, size, axis, is_trial);
   if (axis.kind == Axis::kDim) {
     auto& single = bindings_.singles[axis.index];
     if (single.source < 0) {
@@ -78,6 +84,21 @@ std::string Call::fit_dim(int index, size_t dim, const Integer& size, const Axis
              op_.values[single.source].name;
     }
   }
+  return {};
+}
+
+std::string Call::fit_affine(int index, const Integer& size, const Axis& axis, bool is_trial) {
+  auto& single = bindings_.singles[axis.index];
+  if (single.source >= 0) {
+    if (agree(size, (Size(single.value) * axis.scale + axis.size).value, is_trial)) return {};
+    return std::string(axis.name) + " is " + show(single.value) + " in " +
+           op_.values[single.source].name;
+  }
+  const Size rest = Size(size) - axis.size;
+  if (!decide((rest >= 0).value, is_trial) || !agree(modulo(rest, axis.scale).value, 0, is_trial)) {
+    return std::string("no ") + axis.name + " of 0 or more gives a dim of " + show(size);
+  }
+  single = {floor_divide(rest, axis.scale).value, index};
   return {};
 }
 
@@ -99,7 +120,7 @@ std::string Call::fit_batch(int index, size_t item, Span<Integer> dims) {
     batch = std::move(joined);
     batches_differ_ = true;
   }
-  broadcasts_.push_back({index, item, dims.size()});
+  broadcasts_.push_back({index, item_.value_or(item), dims.size()});
   return {};
 }
 
@@ -219,6 +240,7 @@ void Call::check_arguments() {
       fail(op_.name + ": " + parameter.name + " must be a tensor, but got None");
     }
     for_each_tensor(given, [&](const Tensor& tensor, size_t item) {
+      if (parameter.is(Op::kHostOk) && tensor.device().is_cpu()) return;
       if (first < 0) {
         first = i;
         device_ = tensor.device();
@@ -251,7 +273,7 @@ void Call::check() {
     broadcasts_.clear();
     bind();
   }
-  plans_.resize(op_.result_count());
+  plans_.resize(op_.result_count() + op_.scratch_count);
   if (op_.plan) op_.plan(*this);
 }
 

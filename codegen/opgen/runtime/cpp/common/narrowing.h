@@ -1,6 +1,7 @@
 // A kernel with a signature of its own may take an `int`, which C++ would fill without a word.
 #pragma once
 
+#include <cmath>
 #include <concepts>
 #include <limits>
 #include <optional>
@@ -18,35 +19,50 @@ struct Exactly {
   operator U() const;
 };
 
-[[noreturn]] void fail_to_fit(const Call& call, Place place, int bits, bool is_signed);
+[[noreturn]] void fail_to_fit(const char* label, const Value& given, const std::string& type);
 
-template <class Narrow, class Probe, class Given>
-void check_fits_in(const Call& call, Place place, Given given) {
+// A float may lose digits, as it does in torch's own kernels, but must stay finite.
+template <class Narrow, class Given>
+Narrow narrowed(const char* label, Given given) {
   using Limits = std::numeric_limits<Narrow>;
-  if constexpr (std::invocable<Probe, Exactly<Narrow>> ||
-                std::invocable<Probe, Exactly<std::optional<Narrow>>>) {
-    const auto wide = static_cast<long double>(given);
-    if (!(wide >= Limits::min() && wide <= Limits::max()) ||
-        static_cast<Given>(static_cast<Narrow>(given)) != given) {
-      fail_to_fit(call, place, Limits::digits + Limits::is_signed, Limits::is_signed);
+  const auto wide = static_cast<long double>(given);
+  if constexpr (std::is_floating_point_v<Narrow>) {
+    if (std::isfinite(wide) && std::abs(wide) > Limits::max()) {
+      fail_to_fit(label, to_value(given), "float");
     }
+  } else if (!(wide >= Limits::min() && wide <= Limits::max()) ||
+             static_cast<Given>(static_cast<Narrow>(given)) != given) {
+    const std::string bits = std::to_string(Limits::digits + Limits::is_signed);
+    fail_to_fit(label, to_value(given), (Limits::is_signed ? "int" : "uint") + bits + "_t");
+  }
+  return static_cast<Narrow>(given);
+}
+
+template <class Probe, class T>
+concept Takes =
+    std::invocable<Probe, Exactly<T>> || std::invocable<Probe, Exactly<std::optional<T>>>;
+
+template <class Probe, class Given, class Narrow, class... Others>
+void check_fits_in(const char* label, Given given) {
+  if constexpr (Takes<Probe, Narrow>) {
+    narrowed<Narrow>(label, given);
+  } else if constexpr (sizeof...(Others) > 0) {
+    check_fits_in<Probe, Given, Others...>(label, given);
   }
 }
 
 // `Probe` can be called with whatever the kernel takes for this argument.
 template <class Probe, class Given>
-void check_fits(const Call& call, Place place, Given given, Probe) {
-  if constexpr (!std::invocable<Probe, Exactly<Given>> &&
-                !std::invocable<Probe, Exactly<std::optional<Given>>>) {
-    [&]<class... Narrow>(Narrow...) { (check_fits_in<Narrow, Probe>(call, place, given), ...); }(
-        int64_t(), uint64_t(), int32_t(), uint32_t(), int16_t(), uint16_t(), int8_t(), uint8_t(),
-        char());
+void check_fits(const char* label, Given given, Probe) {
+  if constexpr (!Takes<Probe, Given>) {
+    check_fits_in<Probe, Given, int32_t, float, int64_t, uint64_t, uint32_t, int16_t, uint16_t,
+                  int8_t, uint8_t, char>(label, given);
   }
 }
 
 template <class Probe, class Given>
-void check_fits(const Call& call, Place place, std::optional<Given> given, Probe probe) {
-  if (given) check_fits(call, place, *given, probe);
+void check_fits(const char* label, std::optional<Given> given, Probe probe) {
+  if (given) check_fits(label, *given, probe);
 }
 
 }  // namespace opgen

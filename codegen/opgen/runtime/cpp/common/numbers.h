@@ -7,6 +7,7 @@
 #include <optional>
 #include <stdexcept>
 #include <utility>
+#include <vector>
 
 #include "target.h"
 
@@ -80,8 +81,16 @@ Sizes sizes(std::initializer_list<Size> items);
 Sizes sizes_in(const Value& list);
 Size length(const Sizes& sizes);
 Size item(const Sizes& sizes, const Size& index);
-Sizes slice(const Sizes& sizes, std::optional<int64_t> start, std::optional<int64_t> stop);
+Sizes slice(const Sizes& sizes, const std::optional<Size>& start, const std::optional<Size>& stop);
+Size sum(const Sizes& sizes);
+Size prod(const Sizes& sizes);
+Size itemsize(ScalarType dtype);
 Truth equal(const Sizes& a, const Sizes& b);
+
+// As a kernel takes them.
+int64_t concrete(const Size& size);
+double concrete(const Real& real);
+std::vector<int64_t> concrete(const Sizes& sizes);
 
 }  // namespace opgen
 #pragma GCC visibility pop

@@ -17,14 +17,6 @@ Size checked(const Size& a, const Size& b, Overflows overflows, Symbolic symboli
   return result;
 }
 
-int64_t concrete(const Size& size) {
-  return size.value.guard_int(__FILE__, __LINE__);
-}
-
-double concrete(const Real& real) {
-  return real.value.guard_float(__FILE__, __LINE__);
-}
-
 void check_divisor(const Truth& is_not_zero) {
   if (!is_not_zero.holds()) throw RuleError("an expression divides by zero");
 }
@@ -40,6 +32,20 @@ size_t position(const Size& index, size_t count) {
 }
 
 }  // namespace
+
+int64_t concrete(const Size& size) {
+  return size.value.guard_int(__FILE__, __LINE__);
+}
+
+double concrete(const Real& real) {
+  return real.value.guard_float(__FILE__, __LINE__);
+}
+
+std::vector<int64_t> concrete(const Sizes& sizes) {
+  std::vector<int64_t> numbers;
+  for (const Integer& size : sizes) numbers.push_back(concrete(Size(size)));
+  return numbers;
+}
 
 Truth::operator bool() const {
   return value.guard_bool(__FILE__, __LINE__);
@@ -212,14 +218,30 @@ Size item(const Sizes& sizes, const Size& index) {
   return Size(sizes[position(index, sizes.size())]);
 }
 
-Sizes slice(const Sizes& sizes, std::optional<int64_t> start, std::optional<int64_t> stop) {
+Sizes slice(const Sizes& sizes, const std::optional<Size>& start, const std::optional<Size>& stop) {
   const auto count = static_cast<int64_t>(sizes.size());
   const auto clamp = [&](int64_t i) {
     return std::clamp<int64_t>(i < 0 ? i + count : i, 0, count);
   };
-  const int64_t first = clamp(start.value_or(0));
-  const int64_t last = std::max(first, clamp(stop.value_or(count)));
+  const int64_t first = start ? clamp(concrete(*start)) : 0;
+  const int64_t last = stop ? std::max(first, clamp(concrete(*stop))) : count;
   return Sizes(sizes.begin() + first, sizes.begin() + last);
+}
+
+Size sum(const Sizes& sizes) {
+  Size total = 0;
+  for (const Integer& size : sizes) total = total + Size(size);
+  return total;
+}
+
+Size prod(const Sizes& sizes) {
+  Size total = 1;
+  for (const Integer& size : sizes) total = total * Size(size);
+  return total;
+}
+
+Size itemsize(ScalarType dtype) {
+  return static_cast<int64_t>(bytes_in(dtype));
 }
 
 Truth equal(const Sizes& a, const Sizes& b) {

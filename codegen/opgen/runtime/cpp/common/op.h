@@ -8,9 +8,6 @@ namespace opgen {
 
 class FastPath;
 
-using Step = void (*)(Call&);
-using Places = std::initializer_list<Place>;
-
 enum class Layout { contiguous, strided };
 
 class Op {
@@ -25,15 +22,25 @@ class Op {
     unsigned flags = 0;
     size_t length = 0;  // that a list must have, if not 0
   };
-  enum Flag : unsigned { kTensors = 1, kMutated = 2, kOptional = 4, kDevice = 8, kDType = 16 };
+  enum Flag : unsigned {
+    kTensors = 1,
+    kMutated = 2,
+    kOptional = 4,
+    kDevice = 8,
+    kDType = 16,
+    kHostOk = 32,
+    kTakesNone = 64,  // a list that is empty for None
+  };
   void arguments(std::initializer_list<Parameter> parameters);
   void returns(std::initializer_list<Parameter> parameters);
+  void scratch(std::initializer_list<Parameter> parameters);
   void returns_argument(Place result, Place argument);
   void types(std::initializer_list<const char*> names);  // where boxed values don't carry theirs
 
   void variables(int singles, int groups);
   void dtypes(DType variable, std::initializer_list<ScalarType> allowed);
-  void rule(Place place, const char* text, Layout layout = Layout::strided);
+  void rule(Place place, const char* text, Layout layout = Layout::strided,
+            std::initializer_list<int64_t> order = {});
   void bind(Step step, bool has_computed_dims = false);
   void require(Step step);
   void plan(Step step);

@@ -1,12 +1,18 @@
 // What happens round a kernel: inputs are laid out for it, and results allocated or verified.
+#include <algorithm>
+
 #include "definition.h"
 
 namespace opgen {
 
-void Call::plan(Place result, const Form& form, Fill fill) {
-  Plan& plan = plans_[result.index - op_.argument_count];
+Call::Plan& Call::plan_of(Place result) {
+  return plans_[result.index - op_.argument_count];
+}
+
+void Call::plan(Place result, const Form& form, std::initializer_list<int64_t> order) {
+  Plan& plan = plan_of(result);
   plan.kind = Plan::kFresh;
-  plan.fill = fill;
+  if (order.size() > 0) plan.order = order;
   plan.dtype = form.variable.index < 0 ? form.dtype : (*this)[form.variable];
   const auto extend = [&](const Sizes& sizes) {
     plan.shape.insert(plan.shape.end(), sizes.begin(), sizes.end());
@@ -44,16 +50,20 @@ void Call::plan(Place result, const Form& form, Fill fill) {
   }
 }
 
-void Call::plan_like(Place result, Place source, Fill fill) {
-  Plan& plan = plans_[result.index - op_.argument_count];
+void Call::plan_like(Place result, Place source, ScalarType dtype) {
+  Plan& plan = plan_of(result);
   present(source);
   plan.kind = Plan::kLike;
-  plan.fill = fill;
+  plan.dtype = dtype;
   plan.source = source.index;
 }
 
+void Call::fill(Place result, const Real& value) {
+  plan_of(result).fill = value;
+}
+
 void Call::plan_none(Place result) {
-  plans_[result.index - op_.argument_count].kind = Plan::kNone;
+  plan_of(result).kind = Plan::kNone;
 }
 
 void Call::broadcast_inputs() {
@@ -81,18 +91,28 @@ bool Call::keeps_strides(int source) const {
 
 Value Call::allocate_result(const Plan& plan) const {
   const auto filled = [&](Tensor tensor) {
-    if (plan.fill == kZeros) fill_with_zeros(tensor);
+    if (plan.fill && plan.fill->exact) {
+      *plan.fill->exact == 0 ? fill_with_zeros(tensor) : fill_with(tensor, *plan.fill->exact);
+    } else if (plan.fill) {
+      fill_with(tensor, concrete(*plan.fill));
+    }
     return tensor;
   };
-  if (plan.kind == Plan::kFresh) return filled(allocate(plan.shape, plan.dtype, device_));
+  if (plan.kind == Plan::kFresh)
+    return filled(allocate(plan.shape, plan.order, plan.dtype, device_));
+  std::vector<Tensor> tensors;
+  if (plan.kind == Plan::kItems) {
+    for (const Plan& item : plan.items) tensors.push_back(allocate_result(item).toTensor());
+    return tensor_list(tensors);
+  }
   const auto like = [&](const Tensor& source) {
-    if (keeps_strides(plan.source)) return filled(allocate_like(source));
+    const ScalarType dtype = plan.dtype_like(source);
+    if (keeps_strides(plan.source)) return filled(allocate_like(source, dtype, device_));
     const auto shape = shape_of(source);
-    return filled(allocate(Sizes(shape.begin(), shape.end()), source.scalar_type(), device_));
+    return filled(allocate(Sizes(shape.begin(), shape.end()), dtype, device_));
   };
   const Value& source = arguments_[plan.source];
   if (source.isTensor()) return like(source.toTensor());
-  std::vector<Tensor> tensors;
   for_each_tensor(source, [&](const Tensor& tensor, size_t) { tensors.push_back(like(tensor)); });
   return tensor_list(tensors);
 }
@@ -103,24 +123,17 @@ void Call::prepare() {
     if (op_.require) op_.require(*this);  // a condition may look at what has just changed
   }
   for (int i = 0; i < op_.argument_count; ++i) {
-    if (!op_.values[i].arrives_contiguous) continue;
-    bool is_ready = true;
-    for_each_tensor(arguments_[i], [&](auto& t, size_t) { is_ready &= is_known_contiguous(t); });
-    if (is_ready) continue;
-    if (op_.values[i].is(Op::kMutated)) originals_.emplace_back(i, arguments_[i]);
-    replace_tensors(arguments_[i],
-                    [](const Tensor& tensor, size_t) { return made_contiguous(tensor); });
+    if (op_.values[i].arrives_contiguous) lay_out(i);
   }
-  for (size_t i = 0; op_.is_structured && i < plans_.size(); ++i) {
-    if (plans_[i].kind == Plan::kFresh || plans_[i].kind == Plan::kLike) {
-      results_[i] = allocate_result(plans_[i]);
-    }
+  for (size_t i = op_.is_structured ? 0 : results_.size(); i < plans_.size(); ++i) {
+    if (plans_[i].kind == Plan::kUnknown || plans_[i].kind == Plan::kNone) continue;
+    slot(op_.argument_count + static_cast<int>(i)) = allocate_result(plans_[i]);
   }
 }
 
 // Tracing trusts the rule, so a result that differs from it is an error, or gets its strides.
 Tensor Call::conform(int index, Tensor tensor, const Plan& plan, const Tensor* source) const {
-  const ScalarType dtype = source ? source->scalar_type() : plan.dtype;
+  const ScalarType dtype = source ? plan.dtype_like(*source) : plan.dtype;
   const Span<Integer> wanted = source ? shape_of(*source) : Span<Integer>(plan.shape);
   const Span<Integer> shape = shape_of(tensor);
   bool fits = tensor.scalar_type() == dtype && shape.size() == wanted.size();
@@ -139,11 +152,9 @@ Tensor Call::conform(int index, Tensor tensor, const Plan& plan, const Tensor* s
     fail(op_.name + ": the kernel returned " + entry.name + " on " + name_of(tensor.device()) +
          ", not on " + name_of(device_));
   }
-  if (!source || !keeps_strides(plan.source)) {
-    return is_known_contiguous(tensor) ? tensor : made_contiguous(tensor);
-  }
+  if (!source || !keeps_strides(plan.source)) return laid_out(tensor, plan.order);
   if (op_.is_structured) return tensor;
-  Tensor like = allocate_like(*source);
+  Tensor like = allocate_like(*source, dtype, device_);
   if (are_known_equal(strides_of(like), strides_of(tensor))) return tensor;
   copy_into(like, tensor);
   return like;
@@ -168,16 +179,19 @@ void Call::conform_result(int index) {
   if (plan.kind == Plan::kFresh && plan.dynamic_dims == 0 && result.isTensor()) {
     const Tensor& tensor = result.toTensor();
     if (tensor.scalar_type() == plan.dtype && are_known_equal(shape_of(tensor), plan.shape) &&
-        tensor.device() == device_ && is_known_contiguous(tensor)) {
+        tensor.device() == device_ && is_laid_out(tensor, plan.order)) {
       return;  // as it nearly always is
     }
   }
   const Value* source = plan.kind == Plan::kLike ? &arguments_[plan.source] : nullptr;
-  if (result.isList() && result.toListRef().size() != source->toListRef().size()) {
+  const auto count = [&] { return source ? source->toListRef().size() : plan.items.size(); };
+  const auto lacks_items = [&] { return std::ranges::any_of(result.toListRef(), is_absent); };
+  if (result.isList() && (result.toListRef().size() != count() || lacks_items())) {
     fail(op_.name + ": the kernel returned " + show(result) + " for " + entry.name +
          ", whose rule is " + entry.rule);
   }
   replace_tensors(result, [&](const Tensor& tensor, size_t item) {
+    if (plan.kind == Plan::kItems) return conform(index, tensor, plan.items[item], nullptr);
     return conform(index, tensor, plan, source ? &tensor_at(*source, item) : nullptr);
   });
 }
@@ -189,7 +203,7 @@ void Call::finish() {
   for (auto& [index, original] : originals_) {
     const Value& copy = arguments_[index];
     for_each_tensor(original, [&](const Tensor& tensor, size_t item) {
-      if (!is_known_contiguous(tensor)) copy_into(tensor, tensor_at(copy, item));
+      if (!is_laid_out(tensor, op_.values[index].order)) copy_into(tensor, tensor_at(copy, item));
     });
     arguments_[index] = std::move(original);
   }

@@ -1,4 +1,5 @@
 // Reading a call's values, and showing them in messages.
+#include <algorithm>
 #include <charconv>
 #include <sstream>
 
@@ -95,20 +96,18 @@ void naming_the_op(const Definition& op, const Body& body) {
 Metadata metadata(const Tensor& tensor) {
   const auto shape = shape_of(tensor);
   const auto strides = strides_of(tensor);
-  Size numel = 1;
-  for (const Integer& size : shape) numel = numel * Size(size);
-  return {Sizes(shape.begin(), shape.end()),
+  const Sizes sizes(shape.begin(), shape.end());
+  return {sizes,
           Sizes(strides.begin(), strides.end()),
-          numel,
+          prod(sizes),
           contiguity_of(tensor),
           tensor.scalar_type(),
           tensor.device()};
 }
 
-void fail_to_fit(const Call& call, Place place, int bits, bool is_signed) {
-  fail(call.op().name + ": " + call.op().values[place.index].name + " is " +
-       show(call.value(place)) + ", which doesn't fit the kernel's " +
-       (is_signed ? "int" : "uint") + std::to_string(bits) + "_t");
+void fail_to_fit(const char* label, const Value& given, const std::string& type) {
+  throw RuleError(std::string(label) + " is " + show(given) + ", which doesn't fit the kernel's " +
+                  type);
 }
 
 Call::Call(const Definition& op, Value* arguments)
@@ -116,10 +115,13 @@ Call::Call(const Definition& op, Value* arguments)
   bindings_.singles.resize(op.single_count);
   bindings_.groups.resize(op.group_count);
   results_.resize(op.result_count());
+  scratch_.resize(op.scratch_count);
 }
 
 Value& Call::slot(int index) {
-  return index < op_.argument_count ? arguments_[index] : results_[index - op_.argument_count];
+  if (index < op_.argument_count) return arguments_[index];
+  const size_t output = index - op_.argument_count;
+  return output < results_.size() ? results_[output] : scratch_[output - results_.size()];
 }
 
 const Value& Call::value(Place place) const {
@@ -173,6 +175,31 @@ const Value& Call::item(Place list, const Size& index) const {
   const Value& found = items[position(index, items.size())];
   if (is_absent(found)) throw RuleError("an expression needs an item that is None");
   return found;
+}
+
+// As in torch, a tensor with no dims has one axis.
+Size Call::wrap_axis(const Size& axis, const Size& rank) const {
+  const int64_t given = concrete(axis);
+  const int64_t count = std::max<int64_t>(concrete(rank), 1);
+  if (given < -count || given >= count) {
+    fail_out_of_range(op_.name + ": Dimension out of range (expected to be in range of [" +
+                      std::to_string(-count) + ", " + std::to_string(count - 1) + "], but got " +
+                      std::to_string(given) + ")");
+  }
+  return given < 0 ? given + count : given;
+}
+
+Sizes Call::wrap_axis(const Sizes& axes, const Size& rank) const {
+  Sizes wrapped;
+  for (const Integer& axis : axes) wrapped.push_back(wrap_axis(Size(axis), rank).value);
+  const std::vector<int64_t> numbers = concrete(wrapped);
+  for (const int64_t axis : numbers) {
+    if (std::count(numbers.begin(), numbers.end(), axis) > 1) {
+      throw RuleError("dim " + std::to_string(axis) +
+                      " appears multiple times in the list of dims");
+    }
+  }
+  return wrapped;
 }
 
 Metadata Call::metadata(Place tensor) const {

@@ -67,8 +67,10 @@ void own_results(Call& call) {
 
 void run_step(Call& call, Step step) {
   try {
-    call.prepare();
-    step(call);
+    naming_the_op(call.op(), [&] {
+      call.prepare();
+      step(call);
+    });
     call.finish();
     if (!call.op().is_implicit) own_results(call);
   } catch (const std::bad_alloc& error) {

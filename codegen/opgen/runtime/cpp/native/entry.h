@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "narrowing.h"
+#include "conversions.h"
 #include "op.h"
 
 #pragma GCC visibility push(hidden)

@@ -7,6 +7,8 @@
 
 #include <string>
 
+#define OPGEN_HAS_ATEN
+
 #pragma GCC visibility push(hidden)
 namespace opgen {
 

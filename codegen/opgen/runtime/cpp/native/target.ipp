@@ -18,6 +18,18 @@ void fail(const std::string& message) {
 
 namespace {
 
+[[noreturn]] void fail_out_of_range(const std::string& message) {
+  C10_THROW_ERROR(IndexError, message);
+}
+
+void warn(const std::string& message) {
+  TORCH_WARN(message);
+}
+
+size_t bytes_in(ScalarType dtype) {
+  return c10::elementSize(dtype);
+}
+
 Span<Integer> shape_of(const Tensor& tensor) {
   return tensor.sym_sizes();
 }
@@ -46,6 +58,10 @@ Tensor expanded(const Tensor& tensor, const Sizes& shape) {
   return tensor.expand_symint(shape);
 }
 
+Tensor permuted(const Tensor& tensor, const std::vector<int64_t>& order) {
+  return tensor.permute(order);
+}
+
 Tensor made_contiguous(const Tensor& tensor) {
   return tensor.contiguous();
 }
@@ -60,8 +76,12 @@ Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
   return at::empty_symint(shape, at::TensorOptions(dtype).device(device));
 }
 
-Tensor allocate_like(const Tensor& tensor) {
-  return at::empty_like(tensor);
+Tensor allocate_like(const Tensor& tensor, ScalarType dtype, const Device& device) {
+  return at::empty_like(tensor, at::TensorOptions(dtype).device(device));
+}
+
+void fill_with(const Tensor& tensor, const Scalar& value) {
+  tensor.fill_(value);
 }
 
 void fill_with_zeros(const Tensor& tensor) {

@@ -1,7 +1,7 @@
 // How the dispatcher reaches a kernel through the stable C interface.
 #pragma once
 
-#include "narrowing.h"
+#include "conversions.h"
 #include "op.h"
 
 #pragma GCC visibility push(hidden)

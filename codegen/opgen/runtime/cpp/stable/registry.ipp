@@ -26,8 +26,10 @@ void run_boxed(const Definition& op, Step step, StableIValue* stack) {
     device_guard.emplace(call.device().index());
   }
   const NoGradGuard grad_guard;
-  call.prepare();
-  step(call);
+  naming_the_op(op, [&] {
+    call.prepare();
+    step(call);
+  });
   call.finish();
   for (int i = 0; i < op.result_count(); ++i) {
     stack[i] = box(call.results()[i], op.types[op.argument_count + i]);

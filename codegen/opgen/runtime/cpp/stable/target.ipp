@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "marshal.h"
+#include "numbers.h"
 #include "target.h"
 
 namespace opgen {
@@ -20,6 +21,19 @@ namespace {
 
 namespace stable = torch::stable;
 
+// Likewise for IndexError.
+[[noreturn]] void fail_out_of_range(const std::string& message) {
+  fail("out of range: " + message);
+}
+
+void warn(const std::string& message) {
+  aoti_torch_warn(__func__, __FILE__, __LINE__, message.c_str());
+}
+
+size_t bytes_in(ScalarType dtype) {
+  return aoti_torch_dtype_element_size(stable::detail::to<int32_t>(stable::detail::from(dtype)));
+}
+
 bool is_strided(const Tensor& tensor) {
   int32_t layout = 0;
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_layout(tensor.get(), &layout));
@@ -30,12 +44,6 @@ static_assert(sizeof(Integer) == sizeof(int64_t) && std::is_standard_layout_v<In
 
 Span<Integer> as_integers(torch::headeronly::IntHeaderOnlyArrayRef sizes) {
   return {reinterpret_cast<const Integer*>(sizes.data()), sizes.size()};
-}
-
-std::vector<int64_t> as_numbers(const Sizes& sizes) {
-  std::vector<int64_t> numbers;
-  for (const Integer& size : sizes) numbers.push_back(size.known);
-  return numbers;
 }
 
 Span<Integer> shape_of(const Tensor& tensor) {
@@ -77,17 +85,31 @@ std::ostream& operator<<(std::ostream& out, const Value& value) {
   return value.is<Device>() ? out << name_of(value.toDevice()) : out << value.toSymInt();
 }
 
+Tensor view_of(const Tensor& tensor, const std::vector<int64_t>& sizes,
+               const std::vector<int64_t>& strides) {
+  AtenTensorHandle view = nullptr;
+  TORCH_ERROR_CODE_CHECK(aoti_torch__reinterpret_tensor(tensor.get(), sizes.size(), sizes.data(),
+                                                        strides.data(), 0, &view));
+  return Tensor(view);
+}
+
+Tensor permuted(const Tensor& tensor, const std::vector<int64_t>& order) {
+  std::vector<int64_t> sizes, strides;
+  for (const int64_t dim : order) {
+    sizes.push_back(tensor.size(dim));
+    strides.push_back(tensor.stride(dim));
+  }
+  return view_of(tensor, sizes, strides);
+}
+
 Tensor expanded(const Tensor& tensor, const Sizes& shape) {
-  const std::vector<int64_t> sizes = as_numbers(shape);
+  const std::vector<int64_t> sizes = concrete(shape);
   std::vector<int64_t> strides(sizes.size());
   const size_t added = sizes.size() - tensor.dim();
   for (size_t i = added; i < sizes.size(); ++i) {
     if (tensor.size(i - added) == sizes[i]) strides[i] = tensor.stride(i - added);
   }
-  AtenTensorHandle view = nullptr;
-  TORCH_ERROR_CODE_CHECK(aoti_torch__reinterpret_tensor(tensor.get(), sizes.size(), sizes.data(),
-                                                        strides.data(), 0, &view));
-  return Tensor(view);
+  return view_of(tensor, sizes, strides);
 }
 
 // The interface doesn't say why a call failed, and these have no other reason to.
@@ -106,11 +128,33 @@ Tensor made_contiguous(const Tensor& tensor) {
 
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
   return or_out_of_memory(
-      [&] { return stable::empty(as_numbers(shape), dtype, std::nullopt, device); });
+      [&] { return stable::empty(concrete(shape), dtype, std::nullopt, device); });
 }
 
-Tensor allocate_like(const Tensor& tensor) {
-  return or_out_of_memory([&] { return stable::empty_like(tensor); });
+// `stable::empty_like` takes no options.
+Tensor allocate_like(const Tensor& tensor, ScalarType dtype, const Device& device) {
+  using stable::detail::from;
+  return or_out_of_memory([&] {
+    std::array stack{from(tensor),       from(std::optional(dtype)),
+                     from(std::nullopt), from(std::optional(device)),
+                     from(std::nullopt), from(std::nullopt)};
+    TORCH_ERROR_CODE_CHECK(
+        torch_call_dispatcher("aten::empty_like", "", stack.data(), TORCH_ABI_VERSION));
+    return stable::detail::to<Tensor>(stack[0]);
+  });
+}
+
+void fill_with(const Tensor& tensor, double value) {
+  stable::fill_(tensor, value);
+}
+
+// `stable::fill_` takes a double, which can't hold every int64_t.
+void fill_with(Tensor tensor, int64_t value) {
+  if (tensor.scalar_type() != ScalarType::Long)
+    return fill_with(tensor, static_cast<double>(value));
+  const Tensor number = allocate({}, ScalarType::Long, Device(DeviceType::CPU));
+  *static_cast<int64_t*>(number.mutable_data_ptr()) = value;
+  stable::copy_(tensor, number);
 }
 
 void fill_with_zeros(Tensor tensor) {

@@ -1,0 +1,72 @@
+"""What only some rules and formulas are written with. numbers.ipp has the same."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from .call import Call
+from .values import LISTS
+
+prod = math.prod
+
+
+@dataclass(frozen=True)
+class Affine:
+    """`scale * name + offset`, as a dim of an input that binds the name."""
+
+    name: str
+    scale: int
+    offset: int
+
+    def fit(self, call: Call, source: str, size: Any, agrees: Callable[[Any], bool]) -> str:
+        """What is wrong, or nothing."""
+        if self.name in call.bound:
+            value, source = call.bound[self.name]
+            fits = agrees(size == self.scale * value + self.offset)
+            return "" if fits else f"{self.name} is {value} in {source}"
+        rest = size - self.offset
+        if not (agrees(rest >= 0) and agrees(rest % self.scale == 0)):
+            return f"no {self.name} of 0 or more gives a dim of {size}"
+        call.bound[self.name] = rest // self.scale, source
+        return ""
+
+
+def item(call: Call, items: Sequence[Any] | Tensor, index: int) -> Any:
+    if isinstance(items, Tensor):
+        return items[index]
+    if not -len(items) <= index < len(items):
+        call.fail(f"an expression takes item {index} of a list of {len(items)}")
+    if items[index] is None:
+        call.fail("an expression needs an item that is None")
+    return items[index]
+
+
+def power(call: Call, base: Any, exponent: Any, is_integer: bool = False) -> Any:
+    if is_integer and exponent < 0:
+        call.fail("an integer expression has a negative exponent")
+    result = base ** (int(exponent) if is_integer else exponent)
+    if isinstance(result, complex):
+        call.fail("an expression takes a root of a negative number")
+    return result
+
+
+def wrap_axis(call: Call, axis: Any, rank: int) -> Any:
+    """One or a list, counted from the front. As in torch, a tensor with no dims has one axis."""
+    if isinstance(axis, LISTS):
+        axes = [wrap_axis(call, one, rank) for one in axis]
+        for one in axes:
+            if axes.count(one) > 1:
+                call.fail(f"dim {one} appears multiple times in the list of dims")
+        return axes
+    count = max(rank, 1)
+    if not -count <= axis < count:
+        raise IndexError(
+            f"{call.op.name}: Dimension out of range (expected to be in range of"
+            f" [{-count}, {count - 1}], but got {axis})"
+        )
+    return int(axis) % count
