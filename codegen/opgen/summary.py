@@ -77,7 +77,7 @@ def _compile(op: Op) -> str:
 def _vmap(op: Op) -> str:
     if op.is_implicit:
         return "traced"
-    if op.has_data_dependent_shape:
+    if op.is_always_dynamic:
         return "n/a"
     dims = ["batch dims"] if op.batching.core_ranks else []
     dims += [fold.dim for fold in op.batching.folds]

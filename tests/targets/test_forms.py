@@ -135,6 +135,19 @@ def test_a_permuted_input_arrives_so_and_a_result_is_copied(forms, is_ready):
     assert result.stride() == (1, 2)
 
 
+def test_a_result_starts_as_a_copy(forms):
+    before = (x := rand(3, 2).t()).clone()
+    assert_close(forms.counted(x), before + torch.tensor([[0, 2, 4], [1, 3, 5]]))
+    assert_close(x, before)
+
+
+def test_vmap_takes_a_length_that_only_some_calls_leave_to_the_data(forms):
+    x = torch.tensor([[1, 2, 3], [4, -5, 6]], dtype=torch.float64)
+    assert_close(torch.vmap(forms.head)(x, count=2), x[:, :2])
+    with raises("head: vmap can't stack results that differ in shape"):
+        torch.vmap(forms.head)(x)
+
+
 def test_a_large_copy_of_a_mutated_input_gets_one_warning(forms, capfd):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -239,7 +252,7 @@ def test_the_forms_trace_with_symbolic_sizes(forms):
 
 @pytest.mark.parametrize("forms", ["native", "python"], indirect=True)
 @pytest.mark.parametrize(
-    "op", ["segment", "running_sum", "axes_seen", "quantize", "first_in_memory", "step", "halves"]
+    "op", ["segment", "running_sum", "axes_seen", "quantize", "first_in_memory", "step", "head"]
 )
 def test_inputs_are_drawn_for_each_form(forms, op):
     checks = ["runs", "fake", "strided", "empty", "vmap", "grad"]

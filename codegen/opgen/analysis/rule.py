@@ -91,6 +91,8 @@ class RuleChecker(Checker):
                 return self.filled(node, inner, integer(0))
             case ast.Call(func=ast.Name(id="full"), args=[inner, value], keywords=[]):
                 return self.filled(node, inner, self.expect(value, *e.NUMBERS, Kind.BOOL))
+            case ast.Call(func=ast.Name(id="clone"), args=[source], keywords=[]):
+                return self.cloned(node, source)
             case ast.Call(func=ast.Name(id="permuted"), args=[inner, order], keywords=[]):
                 return r.map_leaves(self.rule(inner), lambda leaf: self.permuted(leaf, order))
             case ast.Call(func=ast.Name(id="each")):
@@ -123,6 +125,13 @@ class RuleChecker(Checker):
         if value.kind is Kind.BOOL:
             value = e.Choice(Kind.INT, value, integer(1), integer(0))
         return r.map_leaves(rule, lambda leaf: r.Filled(leaf, value))
+
+    def cloned(self, node: ast.expr, source: ast.expr) -> r.Rule:
+        if self.is_input or self.value.is_list:
+            message = "only a result or scratch that is one tensor can start as a copy"
+            raise self.mistake(node, message, "write `like(x)`")
+        rule, original = self.like(source, None), self.check(source, may_be_none=True)
+        return r.map_leaves(rule, lambda leaf: r.Filled(leaf, original))
 
     def permuted(self, leaf: r.Form | r.Like, node: ast.expr) -> r.Form:
         if not isinstance(node, ast.List | ast.Tuple):

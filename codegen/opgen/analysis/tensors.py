@@ -252,5 +252,7 @@ def _check_results(
             message = "opgen can't allocate a result of a data-dependent length"
             diagnostics.error(place, message, "remove `structured`, and let the kernel make it")
         if not is_allocated and any(isinstance(one, r.Filled) for one in r.branches(entry.rule)):
-            message = "only an output that opgen allocates can start as zeros, or at a value"
+            message = (
+                "only an output that opgen allocates can start as zeros, at a value or as a copy"
+            )
             diagnostics.error(place, message, "add `structured: true`, or keep the rule inside")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from opgen import keys
 from opgen.analysis.dtypes import can_be_floating
-from opgen.analysis.expressions import FUNCTIONS, Checker, Scope
+from opgen.analysis.expressions import FUNCTIONS, Checker, Scope, integer
 from opgen.analysis.fields import Fields, read_fields, texts
 from opgen.analysis.signature import find_name, find_value, split_names
 from opgen.diagnostics import Diagnostics, Mistake, suggest
@@ -89,12 +90,19 @@ def _domain(node: Node, argument: Value, scope: Scope, rules: Rules) -> Domain:
         raise Mistake(node.position, message, "name `samples` instead")
     if not (items := texts(node)):
         raise Mistake(node.position, "no value is listed", _FORMS)
-    if len(items) == 1 and kind in (*NUMBERS, Kind.TENSOR) and (span := _span(items[0], scope)):
+    if (
+        len(items) == 1
+        and kind in (*NUMBERS, Kind.TENSOR)
+        and (span := _read_span(items[0], scope))
+    ):
         is_whole = kind is Kind.INT or (
             kind is Kind.TENSOR and not can_be_floating(argument.name, rules)
         )
         if isinstance(span, Between) and is_whole:
             message = f"'{argument.name}' holds integers"
+            raise Mistake(items[0].position, message, "write `range(start, stop)`")
+        if isinstance(span, Range) and span.arrangement and kind is not Kind.TENSOR:
+            message = f"`{span.arrangement}` is for the values of a tensor"
             raise Mistake(items[0].position, message, "write `range(start, stop)`")
         match expressions_of(span):
             case (e.Constant(value=int() | float() as a), e.Constant(value=int() | float() as b)):
@@ -104,21 +112,31 @@ def _domain(node: Node, argument: Value, scope: Scope, rules: Rules) -> Domain:
     return Choices(tuple(_choice(text, kind, argument, scope) for text in items))
 
 
-def _span(text: Text, scope: Scope) -> Range | Between | None:
+def _read_span(text: Text, scope: Scope) -> Range | Between | None:
     expression = parse_expression(text)
-    call, checker = expression.tree, Checker(expression, scope)
+    return _span(expression.tree, Checker(expression, scope))
+
+
+def _span(call: ast.expr, checker: Checker) -> Range | Between | None:
     if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
         return None
     match call.func.id, call.args, call.keywords:
-        case "range", [stop], []:
-            return Range(e.Constant(Kind.INT, 0), checker.expect(stop, Kind.INT))
-        case "range", [start, stop], []:
-            return Range(checker.expect(start, Kind.INT), checker.expect(stop, Kind.INT))
+        case "range", [end], []:
+            return Range(integer(0), checker.expect(end, Kind.INT))
+        case "range", [start, end], []:
+            return Range(checker.expect(start, Kind.INT), checker.expect(end, Kind.INT))
+        case "offsets", [total], []:
+            stop = e.Binary(Kind.INT, "+", checker.expect(total, Kind.INT), integer(1))
+            return Range(integer(0), stop, "offsets")
+        case "sorted" | "distinct" as how, [ast.Call(func=ast.Name(id="range")) as inner], []:
+            span = _span(inner, checker)
+            assert isinstance(span, Range)
+            return replace(span, arrangement=how)
         case "between", [low, high], []:
             return Between(checker.expect(low, *NUMBERS), checker.expect(high, *NUMBERS))
         case name, _, _ if name in FUNCTIONS:
             return None
-    raise expression.mistake(call, "these are not values that can be drawn", _FORMS)
+    raise checker.mistake(call, "these are not values that can be drawn", _FORMS)
 
 
 def _choice(text: Text, kind: Kind, argument: Value, scope: Scope) -> Expr:

@@ -21,6 +21,7 @@ from opgen.conformance.rounding import Rounding
 from opgen.conformance.search import check_each, check_plain
 from opgen.model.dtypes import CASTABLE
 from opgen.model.project import Op
+from opgen.model.testing import Range
 from opgen.runtime.python.values import labelled, map_tensors, show, tensors_in
 from opgen.sampling.samples import Samples
 from opgen.sampling.subject import Subject, Values, all_tensors, changed, is_floating
@@ -147,11 +148,13 @@ def _cast_by_hand(subject: Subject, lower: torch.dtype, values: Values) -> Value
 
 def vmap(subject: Subject, samples: Samples) -> None:
     op = subject.op
-    if op.has_data_dependent_shape or op.is_random or not op.schema.tensor_arguments:
+    if op.is_always_dynamic or op.is_random or not op.schema.tensor_arguments:
         raise NotApplicable
     mutated = [argument.name for argument in op.schema.mutated]
 
     def check(first: Values) -> None:
+        if op.has_data_dependent_shape and subject.is_dynamic_for(first):
+            raise NotApplicable
         second = _other_values(op, first)
         names = [a.name for a in op.schema.tensor_arguments if tensors_in(first[a.name])]
         subsets = [names, *([n for n in names if n == one or n in mutated] for one in names)]
@@ -169,7 +172,9 @@ def _other_values(op: Op, values: Values) -> Values:
     """Valid arguments of the same shapes."""
     if op.samples:
         return values | {name: t * 0.5 for name, t in floating(values, op.autograd.inputs).items()}
-    return changed(values, lambda t: torch.cat([t.flatten()[-1:], t.flatten()[:-1]]).view_as(t))
+    rolled = changed(values, lambda t: torch.cat([t.flatten()[-1:], t.flatten()[:-1]]).view_as(t))
+    ranges = {name: one for name, one in op.testing.values.items() if isinstance(one, Range)}
+    return rolled | {name: values[name] for name, one in ranges.items() if one.arrangement}
 
 
 def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:

@@ -107,6 +107,9 @@ class _Writer:
     def result(self, result: str, rule: r.Rule) -> list[str]:
         language = self.language
         match rule:
+            case r.Filled(value=e.ValueRef(kind=e.Kind.TENSOR, name=name)):
+                copy = language.statement("fill", result, language.reference(name))
+                return [*self.result(result, rule.rule), copy]
             case r.Filled():
                 fill = language.statement("fill", result, language.number(rule.value))
                 return [*self.result(result, rule.rule), fill]

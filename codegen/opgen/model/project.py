@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from opgen.diagnostics import Position
 from opgen.model.devices import DEVICES, Device
 from opgen.model.expr import Expr, Kind, Opaque, kind_of
-from opgen.model.rules import Absent, Rule, expressions, forms, has_computed_dims, leaves
+from opgen.model.rules import Absent, Form, Rule, expressions, forms, has_computed_dims, leaves
 from opgen.model.schema import BaseType, Schema, Value
 from opgen.model.testing import BATCH, Testing
 from opgen.targets import Target
@@ -289,6 +289,13 @@ class Op:
     @property
     def has_data_dependent_shape(self) -> bool:
         return "dynamic_output_shape" in self.tags
+
+    @property
+    def is_always_dynamic(self) -> bool:
+        """Unless a rule says for which arguments it is not."""
+        results = (list(leaves(entry.rule)) for entry in self.rules.results.values())
+        flags = [[isinstance(one, Form) and one.is_dynamic for one in found] for found in results]
+        return any(map(all, flags)) if self.rules.is_dynamic else self.has_data_dependent_shape
 
     @property
     def size_names(self) -> list[str]:

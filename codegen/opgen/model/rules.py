@@ -65,7 +65,7 @@ class Like:
 @dataclass(frozen=True)
 class Filled:
     rule: Form | Like
-    value: Expr
+    value: Expr  # a number, or the argument to copy
 
 
 @dataclass(frozen=True)

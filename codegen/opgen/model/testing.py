@@ -20,6 +20,7 @@ class Range:
 
     start: Expr
     stop: Expr
+    arrangement: str = ""  # of a tensor's values: "sorted", "distinct" or "offsets"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ Domain = Range | Between | Choices
 
 
 def expressions_of(domain: Domain) -> tuple[Expr, ...]:
-    return domain.items if isinstance(domain, Choices) else tuple(vars(domain).values())
+    if isinstance(domain, Choices):
+        return domain.items
+    return (domain.start, domain.stop) if isinstance(domain, Range) else (domain.low, domain.high)
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,9 @@ class DrawnSamples:
         def filled(name: str, like: torch.Tensor) -> torch.Tensor:
             if domain := self.op.testing.values.get(name):
                 numbers = [evaluate(expr, call) for expr in expressions_of(domain)]
-                if isinstance(domain, Range) and like.numel() and not range(*numbers):
-                    raise CannotDraw(f"`test.values` gives {name} an empty range")
+                if isinstance(domain, Range) and not filling.has_room(like, domain, numbers):
+                    lack = "too few values" if range(*numbers) else "an empty range"
+                    raise CannotDraw(f"`test.values` gives {name} {lack}")
                 tensor = filling.within(like, domain, numbers, rng)
             elif is_floating(like):
                 tensor = filling.floats(like, spread, draw.plan.scale, rng)

@@ -68,7 +68,23 @@ def within(
     start, stop = map(int, numbers)
     if not like.numel():
         return torch.empty_like(like, device="cpu")
+    if domain.arrangement == "distinct":
+        places = torch.randperm(stop - start, generator=rng)[: like.numel()]
+        return (start + places).view(like.shape).to(like.dtype)
     values = torch.randint(start, stop, [like.numel()], generator=rng)
     ends = torch.randperm(len(values), generator=rng)[:2]  # where an off-by-one shows
     values[ends] = torch.tensor([stop - 1, start])[: len(ends)]
-    return values.view(like.shape).to(like.dtype)
+    values = values.view(like.shape)
+    if domain.arrangement:
+        values = values.sort().values
+    if domain.arrangement == "offsets" and like.dim():
+        values[..., 0], values[..., -1] = start, stop - 1
+    return values.to(like.dtype)
+
+
+def has_room(like: torch.Tensor, domain: Range, numbers: list[int]) -> bool:
+    """Whether a tensor of this shape can take its values from the range."""
+    count = len(range(*numbers))
+    if domain.arrangement == "offsets" and like.shape[-1:] == (1,):
+        return count == 1
+    return count >= (like.numel() if domain.arrangement == "distinct" else min(like.numel(), 1))

@@ -100,6 +100,12 @@ class Subject:
             return False
         return True
 
+    def is_dynamic_for(self, values: Values) -> bool:
+        """Whether the rules give a result of this call a data-dependent length."""
+        (call := self.generated._ops.Call(self.description, dict(values))).check()
+        sizes = (size for plan in call.plans.values() if plan for size in plan.shape)
+        return not all(isinstance(size, int) for size in sizes)
+
     def run(
         self, values: Values, function: Callable[..., Any] | None = None, seed: int = 0
     ) -> Values:

@@ -85,7 +85,8 @@ void step(std::vector<Tensor> params, std::vector<Tensor> grads, std::vector<Ten
   for (size_t item = 0; item < params.size(); ++item) {
     const auto run = [&](auto* param, auto* grad) {
       for (int64_t i = 0; i < params[item].numel(); ++i) {
-        param[i] -= (rates.empty() ? 1 : *static_cast<decltype(grad)>(rates[item].data_ptr())) * grad[i];
+        param[i] -=
+            (rates.empty() ? 1 : *static_cast<decltype(grad)>(rates[item].data_ptr())) * grad[i];
         data(sums[item])[i % sums[item].numel()] += grad[i];
       }
     };
@@ -114,6 +115,12 @@ std::vector<int> lists(std::tuple<int, int16_t> tuple, const std::vector<int8_t>
                        std::optional<int> positive) {
   return {std::get<1>(tuple),      vector.back(), static_cast<int>(array[0]), twice,
           static_cast<int>(scale), is_long,       positive.value_or(-1)};
+}
+
+// Without a count, up to the first value that is not positive.
+Tensor head(Tensor x, std::optional<int64_t> count) {
+  const auto end = std::find_if(data(x), data(x) + x.numel(), [](double v) { return v <= 0; });
+  return torch::stable::narrow(x, 0, 0, std::min(count.value_or(end - data(x)), x.numel()));
 }
 
 int total(int64_t sum) {

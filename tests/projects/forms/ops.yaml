@@ -124,3 +124,19 @@ ops:
     derivatives:
       x: torch.cat([grad * x[..., middle:], grad * x[:, :middle]], -1) * w[:, None]
       w: sum([(grad * x[:, :D] * x[:, D::1])[:, None].sum([1, 2]), torch.zeros_like(w)])
+
+  - func: counted(Tensor x) -> Tensor
+    structured: true
+    dispatch:
+      CPU: kernels::count_in_memory(result, result)
+    tensors:
+      x: permuted(float64[N, D], [1, 0])
+      result: clone(x)
+
+  - func: head(Tensor x, SymInt? count=None) -> Tensor
+    dispatch:
+      CPU: kernels::head(x, count)
+    tensors:
+      x: float64[N]
+      result: float64[dynamic(N)] if count is None else float64[min(count, N)]
+    require: count is None or count >= 0

@@ -37,7 +37,7 @@ def describe(project: Project, op: Op) -> tuple[Functions, str]:
         "has_computed_dims": op.rules.has_computed_dims,
         "is_structured": op.is_structured,
         "is_implicit": op.is_implicit,
-        "is_dynamic": op.has_data_dependent_shape,
+        "is_dynamic": op.is_always_dynamic,
         "is_random": op.is_random,
         "nondeterministic": _names([k.key for k in op.kernels if k.is_nondeterministic]),
         "folds": _list(list(map(_fold, op.batching.folds))),

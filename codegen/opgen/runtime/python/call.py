@@ -20,7 +20,7 @@ class Plan:
     shape: tuple[Any, ...] = ()
     order: Sequence[int] = ()  # of its dims in memory, if it is not contiguous
     like: str = ""  # the argument that says what those three don't
-    fill: Any = None
+    fill: Any = None  # a number, or the name of the argument to copy
     items: Sequence[Plan | None] | None = None  # of a list, in place of all else
 
 

@@ -80,7 +80,10 @@ def allocate(call: Call, plan: Plan | None, arguments: Sequence[Any]) -> Any:
     else:
         made = torch.empty(size=shape, **options)
     for tensor in () if plan.fill is None else tensors_in(made):
-        tensor.zero_() if repr(plan.fill) == "0" else tensor.fill_(plan.fill)
+        if isinstance(plan.fill, str):
+            tensor.copy_(arguments[call.op.positions[plan.fill]])
+        else:
+            tensor.zero_() if repr(plan.fill) == "0" else tensor.fill_(plan.fill)
     return made
 
 

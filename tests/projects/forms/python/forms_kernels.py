@@ -60,6 +60,10 @@ def lists(pair, rest, again, twice, scale, is_long, positive):
     return [pair[1], rest[-1], again[0], twice, int(scale), int(is_long), positive or -1]
 
 
+def head(x, count):
+    return x[: (x > 0).cumprod(0).sum() if count is None else count]
+
+
 def total(number):
     return number
 

@@ -179,6 +179,7 @@ class Call {
   void plan(Place result, const Form& form, std::initializer_list<int64_t> order = {});
   void plan_like(Place result, Place source, ScalarType dtype = ScalarType::Undefined);
   void fill(Place result, const Real& value);
+  void fill(Place result, Place original);
   void plan_none(Place result);
 
   // To and from a kernel.
@@ -232,6 +233,7 @@ class Call {
   struct Plan {
     enum Kind { kUnknown, kNone, kFresh, kLike, kItems } kind = kUnknown;
     std::optional<Real> fill;
+    int original = -1;  // the argument that it starts as a copy of
     int source = 0;
     ScalarType dtype = ScalarType::Undefined;
     Sizes shape;

@@ -62,6 +62,10 @@ void Call::fill(Place result, const Real& value) {
   plan_of(result).fill = value;
 }
 
+void Call::fill(Place result, Place original) {
+  plan_of(result).original = original.index;
+}
+
 void Call::plan_none(Place result) {
   plan_of(result).kind = Plan::kNone;
 }
@@ -91,7 +95,9 @@ bool Call::keeps_strides(int source) const {
 
 Value Call::allocate_result(const Plan& plan) const {
   const auto filled = [&](Tensor tensor) {
-    if (plan.fill && plan.fill->exact) {
+    if (plan.original >= 0) {
+      copy_into(tensor, arguments_[plan.original].toTensor());
+    } else if (plan.fill && plan.fill->exact) {
       *plan.fill->exact == 0 ? fill_with_zeros(tensor) : fill_with(tensor, *plan.fill->exact);
     } else if (plan.fill) {
       fill_with(tensor, concrete(*plan.fill));
