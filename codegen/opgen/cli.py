@@ -192,12 +192,23 @@ def init(folder: Path, is_python: bool) -> None:
 
 @main.command("import")
 @click.argument("module")
-@click.option("--namespace", required=True, help="The NS of torch.ops.NS.")
-def import_(module: str, namespace: str) -> None:
+@click.option("--namespace", help="The NS of torch.ops.NS. Default: the file's, or the package.")
+@click.option("--pybind", "is_pybind", is_flag=True, help="Draft MODULE's pybind11 functions.")
+@click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op. Globs work.")
+@click.option(
+    "--into",
+    metavar="ops.yaml",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Add the ops that this file lacks to it, in place of printing.",
+)
+def import_(
+    module: str, namespace: str | None, is_pybind: bool, ops: tuple[str, ...], into: Path | None
+) -> None:
     """Print an ops.yaml drafted from the ops that MODULE registers."""
-    from opgen.importer import draft
+    from opgen.importing.draft import Request, add_to, draft
 
-    click.echo(draft(module, namespace), nl=False)
+    request = Request(module, namespace, is_pybind, ops)
+    click.echo(add_to(into, request) if into else draft(request), nl=bool(into))
 
 
 @main.command()

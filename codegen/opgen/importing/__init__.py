@@ -1,0 +1,1 @@
+"""`opgen import`, and what `opgen init` reads from an existing repository."""

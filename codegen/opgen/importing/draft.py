@@ -1,0 +1,145 @@
+"""`opgen import`: drafts ops from a module, for a new ops.yaml or to add to one."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import json
+import sys
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from opgen.analysis.project import load_project
+from opgen.build.files import locked, write_atomically
+from opgen.build.manifest import BuildError
+from opgen.diagnostics import InvalidProject, suggest
+from opgen.emit.templating import render
+from opgen.importing import registered, repository
+from opgen.importing.cpp_search import Sources
+from opgen.importing.editing import with_headers, with_ops
+from opgen.importing.entry import Entry, comment, quoted
+from opgen.importing.pybind import pybind_entries
+from opgen.importing.validation import problem_in, problem_of
+from opgen.model.project import Origin, Project
+from opgen.spec_file import decode
+
+
+@dataclass(frozen=True)
+class Request:
+    module: str
+    namespace: str | None
+    is_pybind: bool
+    patterns: tuple[str, ...]  # of the ops' names; none for all
+
+
+def draft(request: Request) -> str:
+    """A whole file. It starts as the ops.yaml here does, if `opgen init` left that with no ops."""
+    spec, sources = Path("ops.yaml"), Sources(Path.cwd())
+    with contextlib.suppress(InvalidProject):
+        project = load_project(spec)
+        if not project.ops and request.namespace in (None, project.namespace):
+            entries = _entries(request, project.namespace, sources)
+            return _extended(decode(spec.read_bytes()), spec, project, entries)
+
+    name = request.module.partition(".")[0]
+    namespace = request.namespace or name
+    entries = _entries(request, namespace, sources)
+    packages = [found for found in repository.find_packages(sources.root) if found.name == name]
+    if packages:
+        top = repository.header(sources, namespace, packages[0])
+    else:
+        top = f"namespace: {quoted(namespace)}\npackage: {quoted(name)}\n\nops:\n"
+    text = render("draft.yaml", source=comment(f"Drafted from {request.module}."), header=top)
+    if problem := problem_in(text):
+        raise BuildError(f"no draft can generate: {problem}")
+    return _extended(text, spec, None, entries)
+
+
+def add_to(spec: Path, request: Request) -> str:
+    """Add the ops that the file lacks, and say what was done."""
+    project = load_project(spec)
+    if request.namespace not in (None, project.namespace):
+        raise BuildError(f"the namespace of {spec} is '{project.namespace}'. Nothing was written.")
+    known = {op.schema.full_name for op in project.ops}
+    entries = _entries(request, project.namespace, Sources(spec.parent.resolve()), known)
+    with locked(spec.parent):
+        data = spec.read_bytes()  # again, as it may have been edited meanwhile
+        before = decode(data)
+        # An op that was left out the last time is there as a comment.
+        entries = [e for e in entries if not e.problem or f"# - func: {e.name}(" not in before]
+        text = _extended(before, spec, project, entries)
+        if text != before:
+            ending = "\r\n" if b"\r" in data else "\n"
+            content = text.replace("\n", ending).encode(json.detect_encoding(data))
+            write_atomically(spec.resolve(), content, spec.stat().st_mode & 0o777)
+
+    added = [entry for entry in entries if not entry.problem]
+    todos = text.count("# TODO") - before.count("# TODO")
+    report = [f"{spec}: ops added: {len(added)}; TODOs added: {todos}"]
+    report += [f"left out {entry.name}: {entry.problem}" for entry in entries if entry.problem]
+    is_mapped = any(kernel.origin is Origin.CPP for op in project.ops for kernel in op.kernels)
+    if is_mapped and not project.build["headers"] and any(entry.headers for entry in added):
+        report.append("`build.headers` is new: it must declare your earlier C++ kernels too")
+    return "\n".join(report)
+
+
+def _entries(
+    request: Request, namespace: str, sources: Sources, known: set[str] | None = None
+) -> list[Entry]:
+    before = registered.op_names()
+    # As `python -m` would, and then where the repository keeps its packages.
+    folders = [package.python_dir for package in repository.find_packages(sources.root)]
+    sys.path += ["", *(str(sources.root / folder) for folder in dict.fromkeys(folders))]
+    try:
+        with contextlib.redirect_stdout(sys.stderr), registered.recording_python_kernels() as noted:
+            module = importlib.import_module(request.module)
+    except Exception as error:
+        message = f"can't import {request.module}: {type(error).__name__}: {error}"
+        raise BuildError(message) from None
+
+    if request.is_pybind:
+        entries = {entry.name: entry for entry in pybind_entries(module, sources)}
+        if not entries:
+            hint = "Name the compiled module itself, such as mylib._C."
+            raise BuildError(f"{request.module} has no pybind11 function. {hint}")
+        names = _chosen(list(entries), request.patterns, known)
+        for name in names:
+            entries[name].problem = problem_of(entries[name])
+        return [entries[name] for name in names]
+
+    after, prefix = registered.op_names(), f"{namespace}::"
+    names = sorted(name.removeprefix(prefix) for name in after if name.startswith(prefix))
+    if not names:
+        found = sorted({name.partition("::")[0] for name in after - before})
+        hint = f"It adds ops to {', '.join(found)}." if found else "For functions, add --pybind."
+        raise BuildError(f"{request.module} registers no op in the namespace '{namespace}'. {hint}")
+    chosen = _chosen(names, request.patterns, known)
+    return [registered.registered_entry(prefix + name, sources, noted) for name in chosen]
+
+
+def _chosen(names: list[str], patterns: tuple[str, ...], known: set[str] | None) -> list[str]:
+    chosen = set() if patterns else set(names)
+    for pattern in patterns:
+        found = {n for n in names if n == pattern or fnmatchcase(n.partition(".")[0], pattern)}
+        if not found:
+            raise BuildError(f"no op matches '{pattern}'; {suggest(pattern, names)}")
+        chosen |= found
+    return [name for name in names if name in chosen and name not in (known or ())]
+
+
+def _extended(text: str, spec: Path, project: Project | None, entries: list[Entry]) -> str:
+    taken = {op.schema.flat_name.lower() for op in project.ops} if project else set()
+    for entry in entries:
+        flat_name = entry.name.replace(".", "_").lower()
+        if flat_name in taken:
+            entry.problem = "its files would have the name of another op's"
+        elif not entry.problem:
+            taken.add(flat_name)
+    listed = project.build["headers"] if project else ()
+    headers = dict.fromkeys(h for entry in entries if not entry.problem for h in entry.headers)
+    text = with_headers(text, [header for header in headers if header not in listed])
+    text = with_ops(text, [entry.text() for entry in entries])
+    if problem := problem_in(text, str(spec)):
+        raise BuildError(f"the ops don't fit {spec}: {problem}. Nothing was written.")
+    return text

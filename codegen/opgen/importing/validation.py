@@ -1,0 +1,29 @@
+"""Reads drafted text as `opgen generate` would, so that a draft always generates."""
+
+from __future__ import annotations
+
+from opgen.analysis.project import read_project
+from opgen.diagnostics import InvalidProject
+from opgen.importing.entry import Entry
+from opgen.model.schema import Schema
+
+
+def problem_in(text: str, path: str = "ops.yaml") -> str:
+    """The first mistake, if there is one."""
+    try:
+        read_project(text.encode(), path)
+    except InvalidProject as error:
+        return str(error).splitlines()[0].partition("error: ")[2]
+    return ""
+
+
+def problem_of(entry: Entry) -> str:
+    return entry.problem or problem_in(_alone(entry))
+
+
+def schema_of(entry: Entry) -> Schema:
+    return read_project(_alone(entry).encode()).ops[0].schema
+
+
+def _alone(entry: Entry) -> str:
+    return "\n".join(["namespace: draft", "ops:", *entry.text(), ""])
