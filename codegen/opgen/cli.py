@@ -6,7 +6,6 @@ import gc
 import importlib.util
 import json
 import re
-import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +19,7 @@ from opgen.build.manifest import BuildError
 from opgen.diagnostics import InvalidProject
 from opgen.model.devices import DEVICES
 from opgen.model.dtypes import DTYPES
-from opgen.scaffold import create_project
+from opgen.scaffold import initialize
 from opgen.summary import summarize
 from opgen.torch_names import verify_calls
 
@@ -184,10 +183,8 @@ def bench(
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
 @click.option("--python", "is_python", is_flag=True, help="A Python kernel, and no compiler.")
 def init(folder: Path, is_python: bool) -> None:
-    """Start a project with one working op, named after DIR."""
-    name = create_project(folder, is_python)
-    click.echo(f"created the package {name}. Next:\n")
-    click.echo(f"  cd {shlex.quote(str(folder))}\n  pip install -e .\n  opgen test")
+    """Start a project with one working op, or add an ops.yaml to an existing repository."""
+    click.echo(initialize(folder, is_python))
 
 
 @main.command("import")

@@ -107,13 +107,6 @@ def test_an_interrupted_run_leaves_whole_files_and_the_next_succeeds(project, wr
     assert snapshot(folder) == whole
 
 
-def test_init_refuses_to_overwrite(tmp_path):
-    write(tmp_path, {"my-ops/README.md": "mine"})
-    assert "already has README.md" in invoke(tmp_path, "init", "my-ops", code=1)
-    assert snapshot(tmp_path) == {"my-ops/README.md": b"mine"}
-    assert "can't name a package" in invoke(tmp_path, "init", "torch", code=1)
-
-
 def test_all_of_torchs_own_schemas_generate(tmp_path):
     schemas = native_schemas()
     assert len(schemas) > 2400

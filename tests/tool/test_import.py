@@ -164,6 +164,7 @@ SOURCES = {
     "ext/blur.h": "namespace img {\nTensor blur_any(const Tensor &image, int radius = f(1, 2));\n}",
     "ext/fill.cpp": "void fill(const Tensor& x, Tensor& out) { if (x) { fill(x, out); } }",
     "ext/sum.cu": "Tensor sum_cuda(Tensor x) { return x; }",
+    "another_framework/fill.h": "void fill(const Array& x, Array& out);",
     "another_framework/fill.cpp": "void fill(const Array& x, Array& out) {}",
 }
 FUNCTIONS = [

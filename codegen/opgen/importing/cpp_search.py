@@ -157,12 +157,24 @@ class Sources:
                 one for one in found if one.path == binding.path or one.path.endswith(_HEADERS)
             ]
 
+        # A header that neither file includes may be another framework's, with the same names.
+        users = [binding.path, *[one.path for one in found if one.is_definition][:1]]
+        included = " ".join(
+            re.findall(r"#\s*include.*", "\n".join(map(self.texts.__getitem__, users)))
+        )
+
+        def is_related(path: str) -> bool:
+            folder, name = os.path.split(path)
+            return name in included or folder in map(os.path.dirname, users)
+
         def cost(one: Declaration) -> int:
             if one.path.endswith((".cu", ".cuh")):
-                return 3  # only nvcc reads these
+                return 4  # only nvcc reads these
             if one.is_definition and one.path in self.modules:
                 return -1  # it is excluded from the build, so nothing else would compile it
-            return 0 if one.path.endswith(_HEADERS) else 1 if one.is_definition else 2
+            if one.path.endswith(_HEADERS):
+                return 0 if is_related(one.path) else 2
+            return 1 if one.is_definition else 3
 
         return min(found, key=cost, default=None)
 

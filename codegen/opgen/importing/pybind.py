@@ -17,6 +17,7 @@ from opgen.importing.pybind_signature import (
     schema_default,
     signatures,
 )
+from opgen.model.project import EXPLICIT
 
 
 def pybind_entries(module: ModuleType, sources: Sources) -> Iterator[Entry]:
@@ -54,7 +55,8 @@ def _entry(name: str, signature: str, doc: str, binding: Binding | None, sources
     if re.sub(r"[\W_]+", "", doc.lower()) not in ("", plain_name.lower().replace("_", "")):
         entry.lines.append(f"doc: {quoted(doc)}")
     function = binding.function if binding and binding.function else plain_name
-    entry.lines += ["dispatch:", f"  {_keys(function, binding, sources)}: {quoted(function)}"]
+    keys = _keys(function, binding, sources) if tensors else EXPLICIT
+    entry.lines += ["dispatch:", f"  {keys}: {quoted(function)}"]
     if binding and binding.function:
         add_header(entry, function, declaration)
     else:

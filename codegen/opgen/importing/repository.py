@@ -43,6 +43,13 @@ def text_of(path: Path) -> str:
     return path.read_text("utf-8", errors="replace") if path.is_file() else ""
 
 
+def compiled_module(root: Path, package: str) -> str:
+    """The name that setup.py gives the package's extension, or else the usual one."""
+    pattern = rf"""(?:name\s*=|Extension\()\s*["']({re.escape(package)}[._][\w.]+)["']"""
+    found = re.search(pattern, text_of(root / "setup.py"))
+    return found[1] if found else f"{package}._C"
+
+
 def registered_namespace(sources: Sources) -> str:
     """The one that most of the C++ registrations name. One in capitals is a macro."""
     names = Counter(b.namespace for b in sources.bindings if b.namespace.lower() == b.namespace)
