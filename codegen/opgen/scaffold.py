@@ -19,7 +19,7 @@ from opgen.emit.templating import render
 from opgen.importing import repository
 from opgen.importing.cpp_search import Sources
 from opgen.importing.validation import problem_in
-from opgen.layout import BINARY, PYTHON
+from opgen.layout import BINARY
 from opgen.targets import TORCH_REQUIREMENT
 
 _TEMPLATES = {
@@ -40,7 +40,7 @@ def initialize(folder: Path, is_python: bool = False) -> str:
     has_build = any(os.path.lexists(root / path) for path in (*repository.BUILD_FILES, "ops.yaml"))
     if has_build or packages or sources.texts:
         with locked(root):
-            return _adopt(sources, packages or [repository.Package(name, PYTHON)], is_python)
+            return _adopt(sources, packages or [repository.Package(name)], is_python)
     kept = _create(root, name, is_python)
     lines = [f"kept your {path}" for path in kept]
     if ignored := _not_ignored(root, render("init/gitignore").split()):

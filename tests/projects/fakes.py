@@ -112,6 +112,9 @@ def _(x, weight, groups):
 op("no_fake(Tensor x) -> Tensor")(None)
 op("explicit(Tensor x) -> Tensor", "CompositeExplicitAutograd")(None)
 op("implicit(Tensor x) -> Tensor", "CompositeImplicitAutograd")(None)
+# As torch infers it from C++. Like a kernel in C++, a lambda has no name in Python.
+library.define("catch_all(Tensor _0) -> Tensor _0")
+library.impl("catch_all", lambda x: x, "CompositeImplicitAutograd")
 
 
 @torch.library.custom_op("fakes::decorated", mutates_args=(), device_types="cpu")

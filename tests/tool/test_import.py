@@ -11,16 +11,32 @@ from opgen.analysis.project import read_project
 from support.commands import invoke
 from support.projects import ROOT, opgen, snapshot, write
 
+CATCH_ALL = {
+    "csrc/cpu/pool.h": "Tensor pool_cpu(Tensor x, std::string mode);",
+    "csrc/pool.cpp": """
+        Tensor sum(Tensor x) { return x.is_cuda() ? x : pool_cpu(x, "sum"); }
+        static auto registry = torch::RegisterOperators().op("fakes::catch_all", &sum);
+    """,
+}
+
 
 @pytest.fixture(scope="module")
-def drafted(tmp_path_factory):
-    """Each op's text, by name."""
-    folder = tmp_path_factory.mktemp("fakes")
+def draft(tmp_path_factory):
+    folder = write(tmp_path_factory.mktemp("fakes"), CATCH_ALL)
     shutil.copy(ROOT / "tests/projects/fakes.py", folder)
-    text = opgen("import", "fakes", "--namespace", "fakes", cwd=folder)
-    invoke(write(folder, {"ops.yaml": text}), "generate")
-    entries = [f"  - func{entry}" for entry in text.split("\n  - func")[1:]]
+    return opgen("import", "fakes", "--namespace", "fakes", cwd=folder)
+
+
+@pytest.fixture
+def drafted(draft):
+    """Each op's text, by name."""
+    entries = [f"  - func{entry}" for entry in draft.split("\n  - func")[1:]]
     return {yaml.safe_load(entry)[0]["func"].partition("(")[0]: entry for entry in entries}
+
+
+def test_a_draft_generates_as_it_is(draft, tmp_path):
+    invoke(write(tmp_path, {"ops.yaml": draft}), "generate")
+    assert "def window(" in (tmp_path / "python/fakes/_generated/__init__.py").read_text()
 
 
 @pytest.mark.parametrize(
@@ -78,6 +94,14 @@ def test_each_kernel_keeps_its_key_and_name(drafted):
     assert found["keep"] == {"CUDA": "fakes:kernel"}
     assert found["decorated"] == {"CPU": "fakes:decorated"}
     assert "derivatives" not in drafted["decorated"]
+
+
+def test_a_catch_all_stays_a_composite_and_the_kernels_near_it_are_named(drafted):
+    assert yaml.safe_load(drafted["catch_all"]) == [
+        {"func": "catch_all(Tensor x) -> Tensor", "dispatch": {"CompositeImplicitAutograd": "sum"}}
+    ]
+    assert "calls pool_cpu(x, mode), of csrc/cpu/pool.h" in drafted["catch_all"]
+    assert "TODO" not in drafted["implicit"]
 
 
 @pytest.fixture
@@ -187,6 +211,17 @@ def test_the_sources_give_functions_names_and_headers(pybind, tmp_path):
         ("anon(Tensor x) -> Tensor", {"CPU, CUDA": "anon"}),
     ]
     assert text.count("real name") == 1
+    assert text.count("CompositeImplicitAutograd if it only calls other ops") == 3
+
+
+def test_a_templates_instance_keeps_its_arguments(pybind, tmp_path):
+    source = """
+        template <int N> Tensor pad(Tensor x) { return x; }
+        PYBIND11_MODULE(bound, m) { m.def("pad2d", &pad<2>); }
+    """
+    write(tmp_path, {"pad.cpp": source})
+    (op,) = yaml.safe_load(pybind(["pad2d(arg0: torch.Tensor) -> torch.Tensor\n"]))["ops"]
+    assert op == {"func": "pad2d(Tensor x) -> Tensor", "dispatch": {"CPU": "pad<2>"}}
 
 
 MINE = "- func: mine() -> int  # why\n  doc: |\n    Text.\n    # more\n  dispatch: {CPU: 'a:b'}"

@@ -26,9 +26,10 @@ _BINDING = re.compile(
     "(?:(?P<namespace>\w+)::)?(?P<name>[\w.]+)[^"]*"(?:\s*"[^"]*")*\s*(?:\)\s*)?,\s*
     (?:(?:torch::dispatch\s*\(\s*)?(?:\w+::)+(?:k|DispatchKey::)(?P<key>[A-Z]\w+)\s*,\s*)?
     (?:(?:TORCH_FN|TORCH_BOX|[\w:]*wrap_pybind_function\w*|[\w:]*_cast\s*<[^;"]*?>)\s*\(\s*)?
-    (?:&?\s*(?P<function>[A-Za-z_:][\w:]*)\s*[,)])?""",
+    (?:&?\s*(?P<function>[A-Za-z_:][\w:]*)\s*(?P<template><[\w:, -]*>)?\s*[,)])?""",
     re.VERBOSE | re.ASCII,
 )
+_DEVICE_CALL = re.compile(r"(?<![\w.:])([\w:]+_(?:cpu|cuda))\s*\(")
 _TYPE_WORDS = {"int", "long", "short", "char", "float", "double", "bool", "unsigned", "const"}
 
 
@@ -41,6 +42,7 @@ class Binding:
     name: str
     key: str  # none for a catch-all
     function: str  # none for a lambda or the like
+    template: str  # its arguments, as in `<2>`
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,8 @@ class Sources:
                 function = match["function"] or ""
                 if function and not function.startswith("::"):
                     function = self._qualified(function, path, match.start())
-                found.append(Binding(path, namespace, match["name"], key, function.lstrip(":")))
+                function, template = function.lstrip(":"), match["template"] or ""
+                found.append(Binding(path, namespace, match["name"], key, function, template))
         return found
 
     def _qualified(self, function: str, path: str, offset: int) -> str:
@@ -177,6 +180,20 @@ class Sources:
             return 1 if one.is_definition else 3
 
         return min(found, key=cost, default=None)
+
+    def definitions(self, binding: Binding) -> list[str]:
+        """The files that define its function, the nearest first."""
+        found = self.declarations(binding.function, binding.path) if binding.function else []
+        return [one.path for one in found if one.is_definition]
+
+    def device_functions(self, binding: Binding) -> list[Declaration]:
+        """Those named after a device that the file of its function calls."""
+        found = []
+        for path in self.definitions(binding)[:1]:
+            for name in sorted(set(_DEVICE_CALL.findall(self.texts[path])) - {binding.function}):
+                declared = self.declarations(name, path)
+                found += sorted(declared, key=lambda one: not one.path.endswith(_HEADERS))[:1]
+        return found
 
 
 def _namespaces(text: str, offset: int) -> tuple[list[str], bool]:

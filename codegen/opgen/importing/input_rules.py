@@ -150,7 +150,7 @@ def _find_dtypes(fake: FakeKernel, inputs: Inputs) -> dict[str, str]:
         first, *others = {specs[name].dtype for name in names}
         if others or not any(takes(dtype) for dtype in COMMON_DTYPES if dtype != first):
             return False
-        variable = inputs.fresh("TUVW")
+        variable = inputs.fresh("TUVWX")
         taken = [dtype for dtype in DTYPES if dtype != first and hasattr(torch, dtype)]
         inputs.dtypes[variable] = [first, *filter(takes, taken)]
         variables.update(dict.fromkeys(names, variable))

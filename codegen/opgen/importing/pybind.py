@@ -17,7 +17,7 @@ from opgen.importing.pybind_signature import (
     schema_default,
     signatures,
 )
-from opgen.model.project import EXPLICIT
+from opgen.model.project import EXPLICIT, IMPLICIT
 
 
 def pybind_entries(module: ModuleType, sources: Sources) -> Iterator[Entry]:
@@ -28,7 +28,7 @@ def pybind_entries(module: ModuleType, sources: Sources) -> Iterator[Entry]:
         if not overloads:
             yield Entry(name, f"{name}(...)", problem="its docstring has no signature")
         bound = [b for b in sources.bindings if b.name == name and not b.namespace]
-        if len({binding.function for binding in bound}) == 1:
+        if len({(binding.function, binding.template) for binding in bound}) == 1:
             bound = bound[:1] * len(overloads)
         for index, (signature, doc) in enumerate(overloads):
             full_name = f"{name}.overload{index + 1}" if index else name
@@ -56,7 +56,8 @@ def _entry(name: str, signature: str, doc: str, binding: Binding | None, sources
         entry.lines.append(f"doc: {quoted(doc)}")
     function = binding.function if binding and binding.function else plain_name
     keys = _keys(function, binding, sources) if tensors else EXPLICIT
-    entry.lines += ["dispatch:", f"  {keys}: {quoted(function)}"]
+    template = binding.template if binding else ""
+    entry.lines += ["dispatch:", f"  {keys}: {quoted(function + template)}"]
     if binding and binding.function:
         add_header(entry, function, declaration)
     else:
@@ -74,6 +75,9 @@ def _entry(name: str, signature: str, doc: str, binding: Binding | None, sources
         entry.lines += todo(f"defaults that a schema can't hold here: {', '.join(lost)}")
     if "Tensor" in returns:
         entry.lines += todo("`tensors`; torch.compile needs rules for the returns")
+        if tensors:
+            # Autograd saw into such a function, and doesn't see into a device's kernel.
+            entry.lines += todo(f"`derivatives`, or the key {IMPLICIT} if it only calls other ops")
     return entry
 
 
@@ -118,7 +122,7 @@ def _keys(function: str, binding: Binding | None, sources: Sources) -> str:
         return "CPU" if "cpu" in words else "CUDA"
     if binding is None or not binding.function:
         return "CPU, CUDA"
-    defined = [d.path for d in sources.declarations(function, binding.path) if d.is_definition]
+    defined = sources.definitions(binding)
     if defined and all(path.endswith(".cu") for path in defined):
         return "CUDA"
     has_cuda = any(re.search(r"\.cu\b|cuda", p + t, re.I) for p, t in sources.texts.items())

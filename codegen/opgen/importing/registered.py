@@ -6,6 +6,7 @@ import contextlib
 import inspect
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -14,7 +15,7 @@ from torch._library.custom_ops import OPDEFS
 
 from opgen import keys
 from opgen.importing.cpp_search import Binding, Sources
-from opgen.importing.entry import Entry, quoted, todo
+from opgen.importing.entry import Entry, comment, quoted, todo
 from opgen.importing.fake_calls import FakeKernel
 from opgen.importing.kernels import add_header, argument_names
 from opgen.importing.rules import draft_rules
@@ -54,7 +55,7 @@ def registered_entry(name: str, sources: Sources, python_kernels: PythonKernels)
     namespace, _, full_name = name.partition("::")
     plain_name, _, overload = full_name.partition(".")
     op = getattr(getattr(getattr(torch.ops, namespace), plain_name), overload or "default")
-    entry = Entry(full_name, _with_short_floats(str(op._schema).partition("::")[2]))
+    entry = Entry(full_name, _as_written(str(op._schema).partition("::")[2]))
 
     devices = [key for key in DEVICES if has(key)]
     if has(EXPLICIT) or has(f"{EXPLICIT}NonFunctional"):
@@ -83,10 +84,7 @@ def registered_entry(name: str, sources: Sources, python_kernels: PythonKernels)
         if not has(IMPLICIT):
             entry.lines += todo("the op has no kernel for a device that opgen knows")
         elif not functions[IMPLICIT] and "Tensor" in entry.func:
-            entry.lines += todo(
-                "this is right if the function only calls other ops. If it reads data or applies"
-                " an autograd::Function, name its device kernels, with `tensors` and `derivatives`"
-            )
+            entry.lines += _catch_all_doubt(bindings.get(IMPLICIT), sources)
         return entry
     # Without a Meta kernel, a composite one would be run on tensors that have no data.
     _add_rules(entry, op, "cuda" if found == ["CUDA"] else "cpu", has("Meta"))
@@ -99,8 +97,20 @@ def registered_entry(name: str, sources: Sources, python_kernels: PythonKernels)
     return entry
 
 
-def _with_short_floats(schema: str) -> str:
-    """torch prints 1e-6 as 9.9999999999999995e-07."""
+def _catch_all_doubt(binding: Binding | None, sources: Sources) -> list[str]:
+    lines = todo(
+        "this is right if the function only calls other ops. If it reads data or applies"
+        " an autograd::Function, name its device kernels, with `tensors` and `derivatives`"
+    )
+    for one in sources.device_functions(binding) if binding else ():
+        lines += comment(f"Its file calls {one.function}({', '.join(one.names)}), of {one.path}")
+    return lines
+
+
+def _as_written(schema: str) -> str:
+    """torch prints 1e-6 as 9.9999999999999995e-07, and numbers the returns that it infers."""
+    arguments, arrow, returns = schema.rpartition(" -> ")
+    schema = arguments + arrow + re.sub(r" _\d+\b", "", returns)
     pattern = r'"(?:[^"\\]|\\.)*"|(\d+\.\d{10,}(?:e[-+]\d+)?)'
     return re.sub(pattern, lambda match: repr(float(match[1])) if match[1] else match[0], schema)
 
@@ -127,7 +137,7 @@ def _add_dispatch(
     entry: Entry, op: Any, functions: dict[str, str], bindings: dict[str, Binding], sources: Sources
 ) -> None:
     in_cpp = {key: bindings[key] for key in functions if key in bindings and not functions[key]}
-    functions = functions | {key: binding.function for key, binding in in_cpp.items()}
+    functions = functions | {key: one.function + one.template for key, one in in_cpp.items()}
     if not any(functions.values()) and set(functions) <= set(DEFAULT_KEYS):
         entry.lines.append(f"dispatch: [{', '.join(functions)}]")
         example = f"{{{next(iter(functions))}: ns::fn}}"
@@ -150,7 +160,7 @@ def _add_dispatch(
 def _add_rules(entry: Entry, op: Any, device: str, has_fake: bool) -> None:
     schema = schema_of(entry)
     rules = draft_rules(FakeKernel(op, schema, device)) if has_fake else []
-    if problem := problem_of(Entry(entry.name, entry.func, entry.lines + rules)):
+    if problem := problem_of(replace(entry, lines=entry.lines + rules)):
         rules = todo(f"`tensors`. These fit the fake kernel, but {problem}") + [
             line if line.startswith("#") else f"# {line}" for line in rules
         ]

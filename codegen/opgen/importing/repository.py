@@ -23,7 +23,7 @@ _DEVICE_FOLDERS = ("cpu", "cuda", "gpu")
 @dataclass(frozen=True)
 class Package:
     name: str
-    python_dir: str
+    python_dir: str = _PYTHON_DIRS[0]
 
 
 def find_packages(root: Path) -> list[Package]:

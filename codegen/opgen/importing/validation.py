@@ -26,4 +26,5 @@ def schema_of(entry: Entry) -> Schema:
 
 
 def _alone(entry: Entry) -> str:
-    return "\n".join(["namespace: draft", "ops:", *entry.text(), ""])
+    build = "build: {headers: [kernels.h]}" if entry.headers else ""
+    return "\n".join(["namespace: draft", build, "ops:", *entry.text(), ""])
