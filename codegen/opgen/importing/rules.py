@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 import torch
 
 from opgen.importing.entry import quoted, todo
-from opgen.importing.fake_calls import FakeKernel
+from opgen.importing.fake_calls import FakeKernel, Symbols
 from opgen.importing.first_call import find_call
 from opgen.importing.input_rules import BATCH, Form, Inputs, broadcasting, find_inputs
 from opgen.importing.result_rules import Result, find_results
@@ -31,8 +31,9 @@ def draft_rules(fake: FakeKernel) -> list[str]:
         return []
     if not all(result.is_tensor for result in fake.schema.fresh_returns):
         return []
-    with fake.concrete.mode:
-        torch.empty(2).new_empty(2)  # torch's late imports happen once, and not in each child
+    symbols = Symbols()
+    with symbols.mode:  # so that torch's late imports happen once, and not in each child
+        torch.empty(symbols.new("size", 2)).new_empty(2)
     context = multiprocessing.get_context("fork")
     for tries_zero in (True, False):
         reader, writer = context.Pipe(duplex=False)
