@@ -6,7 +6,6 @@ import gc
 import importlib.util
 import json
 import re
-import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +19,7 @@ from opgen.build.manifest import BuildError
 from opgen.diagnostics import InvalidProject
 from opgen.model.devices import DEVICES
 from opgen.model.dtypes import DTYPES
-from opgen.scaffold import create_project
+from opgen.scaffold import initialize
 from opgen.summary import summarize
 from opgen.torch_names import verify_calls
 
@@ -184,20 +183,29 @@ def bench(
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
 @click.option("--python", "is_python", is_flag=True, help="A Python kernel, and no compiler.")
 def init(folder: Path, is_python: bool) -> None:
-    """Start a project with one working op, named after DIR."""
-    name = create_project(folder, is_python)
-    click.echo(f"created the package {name}. Next:\n")
-    click.echo(f"  cd {shlex.quote(str(folder))}\n  pip install -e .\n  opgen test")
+    """Start a project with one working op, or add an ops.yaml to an existing repository."""
+    click.echo(initialize(folder, is_python))
 
 
 @main.command("import")
 @click.argument("module")
-@click.option("--namespace", required=True, help="The NS of torch.ops.NS.")
-def import_(module: str, namespace: str) -> None:
+@click.option("--namespace", help="The NS of torch.ops.NS. Default: the file's, or the package.")
+@click.option("--pybind", "is_pybind", is_flag=True, help="Draft MODULE's pybind11 functions.")
+@click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op. Globs work.")
+@click.option(
+    "--into",
+    metavar="ops.yaml",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Add the ops that this file lacks to it, in place of printing.",
+)
+def import_(
+    module: str, namespace: str | None, is_pybind: bool, ops: tuple[str, ...], into: Path | None
+) -> None:
     """Print an ops.yaml drafted from the ops that MODULE registers."""
-    from opgen.importer import draft
+    from opgen.importing.draft import Request, add_to, draft
 
-    click.echo(draft(module, namespace), nl=False)
+    request = Request(module, namespace, is_pybind, ops)
+    click.echo(add_to(into, request) if into else draft(request), nl=bool(into))
 
 
 @main.command()
