@@ -73,6 +73,11 @@ Shape = Word | Flag | ListOf | MapOf | Record | OneOf
 
 _WORDS = ListOf(Word())
 _POLICY = Word(POLICIES)
+_RULE = Word(examples=(
+    "T[N, D]", "T[..., D]", "int32[B + 1]", "T[*S[:dim], *S[dim + 1:]]", "int64[dynamic(N)]",
+    "like(x)", "like(x, dtype=int8)", "zeros(T[N])", "full(T[N], -inf)", "clone(x)",
+    "permuted(T[N, D], [1, 0])", "each(T[...])",
+))  # fmt: skip
 _DTYPES = ListOf(Word(examples=tuple(DTYPES)))
 
 AUTOCAST = Record({
@@ -85,7 +90,7 @@ WAIVE = Record({name: Key(Word(), "Why it is wrong on purpose.") for name in CHE
 
 TEST = Record({
     "sizes": Key(MapOf(_WORDS), "More sizes to try, by dim. `opgen bench` takes the largest."),
-    "values": Key(MapOf(_WORDS), "By argument: `range(N)`, `between(0, 1)` or a list of choices."),
+    "values": Key(MapOf(_WORDS), "By argument: `range(N)`, `offsets(N)`, `between(0, 1)`, or choices."),
     "waive": Key(WAIVE, "Checks that are not run, each with the reason."),
 })  # fmt: skip
 
@@ -98,10 +103,10 @@ OP = Record({
     ),
     "structured": Key(Flag(), "Whether opgen allocates the outputs, for the kernel to fill."),
     "dtypes": Key(OneOf(_DTYPES, MapOf(_DTYPES)), "What T, or each dtype variable, may be."),
-    "tensors": Key(MapOf(Word()), "A dtype and shape rule for each tensor argument and return."),
+    "tensors": Key(MapOf(_RULE), "A dtype and shape rule for each tensor argument and return."),
     "axes": Key(MapOf(Word()), "Integer arguments that are axes, each with its tensor."),
     "let": Key(MapOf(Word()), "Names for expressions, in order."),
-    "scratch": Key(MapOf(Word()), "A rule for each tensor that opgen allocates for one call."),
+    "scratch": Key(MapOf(_RULE), "A rule for each tensor that opgen allocates for one call."),
     "host_ok": Key(_WORDS, "Inputs that may be on the CPU while the others are on a device."),
     "require": Key(_WORDS, "Conditions that are checked before the kernel runs."),
     "strided": Key(_WORDS, "Inputs that the kernel takes with any strides."),

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from opgen import keys
-from opgen.analysis.project import load_project
+from opgen.analysis.project import load_project, read_project
 from opgen.emit.fast_calls import FAST_CALLS
 from opgen.emit.project import emit
 from support.projects import ROOT
@@ -53,3 +53,12 @@ def test_the_readme_shows_a_real_entry_and_true_counts():
     generated = sum(text.count("\n") for path, text in files.items() if per_op.search(path))
     assert f"{spec.count(chr(10))} lines of YAML" in readme
     assert f"about {round(generated, -2):,} generated lines" in readme
+
+
+@pytest.mark.parametrize("page", ["ops-yaml.md", "kernels.md"])
+def test_the_entries_shown_are_valid(page):
+    entries = re.findall(r"```yaml\n(- func:.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    text = "namespace: m\nbuild: {headers: [<k.h>]}\nops:\n" + "".join(entries)
+    project = read_project(text.encode())
+    assert (len(project.ops), list(project.warnings)) == (text.count("- func:"), [])
+    assert len(entries) >= 3 and emit(project).generated
