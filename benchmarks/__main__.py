@@ -6,6 +6,7 @@ from benchmarks import kernels, layer
 SECTIONS = {
     "calls": layer.calls,
     "rebuilds": layer.rebuilds,
+    "headers": layer.with_headers,
     "generation": layer.generation,
     "kernels": kernels.standard,
     "variants": kernels.variants,

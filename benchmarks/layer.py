@@ -40,6 +40,10 @@ _ENTRY = """
     tangents:
       out: x_t * y + x * y_t
 """
+_SIGNATURE = "(at::Tensor out, at::Tensor x, at::Tensor y, int n)"
+_KERNEL_OF_A_HEADER = f"""#include <ATen/core/Tensor.h>
+void mul{_SIGNATURE} {{ out.copy_(x).mul_(y); }}
+"""
 _TARGETS = {
     "kernel_api: aten": "",
     "kernel_api: stable": "kernel_api: stable",
@@ -135,15 +139,19 @@ def _write_with_shared_kernels(folder: Path, count: int, more: int) -> None:
     (folder / "ops.yaml").write_text(first + "".join(map(str.__add__, kernels, rest)))
 
 
+def _compile_peer(folder: Path) -> float:
+    (folder / "peer.cpp").write_text("#include <torch/extension.h>\n")
+    includes = [f"-I{path}" for path in (*include_paths(), sysconfig.get_path("include"))]
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    return _run(folder, *compiler, "-std=c++20", "-O2", "-c", "peer.cpp", *includes)
+
+
 def rebuilds(_device: str) -> None:
     os.environ["CCACHE_DISABLE"] = "1"
     columns = ("ops", "torch/extension.h", "edit a kernel", "ratio", "add an op", "ratio")
     print_header("`opgen build` after a change", *columns)
-    includes = [f"-I{path}" for path in (*include_paths(), sysconfig.get_path("include"))]
-    peer = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20", "-O2", "-c", "peer.cpp"]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "peer.cpp").write_text("#include <torch/extension.h>\n")
         for count in (10, 100):
             for stub in folder.glob("csrc/cpu/mul[1-9]*.cpp"):
                 stub.unlink()
@@ -151,7 +159,7 @@ def rebuilds(_device: str) -> None:
             _opgen(folder, "build")
             turns = []
             for turn in range(1, 4):
-                whole = _run(folder, *peer, *includes)
+                whole = _compile_peer(folder)
                 with (folder / "csrc/cpu/mul0.cpp").open("a") as kernel:
                     kernel.write(f"int edit_{count}_{turn};\n")
                 edit = _opgen(folder, "build")
@@ -160,6 +168,34 @@ def rebuilds(_device: str) -> None:
             whole, *ours = map(statistics.median, zip(*turns, strict=True))
             cells = (cell for one in ours for cell in (duration(one), f"{one / whole:.2f}"))
             print_row(count, duration(whole), *cells)
+
+
+def with_headers(_device: str) -> None:
+    os.environ["CCACHE_DISABLE"] = "1"
+    columns = ("ops", "torch/extension.h", "first build", "ratio", "add an op", "ratio")
+    print_header("`opgen build` with `build.headers`", *columns)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "csrc").mkdir()
+        (folder / "csrc/kernels.cpp").write_text(_KERNEL_OF_A_HEADER)
+        times = []
+        # Each new op is declared in the header too, so nothing that includes it can be reused.
+        for count in (40, 41):
+            names = [f"mul{index}" for index in range(count)]
+            lines = (f"inline void {name}{_SIGNATURE} {{ mul(out, x, y, n); }}" for name in names)
+            header = "\n".join(["#include <torch/extension.h>", f"void mul{_SIGNATURE};", *lines])
+            (folder / "kernels.h").write_text(header)
+            calls = (f"dispatch:\n      CPU: {name}(out, x, y, x.numel())" for name in names)
+            entries = (
+                _ENTRY.format(name=name).replace("dispatch: [CPU]", call)
+                for name, call in zip(names, calls, strict=True)
+            )
+            head = "namespace: headers\nbuild: {headers: [kernels.h]}\nops:"
+            (folder / "ops.yaml").write_text(head + "".join(entries))
+            times.append(_opgen(folder, "build"))
+        whole = _compile_peer(folder)
+        cells = (cell for one in times for cell in (duration(one), f"{one / whole:.2f}"))
+        print_row(40, duration(whole), *cells)
 
 
 def generation(_device: str) -> None:

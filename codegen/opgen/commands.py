@@ -60,6 +60,6 @@ def _write(root: Path, output: Output) -> writer.Changes:
     changes = writer.find_changes(root, output)
     writer.apply(root, output, changes)
     for path in changes.left:
-        message = f"{path} was for a name that {output.project.file_name} no longer has"
-        print(f"opgen: warning: {message}. It is yours: move or delete it.", file=sys.stderr)
+        message = f"{output.project.file_name} no longer asks for {path}, which is yours"
+        print(f"opgen: warning: {message}. Delete it if nothing uses it.", file=sys.stderr)
     return changes

@@ -96,7 +96,9 @@ def test_a_header_or_a_flag_rebuilds_what_depends_on_it(project, build):
 def test_a_wrong_kernel_fails_the_build_and_shows_the_signature(project, build, old, new):
     replace_in(project / "csrc/old.cpp", old, new)
     for _ in range(2):
-        assert "    at::Tensor old::f(const at::Tensor& x)" in build(code=1)
+        output = build(code=1)
+        assert "ops.yaml:4: the CPU kernel of small::f" in output
+        assert "    at::Tensor old::f(const at::Tensor& x)" in output
 
 
 @pytest.mark.parametrize("formula", ["grad.sinn()", "torch.summ(grad, 0)"])
@@ -168,6 +170,33 @@ def test_a_stale_binary_is_refused_with_the_cure(project):
     assert "binary that is older" in complaint()
     next(project.glob("python/small/*.so")).unlink()
     assert "has not been built" in complaint()
+
+
+def test_an_import_after_leaving_sys_modules_names_the_cause(project):
+    script = """
+        import sys, small
+        for name in [name for name in sys.modules if name.startswith("small")]:
+            del sys.modules[name]
+        import small
+        """
+    assert "small left sys.modules, but its ops stay" in python_in(project, script, code=1)
+
+
+def test_headers_are_read_by_one_file_and_a_wrong_call_is_located(project, build):
+    options = "build: {headers: [csrc/old.cpp], exclude: [csrc/broken]}\nops:"
+    write(project, {"csrc/broken/a.cpp": "#error"})
+    replace_in(project / "ops.yaml", "ops:", options)
+    replace_in(project / "ops.yaml", "{CPU: old::f}", "\n      CPU: old::f(x, 2)")
+    expected = "ops.yaml:6: the CPU kernel of small::f may be undeclared, or have another signature"
+    output = build(code=1)
+    assert 0 < output.find(expected) < output.find("error: ")
+    assert "    at::Tensor old::f(const at::Tensor& x, int64_t argument1)" in output
+    replace_in(project / "ops.yaml", "(x, 2)", "(x)")
+    assert "calls.cpp" in compiled(build())
+    assert python_in(project, PRINT_F).endswith("2.0\n")
+    with (project / "ops.yaml").open("a") as spec:
+        spec.write("  - func: g(Tensor x) -> Tensor\n    dispatch: {CPU: old::f}\n")
+    assert compiled(build()) == {"g.cpp", "calls.cpp", "stamp.cpp"}
 
 
 def test_a_clash_of_names_is_refused_before_the_binary_loads(project):

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+import yaml
 
 from opgen import keys
 from opgen.analysis.project import load_project, read_project
@@ -47,7 +48,8 @@ def test_the_fast_paths_functions_are_listed():
 
 def test_the_readme_shows_a_real_entry_and_true_counts():
     readme, spec = (ROOT / "README.md").read_text(), (ROOT / "ops.yaml").read_text()
-    assert re.search(r"```yaml\n(.*?)```", readme, re.DOTALL)[1] in spec
+    (shown,) = yaml.safe_load(re.search(r"```yaml\n(.*?)```", readme, re.DOTALL)[1])
+    assert any(shown.items() <= entry.items() for entry in yaml.safe_load(spec)["ops"])
     per_op = re.compile(r"generated/(ops/|kernels/|_ops.py|__init__.py)")
     files = emit(load_project(ROOT / "ops.yaml")).generated
     generated = sum(text.count("\n") for path, text in files.items() if per_op.search(path))

@@ -12,6 +12,9 @@ from support.projects import ROOT
 
 RULES = "\n  tensors:\n    x: T[H, W]\n    y: T[H, W]\n    result: T[H, W]"
 OP = "- func: f(Tensor x, Tensor y) -> Tensor"
+CALL = f"{OP}\n  dispatch:\n    CPU: "
+AXIS = "- func: f(Tensor x, Tensor y, int dim) -> Tensor"
+LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
 
 
 # `‸` marks where the error must point.
@@ -68,6 +71,39 @@ OP = "- func: f(Tensor x, Tensor y) -> Tensor"
             "has no `...`",
         ),
         ("- func: f(int[][] p) -> ()\n  require: ‸p[0] > 0", "can't be indexed"),
+        (f"{CALL}g(x, ‸z)", "unknown name 'z'"),
+        (f"{CALL}g(x, ‸None)", "needs the kernel's own declaration"),
+        (f"{CALL}g(x, ‸Mode::kSum)", "needs the kernel's own declaration"),
+        (f"{CALL}g(x)[‸0]", "needs the kernel's own declaration"),
+        (f"{CALL}g‸<T>(x)", "needs the kernel's own declaration"),
+        (f"{CALL}g(x, ‸k=1)", "only a Python function"),
+        (f"{CALL}a:g(x, ‸Mode::kSum)", "a Python function can't take a C++ name"),
+        (f"{CALL}a:g(x)[‸0, 1]", "this picks 2, but the op returns 1"),
+        (f"{CALL}g<‸T>(x){RULES}\nbuild: {{headers: [k.h]}}", "list them under `dtypes`"),
+        (f"{CALL}‸g(x, y){RULES}\n  structured: true", "nothing would fill it"),
+        (f"{OP}\n  axes: {{‸x: y}}", "not an `int` or `int[]` argument"),
+        (f"{AXIS}\n  axes: {{dim: ‸z}}", "not a required tensor argument"),
+        (f"{AXIS}\n  axes: {{dim: ‸x}}\n  tensors:\n    x, y: T[...]", "would move its axes"),
+        (f"{OP}{RULES}\n  let: {{‸x: H}}", "already has a meaning"),
+        (f"{OP}{RULES}\n  let: {{A: ‸B, B: H}}", "unknown name 'B'"),
+        (f"{OP}{RULES}\n  scratch: {{‸H: like(x)}}", "already has a meaning"),
+        (f"{OP}{RULES}\n  scratch:\n    s: ‸T[dynamic()]", "data-dependent length"),
+        (f"{OP}\n  ‸host_ok: [x, y]", "no tensor is left"),
+        (f"{OP}\n  tensors:\n    x: T[‸N * N]", "unknown name 'N'"),
+        (f"{OP}\n  tensors:\n    x: ‸each(T[N])", "is for a `Tensor[]`"),
+        (f"{OP}\n  tensors:\n    x: permuted(T[N, D], ‸[0, 0])", "each of the 2 dims once"),
+        (f"{OP}\n  tensors:\n    x: permuted(T[..., D], ‸[1, 0])", "a fixed number of dims"),
+        (f"{OP}\n  tensors:\n    x: ‸full(T[N], 1)", "only a result can start"),
+        (f"{OP}\n  tensors:\n    result: ‸clone(x)", "add `structured: true`"),
+        (f"{OP}\n  tensors:\n    result: like(x, ‸device=1)", "takes only `dtype`"),
+        (f"{LIST}\n    xs: each(T[N])\n  require: ‸N > 0", "differs from item to item"),
+        (f"{LIST}\n    xs: each(T[N])\n    result: ‸each(int8[2])", "how long the list is"),
+        (f"{OP}\n  derivatives:\n    x, y: grad[‸..., ...]", "one `...`"),
+        (f"{AXIS}\n  test:\n    values:\n      dim: ‸offsets(3)", "values of a tensor"),
+        (f"{OP}\ninclude: [‸more/*.yaml]", "no other file matches"),
+        (f"{OP}\npython_dir: ‸../up", "not inside the project"),
+        (f"{OP}\n‸generated_dir: csrc", "overlaps csrc/cpu/"),
+        (f"{OP}\nbuild: {{cuda_defines: [‸-DX]}}", "not a macro"),
         (f"{OP}\nversion: ‸2", "choose from 1"),
         ("- func: f(Scalar ‸s) -> ()\nkernel_api: stable", "stable API has no Scalar"),
     ],
@@ -80,6 +116,24 @@ def test_a_mistake_is_pointed_at(tmp_path, ops, message):
     assert output.startswith(f"ops.yaml:{len(before)}:{len(before[-1]) + 1}: error: ")
     assert message in output
     assert output.endswith("\n1 error\n")
+
+
+@pytest.mark.parametrize(
+    ("ops", "message"),
+    [
+        (f"{LIST}\n    xs: ‸T[...]", "write `each(T[...])`"),
+        (f"{OP}{RULES}\n  require: H > 1\n  batchable: [‸H]", "condition computes with it"),
+        (f"{OP}\n  tensors:\n    x: T[N]\n  batchable: [‸N]", "a return has no rule"),
+        (f"{AXIS}\n  tensors:\n    x, result: T[*S]\n  batchable: [‸S]", "not under `axes`"),
+    ],
+)
+def test_what_would_be_dropped_gets_a_warning(tmp_path, ops, message):
+    text = f"namespace: m\nops:\n{ops}\n"
+    before = text.partition("‸")[0].split("\n")
+    (tmp_path / "ops.yaml").write_text(text.replace("‸", ""))
+    output = invoke(tmp_path, "check")
+    assert f"ops.yaml:{len(before)}:{len(before[-1]) + 1}: warning: " in output
+    assert message in output
 
 
 def alias_bomb():
@@ -116,15 +170,18 @@ def test_a_missing_file_suggests_init(tmp_path):
     assert "opgen init" in invoke(tmp_path, "generate", code=1)
 
 
-def test_a_damaged_file_is_refused_or_gives_valid_python():
-    source = (ROOT / "tests/projects/zoo/ops.yaml").read_text()
+@pytest.mark.parametrize("project", ["zoo", "forms"])
+def test_a_damaged_file_is_refused_or_gives_valid_python(project):
+    source = (ROOT / "tests/projects" / project / "ops.yaml").read_text()
     entries = [re.findall(r"\w+|\s+|.", entry) for entry in source.split("\n\n")[1:]]
     words = [token for entry in entries for token in entry if not token.isspace()]
     rng, accepted = random.Random(0), 0
     for _ in range(1500):
         tokens = list(rng.choice(entries))
         tokens[rng.randrange(len(tokens))] = rng.choice(["", rng.choice(tokens), rng.choice(words)])
-        text = "namespace: m\nops:\n" + "".join(tokens).removeprefix("ops:\n")
+        text = "namespace: m\nbuild: {headers: [k.h]}\nops:\n" + "".join(tokens).removeprefix(
+            "ops:\n"
+        )
         try:
             output = emit(read_project(text.encode()))
         except InvalidProject:

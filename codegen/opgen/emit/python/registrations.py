@@ -79,6 +79,8 @@ def imports(project: Project) -> dict[str, str]:
         names["items"] = "each_item"
     if any(_has_own_call(kernel) for op in ops for kernel in op.kernels):
         names["kernel_calls"] = "KernelCall, Passing"
+    if any(_is_traced(op, kernel) for op in ops for kernel in op.kernels):
+        names["traced"] = "traced"
     if any(op.autocast for op in ops):
         names["autocast"] = "Policy, autocast_kernel, other_autocast_keys"
     if any(_backend_select(project, op) for op in ops):
@@ -147,12 +149,11 @@ def _kernels(op: Op) -> dict[str, str]:
         arguments = ["op", text.literal(kernel.key)]
         if kernel.origin is Origin.PYTHON:
             arguments.append(text.literal(kernel.target))
-            fields = {
-                "is_traced": _is_traced(op, kernel),
-                "through": _has_own_call(kernel)
-                and text.construct("KernelCall", [_passing(op, kernel)], {"picks": kernel.picks}),
-            }
-            code = text.construct("python_kernel", arguments, fields)
+            if _has_own_call(kernel):
+                picks = {"picks": kernel.picks}
+                arguments.append(text.construct("KernelCall", [_passing(op, kernel)], picks))
+            code = text.construct("python_kernel", arguments, {})
+            code = f"traced({code})" if _is_traced(op, kernel) else code
             if op.schema.mutated and kernel.key not in (IMPLICIT, "Meta"):
                 code = f"without_overlap(op, {code})"
             kernels[kernel.key] = code

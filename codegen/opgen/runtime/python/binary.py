@@ -17,10 +17,11 @@ import torch
 
 from opgen.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
 
-from . import caches, private
+from . import private
 from .description import Op
 from .memo import PLAIN_TENSORS, SMALL, value_key
 from .provenance import FOLDER, PACKAGE, Provenance
+from .traced import add_files
 
 
 class Binary:
@@ -45,7 +46,7 @@ class Binary:
         )
 
     def add_to_cache_key(self) -> None:
-        caches.add_files([self.path])
+        add_files([self.path])
 
 
 def _wants_fast_path() -> bool:

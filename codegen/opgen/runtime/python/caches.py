@@ -5,13 +5,6 @@ A graph names an op, but neither its formulas nor the code inside a composite.
 
 from __future__ import annotations
 
-import hashlib
-import importlib.util
-import sys
-from collections.abc import Iterable
-from functools import cache
-from pathlib import Path
-
 import torch.compiler.config
 
 from . import private
@@ -31,26 +24,3 @@ def keep_tags() -> None:
     for tag in _tags:
         if tag not in torch.compiler.config.cache_key_tag:
             torch.compiler.config.cache_key_tag += f" {tag}"
-
-
-def add_files(paths: Iterable[Path]) -> None:
-    contents = (path.read_bytes() for path in sorted(paths) if path.is_file())
-    add_tag(hashlib.sha256(b"\0".join(contents)).hexdigest()[:16])
-
-
-def add_sources(module: str, function: object = None) -> None:
-    """Those of a module's whole package. They are read again for a function that is new."""
-    if (package := module.partition(".")[0]) != "torch":
-        _add_package(package, function)
-
-
-@cache
-def _add_package(package: str, _function: object) -> None:
-    loaded = sys.modules.get(package)
-    spec = loaded.__spec__ if loaded else importlib.util.find_spec(package)
-    if spec and spec.submodule_search_locations:
-        add_files(
-            p for folder in spec.submodule_search_locations for p in Path(folder).rglob("*.py")
-        )
-    elif origin := spec.origin if spec else getattr(loaded, "__file__", None):
-        add_files([Path(origin)])

@@ -40,20 +40,13 @@ def fake_kernel(op: Op) -> Kernel:
     return fake
 
 
-def python_kernel(
-    op: Op, key: str, target: str, is_traced: bool = False, through: Kernel | None = None
-) -> Kernel:
-    """`target` is `package.module:function`. Tracing runs a traced kernel, in place of a fake."""
+def python_kernel(op: Op, key: str, target: str, through: Kernel | None = None) -> Kernel:
+    """`target` is `package.module:function`."""
     runner, count = _Runner(op, key, target, through), len(op.arguments)
     prepared: dict[Any, Kernel] = {}
-    if is_traced:
-        caches.add_sources(runner.module_name)
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         arguments = args if len(args) == count else tuple(op.gather(args, kwargs).values())
-        if is_traced and torch.compiler.is_compiling():
-            caches.add_sources(runner.module_name, runner.function())
-            caches.keep_tags()
         try:
             run = prepared.get(signature := op.signature(*arguments))
         except UNKNOWN:
@@ -64,7 +57,7 @@ def python_kernel(
                 remember(prepared, signature, run)
         return run(arguments)
 
-    kernel.prepare = lambda _keys, arguments: runner.prepare(arguments)  # type: ignore[attr-defined]
+    vars(kernel).update(runner=runner, prepare=lambda _keys, arguments: runner.prepare(arguments))
     return kernel
 
 
