@@ -55,7 +55,9 @@ def test_a_changed_yaml_without_opgen_stops_the_build(bare, project):
 
 def test_a_draft_of_torchvisions_ops_generates(tmp_path):
     pytest.importorskip("torchvision")
-    draft = opgen("import", "torchvision", "--namespace", "torchvision")
+    ops = ("--op", "nms", "--op", "roi_align")
+    draft = opgen("import", "torchvision", "--namespace", "torchvision", *ops)
+    assert "result: T[M, D, pooled_height, pooled_width]" in draft
     assert "- func: nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor" in draft
     assert "# TODO: `derivatives`" in draft
     opgen("generate", cwd=write(tmp_path, {"ops.yaml": draft}))

@@ -14,6 +14,7 @@ from support.projects import ROOT, opgen, snapshot, write
 CATCH_ALL = {
     "csrc/cpu/pool.h": "Tensor pool_cpu(Tensor x, std::string mode);",
     "csrc/pool.cpp": """
+        PyMODINIT_FUNC PyInit__pool_cpu(void) { return NULL; }
         Tensor sum(Tensor x) { return x.is_cuda() ? x : pool_cpu(x, "sum"); }
         static auto registry = torch::RegisterOperators().op("fakes::catch_all", &sum);
     """,
@@ -101,6 +102,7 @@ def test_a_catch_all_stays_a_composite_and_the_kernels_near_it_are_named(drafted
         {"func": "catch_all(Tensor x) -> Tensor", "dispatch": {"CompositeImplicitAutograd": "sum"}}
     ]
     assert "calls pool_cpu(x, mode), of csrc/cpu/pool.h" in drafted["catch_all"]
+    assert "PyInit" not in drafted["catch_all"]
     assert "TODO" not in drafted["implicit"]
 
 

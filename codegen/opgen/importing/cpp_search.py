@@ -191,7 +191,7 @@ class Sources:
         found = []
         for path in self.definitions(binding)[:1]:
             for name in sorted(set(_DEVICE_CALL.findall(self.texts[path])) - {binding.function}):
-                declared = self.declarations(name, path)
+                declared = [one for one in self.declarations(name, path) if one.parameters]
                 found += sorted(declared, key=lambda one: not one.path.endswith(_HEADERS))[:1]
         return found
 
