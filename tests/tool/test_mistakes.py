@@ -71,6 +71,7 @@ LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
             "has no `...`",
         ),
         ("- func: f(int[][] p) -> ()\n  require: ‸p[0] > 0", "can't be indexed"),
+        (f"{CALL}g(‸*x.shape)", "spreads only into a list"),
         (f"{CALL}g(x, ‸z)", "unknown name 'z'"),
         (f"{CALL}g(x, ‸None)", "needs the kernel's own declaration"),
         (f"{CALL}g(x, ‸Mode::kSum)", "needs the kernel's own declaration"),

@@ -92,6 +92,10 @@ class Checker:
                 return self.choice(node, may_be_none)
             case ast.Subscript():
                 return self.subscript(node)
+            case ast.List() | ast.Tuple() if any(isinstance(n, ast.Starred) for n in node.elts):
+                return e.Joined(Kind.INTS, tuple(map(self.part_of_list, node.elts)))
+            case ast.Starred():
+                raise self.mistake(node, "`*` spreads only into a list", "write `[*S, 1]`")
             case ast.List() | ast.Tuple():
                 return self.sequence(node.elts)
             case ast.Attribute():
@@ -265,6 +269,11 @@ class Checker:
         if kinds & {Kind.LIST, Kind.OTHER} and not may_be_none:
             raise self.mistake(node, "these can't be chosen between here", "move the `if` outwards")
         return e.Choice(kinds.pop(), test, then, otherwise)
+
+    def part_of_list(self, node: ast.expr) -> Expr:
+        if isinstance(node, ast.Starred):
+            return self.expect(node.value, Kind.INTS)
+        return self.expect(node, Kind.INT)
 
     def sequence(self, nodes: list[ast.expr]) -> Expr:
         return e.Sequence(Kind.INTS, tuple(self.expect(node, Kind.INT) for node in nodes))

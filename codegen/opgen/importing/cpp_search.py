@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from opgen.emit.templating import MARK
+from opgen.layout import MARK
 
 SOURCES = (".cpp", ".cc", ".cxx", ".cu")
 _HEADERS = (".h", ".hpp", ".hh", ".cuh")
@@ -29,7 +29,7 @@ _BINDING = re.compile(
     (?:&?\s*(?P<function>[A-Za-z_:][\w:]*)\s*(?P<template><[\w:, -]*>)?\s*[,)])?""",
     re.VERBOSE | re.ASCII,
 )
-_DEVICE_CALL = re.compile(r"(?<![\w.:])([\w:]+_(?:cpu|cuda))\s*\(")
+_DEVICE_CALL = re.compile(r"(?<![\w.:])(?!PyInit_)([\w:]+_(?:cpu|cuda))\s*\(")
 _TYPE_WORDS = {"int", "long", "short", "char", "float", "double", "bool", "unsigned", "const"}
 
 

@@ -216,6 +216,13 @@ class Sequence(Expr):
 
 
 @dataclass(frozen=True)
+class Joined(Expr):
+    """`[*a, b]`: integers and lists of them, as one list."""
+
+    parts: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
 class TorchCall(Expr):
     """The last `len(keywords)` arguments go by keyword; a method's tensor is first."""
 

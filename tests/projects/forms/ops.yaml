@@ -14,7 +14,7 @@ ops:
       index: int64[S[dim]]
       result: float64[*S[:dim], size, *S[dim + 1:]]
     derivatives:
-      src: grad.index_select(dim, index)
+      src: grad.reshape([*S[:dim], size, prod(S[dim + 1:])]).index_select(dim, index).reshape(S)
     test:
       values: {index: range(size), is_max: [false]}
 
@@ -109,7 +109,7 @@ ops:
 
   - func: odd(Tensor x, int!? a=None, int b=0.0, int[] sizes) -> int
     dispatch:
-      CPU: kernels::total(b + sum(sizes) + (a if a is not None else 0))
+      CPU: kernels::total(sum([b, *sizes]) + (a if a is not None else 0))
 
   - func: gate(Tensor x, Tensor w) -> Tensor
     structured: true

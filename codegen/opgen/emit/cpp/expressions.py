@@ -121,6 +121,9 @@ class Expressions:
                     self.code(end) if end else "std::nullopt" for end in (expr.start, expr.stop)
                 )
                 return "slice({}, {}, {})".format(self.code(expr.sequence), *ends)
+            case e.Joined():
+                lists = (p if p.kind is Kind.INTS else e.Sequence(Kind.INTS, (p,)) for p in expr.parts)
+                return f"joined({{{', '.join(map(self.code, lists))}}})"
             case e.Sequence():
                 return f"sizes({{{', '.join(map(self.code, expr.items))}}})"
         raise NotImplementedError(type(expr).__name__)

@@ -94,14 +94,17 @@ class Expressions:
             case e.Binary():
                 return self.binary(expr)
             case e.Choice():
-                parts = map(self.grouped, (expr.then, expr.test, expr.otherwise))
-                return "{} if {} else {}".format(*parts)
+                sides = map(self.grouped, (expr.then, expr.test, expr.otherwise))
+                return "{} if {} else {}".format(*sides)
             case e.Length():
                 return f"len({self.code(expr.sequence)})"
             case e.Item():
                 return f"item(call, {self.code(expr.sequence)}, {self.code(expr.index)})"
             case e.Slice():
                 return f"{self.grouped(expr.sequence)}[{self.span(expr.start, expr.stop)}]"
+            case e.Joined():
+                parts = ("*" * (part.kind is Kind.INTS) + self.grouped(part) for part in expr.parts)
+                return f"[{', '.join(parts)}]"
             case e.Sequence():
                 return f"[{', '.join(map(self.code, expr.items))}]"
         raise NotImplementedError(type(expr).__name__)

@@ -78,6 +78,7 @@ Real operator/(const Real&, const Real&);
 #undef OPGEN_DECLARE_ARITHMETIC
 
 Sizes sizes(std::initializer_list<Size> items);
+Sizes joined(std::initializer_list<Sizes> lists);
 Sizes sizes_in(const Value& list);
 Size length(const Sizes& sizes);
 Size item(const Sizes& sizes, const Size& index);

@@ -204,6 +204,12 @@ Sizes sizes(std::initializer_list<Size> items) {
   return result;
 }
 
+Sizes joined(std::initializer_list<Sizes> lists) {
+  Sizes result;
+  for (const Sizes& list : lists) result.insert(result.end(), list.begin(), list.end());
+  return result;
+}
+
 Sizes sizes_in(const Value& list) {
   Sizes result;
   for (const Value& size : list.toListRef()) result.push_back(size.toSymInt());
