@@ -189,7 +189,7 @@ def test_headers_are_read_by_one_file_and_a_wrong_call_is_located(project, build
     replace_in(project / "ops.yaml", "{CPU: old::f}", "\n      CPU: old::f(x, 2)")
     expected = "ops.yaml:6: the CPU kernel of small::f may be undeclared, or have another signature"
     output = build(code=1)
-    assert 0 < output.find(expected) < output.find("error: ")
+    assert 0 < output.find(expected) < output.find("The build failed with:")
     assert "    at::Tensor old::f(const at::Tensor& x, int64_t argument1)" in output
     replace_in(project / "ops.yaml", "(x, 2)", "(x)")
     assert "calls.cpp" in compiled(build())

@@ -33,3 +33,8 @@ def test_a_scalar_that_is_an_integer_stays_one(ops):
     assert ops.parity(x, 2**53) == 1
     with pytest.raises(RuntimeError, match="requires s != 9007199254740993"):
         ops.parity(x, 2**53 + 1)
+
+
+def test_a_call_fits_atens_own_types(ops):
+    assert ops.typed(torch.ones(4, dtype=torch.float16), [1, 2]) == "Half3[1, 2][4]1"
+    assert ops.typed(torch.ones(4, dtype=torch.bfloat16), 5) == "BFloat163[5, 5][4]1"

@@ -23,3 +23,10 @@ ops:
     require: [s != 9007199254740993]
     derivatives:
       x: grad * ((s + 1) % 2)
+
+  - func: typed(Tensor x, int[2] size) -> str
+    dispatch:
+      CPU: kernels::typed<T, 3>(size, x.shape, None, None)
+    dtypes: [float16, bfloat16]
+    tensors:
+      x: T[...]

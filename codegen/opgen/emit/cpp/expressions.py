@@ -122,7 +122,9 @@ class Expressions:
                 )
                 return "slice({}, {}, {})".format(self.code(expr.sequence), *ends)
             case e.Joined():
-                lists = (p if p.kind is Kind.INTS else e.Sequence(Kind.INTS, (p,)) for p in expr.parts)
+                lists = (
+                    p if p.kind is Kind.INTS else e.Sequence(Kind.INTS, (p,)) for p in expr.parts
+                )
                 return f"joined({{{', '.join(map(self.code, lists))}}})"
             case e.Sequence():
                 return f"sizes({{{', '.join(map(self.code, expr.items))}}})"

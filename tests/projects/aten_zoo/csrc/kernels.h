@@ -25,4 +25,10 @@ inline at::Tensor parity(const at::Tensor& x, const at::Scalar&) {
   return x;
 }
 
+template <class T, int N>
+std::string typed(at::IntArrayRef size, std::optional<at::IntArrayRef> shape,
+                  at::OptionalIntArrayRef none, const std::optional<at::Tensor>& tensor) {
+  return c10::str(c10::CppTypeToScalarType<T>::value, N, size, *shape, !none && !tensor);
+}
+
 }  // namespace kernels
