@@ -72,7 +72,10 @@ class _Graph:
         # The user's flags, such as -ffast-math, are meant for kernels and not for the runtime.
         self.tool("runtime", toolchain.cxx("-O3", *_GENERATED_FLAGS, with_options=False))
         self.tool("op", toolchain.cxx("-O2", *_GENERATED_FLAGS, *toolchain.cuda_macros))
-        self.tool("cxx", toolchain.cxx("-O3", *toolchain.cuda_macros, *toolchain.openmp))
+        for_kernels = ("-O3", *toolchain.cuda_macros, *toolchain.openmp)
+        self.tool("cxx", toolchain.cxx(*for_kernels))
+        # A header may hold a whole kernel.
+        self.tool("calls", toolchain.cxx(*for_kernels, *_GENERATED_FLAGS))
         if toolchain.cuda:
             self.tool("nvcc", toolchain.nvcc())
 
@@ -100,8 +103,8 @@ class _Graph:
         if cuda_calls in sources and toolchain.cuda:
             # nvcc has no -iquote, which is how the others find `build.headers`.
             self.compile(cuda_calls, "nvcc", [f"-I{self.manifest.root}"])
-        if calls in sources:  # with a kernel's flags, since a header may hold a whole kernel
-            self.compile(calls, "cxx", *self.precompile("headers", f"{folder}/calls.h", "cxx"))
+        if calls in sources:
+            self.compile(calls, "calls", *self.precompile("headers", f"{folder}/calls.h", "calls"))
         for source in sorted(set(sources) - {*ops, calls, cuda_calls}):
             version = f'-DOPGEN_TORCH_VERSION="{toolchain.torch.version}"'
             self.compile(source, "runtime", [version] if source.endswith("/stamp.cpp") else [])
