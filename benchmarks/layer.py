@@ -146,6 +146,11 @@ def _compile_peer(folder: Path) -> float:
     return _run(folder, *compiler, "-std=c++20", "-O2", "-c", "peer.cpp", *includes)
 
 
+def _print_beside_peer(count: int, peer: float, times: list[float]) -> None:
+    cells = (cell for one in times for cell in (duration(one), f"{one / peer:.2f}"))
+    print_row(count, duration(peer), *cells)
+
+
 def rebuilds(_device: str) -> None:
     os.environ["CCACHE_DISABLE"] = "1"
     columns = ("ops", "torch/extension.h", "edit a kernel", "ratio", "add an op", "ratio")
@@ -166,8 +171,7 @@ def rebuilds(_device: str) -> None:
                 _write_with_shared_kernels(folder, count, turn)
                 turns.append((whole, edit, _opgen(folder, "build")))
             whole, *ours = map(statistics.median, zip(*turns, strict=True))
-            cells = (cell for one in ours for cell in (duration(one), f"{one / whole:.2f}"))
-            print_row(count, duration(whole), *cells)
+            _print_beside_peer(count, whole, ours)
 
 
 def with_headers(_device: str) -> None:
@@ -193,9 +197,7 @@ def with_headers(_device: str) -> None:
             head = "namespace: headers\nbuild: {headers: [kernels.h]}\nops:"
             (folder / "ops.yaml").write_text(head + "".join(entries))
             times.append(_opgen(folder, "build"))
-        whole = _compile_peer(folder)
-        cells = (cell for one in times for cell in (duration(one), f"{one / whole:.2f}"))
-        print_row(40, duration(whole), *cells)
+        _print_beside_peer(40, _compile_peer(folder), times)
 
 
 def generation(_device: str) -> None:

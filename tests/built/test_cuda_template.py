@@ -37,6 +37,7 @@ FILES = {
         inline void fill_on_host(torch::stable::Tensor out, int count) { fill_(out, count + VALUE); }
         """,
     "native/fill.cuh": """
+        #include <cusparse.h>  // as ATen/cuda/CUDAContext.h does
         template <class T>
         __global__ void fill_kernel(T* out, int count) {
           const int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -74,7 +74,10 @@ class Toolchain:
             raise BuildError(f"Python.h is not in {python}. Install python3-dev, or its like.")
         include = self.torch.folder / "include"
         system = [include, include / "torch/csrc/api/include", python]
-        system += [self.cuda.root / "include"] if self.cuda else []
+        if self.cuda:
+            # ATen/cuda includes cusparse.h, which a small toolkit lacks and pip's torch brings.
+            beside_torch = sorted(self.torch.folder.parent.glob("nvidia/*/include"))
+            system += [self.cuda.root / "include", *beside_torch]
         return [
             "-std=c++20",
             *([_STABLE_TARGET] if self.target.uses_stable_abi else []),
