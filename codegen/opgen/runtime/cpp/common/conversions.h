@@ -111,7 +111,10 @@ Wanted returned_as(const Given& given) {
         },
         given);
   } else {
-    return Wanted(given.begin(), given.end());
+    Wanted items;
+    items.reserve(given.size());
+    for (const auto& item : given) items.push_back(returned_as<typename Wanted::value_type>(item));
+    return items;
   }
 }
 
