@@ -88,7 +88,23 @@ def test_the_table_keeps_failed_skipped_and_unclaimed_apart(faults):
 
 def test_a_kernel_that_hangs_fails_its_row(faults):
     output = opgen("test", "--op", "hang", "--timeout", "3", cwd=faults, code=1)
-    assert "FAIL hang runs: no answer in 3 s" in output
+    assert "FAIL hang runs: no answer in 3 s\n" in output
+
+
+def test_a_check_that_runs_out_of_time_does_not_blame_its_last_call(tmp_path):
+    spec = """
+        namespace: slow
+        abi: python
+        ops:
+          - func: nap(Tensor x) -> Tensor
+            dispatch: {CPU: "naps:nap"}
+            tensors: {x: "T[A, B, C, D]", result: like(x)}
+    """
+    kernel = "import time\ndef nap(x):\n    time.sleep(0.15)\n    return -x\n"
+    write(tmp_path, {"ops.yaml": spec, "python/naps.py": kernel})
+    opgen("build", cwd=tmp_path)
+    output = opgen("test", "--check", "runs", "--timeout", "8", cwd=tmp_path, code=1)
+    assert re.search(r"no answer in 8 s, of which the last of \d+ calls .* raise --timeout", output)
 
 
 def test_an_unbuilt_project_or_an_unknown_name_is_one_error(tmp_path):

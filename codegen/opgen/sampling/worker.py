@@ -72,7 +72,8 @@ class Workers:
             receiver.close()
 
     def _receive(self, receiver: Connection, worker: Any) -> Any:
-        deadline, arguments = time.monotonic() + self.timeout, ""
+        announced_at, arguments, calls = time.monotonic(), "", 0
+        deadline = announced_at + self.timeout
         while (left := deadline - time.monotonic()) > 0 and receiver.poll(left):
             try:
                 answer = receiver.recv()
@@ -83,8 +84,12 @@ class Workers:
                 raise answer
             if not isinstance(answer, _Announcement):
                 return answer
-            arguments = answer.text
-        raise WorkerLost(f"no answer in {self.timeout:g} s", arguments)
+            announced_at, arguments, calls = time.monotonic(), answer.text, calls + 1
+        message, waited = f"no answer in {self.timeout:g} s", time.monotonic() - announced_at
+        if calls > 1 and waited < self.timeout / 10:  # the last call is not what took the time
+            message += f", of which the last of {calls} calls had {waited:.1f} s"
+            message += ". If the op is only slow, raise --timeout"
+        raise WorkerLost(message, arguments)
 
     def _work(self, op: str, task: Task, sender: Connection) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
