@@ -15,6 +15,7 @@ from opgen.analysis.signature import find_name, find_value, split_names
 from opgen.diagnostics import Diagnostics, Mistake, suggest
 from opgen.model import expr as e
 from opgen.model import rules as r
+from opgen.model.devices import DEVICES
 from opgen.model.dtypes import DTYPES, find_dtype
 from opgen.model.expr import Kind
 from opgen.model.project import Condition, Rules, TensorRule
@@ -181,6 +182,8 @@ def _read_dtypes(
             if name.value not in variables:
                 message = f"no input's rule has the dtype variable '{name.value}'"
                 hint = f"give an input a rule such as `{name.value}[...]` under `tensors`"
+                if name.value in DEVICES:
+                    hint = "one list serves every device: list the dtypes that any of them takes"
                 diagnostics.error(name.position, message, hint)
             dtypes[name.value] = tuple(dict.fromkeys(found))
     return dtypes
