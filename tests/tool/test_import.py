@@ -216,6 +216,17 @@ def test_the_sources_give_functions_names_and_headers(pybind, tmp_path):
     assert text.count("CompositeImplicitAutograd if it only calls other ops") == 3
 
 
+@pytest.mark.parametrize(("names", "is_marked"), [("yx", True), ("xy", False), ("ab", False)])
+def test_names_that_a_binding_puts_in_another_order_are_marked(pybind, tmp_path, names, is_marked):
+    source = """
+        Tensor minus(Tensor x, Tensor y) { return x - y; }
+        PYBIND11_MODULE(bound, m) { m.def("minus", &minus); }
+    """
+    write(tmp_path, {"minus.cpp": source})
+    text = pybind([f"minus({names[0]}: torch.Tensor, {names[1]}: torch.Tensor) -> torch.Tensor\n"])
+    assert ("check the names" in text) == is_marked
+
+
 def test_a_templates_instance_keeps_its_arguments(pybind, tmp_path):
     source = """
         template <int N> Tensor pad(Tensor x) { return x; }

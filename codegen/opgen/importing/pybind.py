@@ -63,10 +63,19 @@ def _entry(name: str, signature: str, doc: str, binding: Binding | None, sources
     else:
         entry.lines += todo("the C++ function's real name, and its header in `build.headers`")
 
+    if declaration and _are_reordered(names, declaration.names):
+        # Calls by position hide a wrong `py::arg`, but rules are written against the names.
+        entry.lines += todo(
+            "check the names: the binding and the function order them differently;"
+            f" the function takes ({', '.join(declaration.names)})"
+        )
     if written:
         entry.lines += todo("check each `!`: it marks a reference that isn't const")
     elif returns == "()" and tensors:
-        entry.lines += todo("it returns nothing, so it must write to a tensor: mark that `Tensor!`")
+        entry.lines += todo(
+            "it returns nothing, so it must write to a tensor: mark that `Tensor!`, or make it"
+            " a return, with `structured: true` and a call in `dispatch`"
+        )
     elif writable:
         entry.lines += todo(f"if it writes to {', '.join(writable)}, mark that `Tensor!`")
     if returns == "Tensor[]":
@@ -79,6 +88,12 @@ def _entry(name: str, signature: str, doc: str, binding: Binding | None, sources
             # Autograd saw into such a function, and doesn't see into a device's kernel.
             entry.lines += todo(f"`derivatives`, or the key {IMPLICIT} if it only calls other ops")
     return entry
+
+
+def _are_reordered(names: list[str], declared: list[str]) -> bool:
+    return any(
+        name != other and name in declared for name, other in zip(names, declared, strict=True)
+    )
 
 
 def _writable(names: list[str], tensors: list[str], declaration: Declaration | None) -> list[str]:
