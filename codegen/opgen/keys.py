@@ -90,7 +90,7 @@ WAIVE = Record({name: Key(Word(), "Why it is wrong on purpose.") for name in CHE
 
 TEST = Record({
     "sizes": Key(MapOf(_WORDS), "More sizes to try, by dim. `opgen bench` takes the largest."),
-    "values": Key(MapOf(_WORDS), "By argument: `range(N)`, `offsets(N)`, `between(0, 1)`, or choices."),
+    "values": Key(MapOf(_WORDS), "By argument: `range(N)`, `offsets(N)`, `between(0, 1)`, a list."),
     "waive": Key(WAIVE, "Checks that are not run, each with the reason."),
 })  # fmt: skip
 

@@ -34,7 +34,7 @@ FILES = {
         """,
     "native/cpu.h": """
         #include <torch/csrc/stable/ops.h>
-        inline void fill_on_host(torch::stable::Tensor out, int count) { fill_(out, count + VALUE); }
+        inline void fill_on_host(torch::stable::Tensor out, int n) { fill_(out, n + VALUE); }
         """,
     "native/fill.cuh": """
         #include <cusparse.h>  // as ATen/cuda/CUDAContext.h does

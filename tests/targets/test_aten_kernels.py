@@ -38,3 +38,7 @@ def test_a_scalar_that_is_an_integer_stays_one(ops):
 def test_a_call_fits_atens_own_types(ops):
     assert ops.typed(torch.ones(4, dtype=torch.float16), [1, 2]) == "Half3[1, 2][4]1"
     assert ops.typed(torch.ones(4, dtype=torch.bfloat16), 5) == "BFloat163[5, 5][4]1"
+
+
+def test_returned_lists_are_converted_at_each_level(ops):
+    assert ops.nested(torch.ones(1)) == ([[1, 2], [], [3]], [[0.5, 2.0]], [True, False])

@@ -30,3 +30,6 @@ ops:
     dtypes: [float16, bfloat16]
     tensors:
       x: T[...]
+
+  - func: nested(Tensor x) -> (int[][], float[][], bool[])
+    dispatch: {CPU: kernels::nested}

@@ -31,4 +31,9 @@ std::string typed(at::IntArrayRef size, std::optional<at::IntArrayRef> shape,
   return c10::str(c10::CppTypeToScalarType<T>::value, N, size, *shape, !none && !tensor);
 }
 
+inline auto nested(const at::Tensor&) {
+  return std::tuple(std::vector<std::vector<int>>{{1, 2}, {}, {3}},
+                    std::vector<std::pair<float, int>>{{0.5f, 2}}, std::vector<char>{1, 0});
+}
+
 }  // namespace kernels
