@@ -37,6 +37,11 @@ def test_a_call_gets_its_own_arguments_and_gives_what_is_picked(forms, dim):
     assert forms.segment(src.to("meta"), index.to("meta"), 5, dim).shape == expected.shape
 
 
+def test_each_argument_of_a_call_is_its_own(forms):
+    # The kernel changes its list of dims.
+    assert [forms.digits(rand(4), 1, is_same) for is_same in (True, False)] == [115, 125]
+
+
 def test_a_cpp_name_can_be_chosen(forms):
     src, index = torch.tensor([1.0, 3.0], dtype=torch.float64), torch.tensor([0, 0])
     assert forms.segment(src, index, 1).item() == 4
@@ -119,9 +124,11 @@ def test_a_dim_binds_a_name_through_arithmetic(forms, device):
 
 def test_results_start_at_their_values(forms):
     x, y = torch.zeros(3, 2).t(), torch.zeros(5, 2, 2, dtype=torch.float16)
-    for value in (1.5, -2.0):
-        a, b, c = forms.untouched(x, y, value)
+    for value in (1.5, 0.0, -0.0):
+        a, b, c, d = forms.untouched(x, y, value)
         assert_close(a, torch.full_like(x, value, dtype=y.dtype), check_stride=True)
+    assert a.signbit().all()
+    assert d.item() == 2**60 + 1
     assert_close(b, torch.full((1, 5), -torch.inf))
     assert (c.count_nonzero(), c.stride()) == (0, (3, 1, 6))
 
@@ -184,6 +191,13 @@ def test_lists_match_item_by_item(forms, device):
         forms.step([a], [a + 1], [a.sum(), a.sum()])
 
 
+def test_an_item_is_broadcast_once_and_may_use_a_dim_of_a_later_list(forms):
+    xs, ys = [rand(4), rand(6)], [rand(2), rand(3)]
+    assert [t.item() for t in forms.ranks(xs, ys, rand(5))] == [22, 32]
+    with raises("xs[1] must be each(float64[..., 2 * N]), but got float64[6]: dim 0 must be 4"):
+        forms.ranks(xs, [rand(2), rand(2)], rand(5))
+
+
 def test_a_returned_list_is_held_to_the_rule_of_each_item(forms):
     xs = [rand(4), rand(6)]
     assert_close(forms.halves(xs), [xs[0][:2], xs[1][:3]])
@@ -232,6 +246,7 @@ def test_odd_schemas(forms):
 def test_formulas_index_tensors(forms):
     inputs = rand(3, 4).requires_grad_(), rand(3).requires_grad_()
     assert torch.autograd.gradcheck(forms.gate, inputs)
+    assert torch.autograd.gradcheck(forms.ops.same_rows, rand(2, 2).requires_grad_())
 
 
 def test_the_forms_trace_with_symbolic_sizes(forms):

@@ -85,6 +85,13 @@ LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
         (f"{OP}\n  axes: {{‸x: y}}", "not an `int` or `int[]` argument"),
         (f"{AXIS}\n  axes: {{dim: ‸z}}", "not a required tensor argument"),
         (f"{AXIS}\n  axes: {{dim: ‸x}}\n  tensors:\n    x, y: T[...]", "would move its axes"),
+        (f"{AXIS}\n  axes: {{dim: ‸x}}\n  tensors:\n    x: T[...]\n    y: like(x)", "would move"),
+        (
+            "- func: f(Tensor[] xs, Tensor y) -> Tensor[]\n  tensors:\n    xs: each(T[...])\n"
+            "    y: U[...]\n    result: ‸each(like(xs, dtype=T))",
+            "'xs' is broadcast",
+        ),
+        ("- func: f(Layout[] all) -> ()\n  dispatch:\n    CPU: g(‸all[0])", "can't be passed"),
         (f"{OP}{RULES}\n  let: {{‸x: H}}", "already has a meaning"),
         (f"{OP}{RULES}\n  let: {{A: ‸B, B: H}}", "unknown name 'B'"),
         (f"{OP}{RULES}\n  scratch: {{‸H: like(x)}}", "already has a meaning"),

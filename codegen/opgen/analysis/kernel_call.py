@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from opgen.analysis.expressions import Checker, Scope, integer
-from opgen.analysis.signature import is_identifier
+from opgen.analysis.signature import find_name, is_identifier
 from opgen.diagnostics import AlreadyReported, Mistake, Position, suggest
 from opgen.model import expr as e
 from opgen.model import rules as r
@@ -169,11 +169,15 @@ class _CallChecker(Checker):
     def passed(self, node: ast.expr, index: int) -> Passed:
         expr = self.check(node, may_be_none=True)
         outcomes = e.outcomes(expr)
-        first = outcomes[0].argument if isinstance(outcomes[0], e.WrappedAxis) else outcomes[0]
-        if isinstance(node, ast.Name) and isinstance(first, e.ValueRef):
-            return Passed(self.values[first.name], expr)
+        if isinstance(node, ast.Name) and (
+            own := find_name(self.expression.name(node), self.values)
+        ):
+            return Passed(self.values[own], expr)
         if not self.is_python and any(outcome.kind is Kind.NONE for outcome in outcomes):
             self.need_headers(node, "`None`")
+        has_item = any(isinstance(outcome, e.Item) for outcome in outcomes)
+        if has_item and expr.kind is Kind.OTHER and not self.is_python:
+            raise self.mistake(node, "an item of this type can't be passed", "pass the whole list")
         names = [outcome for outcome in outcomes if isinstance(outcome, e.CppName)]
         if names and names != outcomes:
             raise self.mistake(node, "one branch is a C++ name, and another is not", "use names")

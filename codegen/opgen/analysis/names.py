@@ -15,6 +15,8 @@ from opgen.analysis.signature import find_name, find_value, is_identifier, split
 from opgen.diagnostics import Diagnostics, Mistake, suggest
 from opgen.model.dtypes import ALIASES, DTYPES, find_dtype
 from opgen.model.expr import Expr, Kind, kind_of
+from opgen.model.project import TensorRule
+from opgen.model.rules import forms
 from opgen.model.schema import Schema
 from opgen.syntax.document import Text
 from opgen.syntax.expression import Expression, parse_expression
@@ -146,29 +148,33 @@ def _branches(node: ast.expr) -> Iterator[ast.expr]:
             yield node
 
 
-def read_axes(
-    fields: Fields, schema: Schema, written: Mapping[str, Expression], diagnostics: Diagnostics
-) -> dict[str, str]:
+def read_axes(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> dict[str, str]:
     integers = [
         argument
         for argument in schema.arguments
         if kind_of(argument) in (Kind.INT, Kind.INTS) and len(argument.layers) <= 3
     ]
     tensors = [a for a in schema.arguments if a.is_tensor and not a.is_optional]
-    batched = [a.name for a in schema.arguments if a.name in written and has_batch(written[a.name])]
     axes = {}
     for key, text in fields.pairs("axes"):
         for name in split_names(key):
             with diagnostics.collect():
                 axis = find_value(name, integers, "an `int` or `int[]` argument").name
                 tensor = find_value(text, tensors, "a required tensor argument").name
-                if tensor in batched and len(batched) > 1:
-                    message = f"'{tensor}' is broadcast, which would move its axes"
-                    raise Mistake(text.position, message, "give the inputs a group, such as `*S`")
                 if axis in axes:
                     raise Mistake(name.position, f"'{axis}' is listed twice", "keep one")
                 axes[axis] = tensor
     return axes
+
+
+def check_axes_stay(
+    fields: Fields, inputs: Mapping[str, TensorRule], diagnostics: Diagnostics
+) -> None:
+    batched = [name for name in inputs if any(f.broadcasts for f in forms(inputs[name].rule))]
+    for _, text in fields.pairs("axes") if len(batched) > 1 else ():
+        if tensor := find_name(text.value, batched):
+            message = f"'{tensor}' is broadcast, which would move its axes"
+            diagnostics.error(text.position, message, "give the inputs a group, such as `*S`")
 
 
 class _LetChecker(Checker):

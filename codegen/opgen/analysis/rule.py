@@ -151,6 +151,8 @@ class RuleChecker(Checker):
     def as_form(self, leaf: r.Form | r.Like) -> r.Form:
         if isinstance(leaf, r.Form):
             return leaf
+        if self.value.is_list:  # it would get the shape from before the broadcast
+            self.refuse_if_broadcast(self.expression.tree, leaf.name)
         source = e.ValueRef(Kind.TENSOR, leaf.name)
         dtype = leaf.dtype or e.Property(Kind.DTYPE, source, "dtype")
         order = self.inputs[leaf.name].order if leaf.name in self.inputs else ()
@@ -181,10 +183,13 @@ class RuleChecker(Checker):
         # Sharing the rule keeps its dims bare, which lets both broadcast and lets vmap fold.
         if entry and isinstance(entry.rule, r.Form) and r.Wildcard() not in entry.rule.axes:
             return replace(entry.rule, dtype=dtype or entry.rule.dtype)
-        if entry and any(form.broadcasts for form in r.forms(entry.rule)):
-            message = f"'{source.name}' is broadcast, and its rule can't be shared"
-            raise self.mistake(node, message, "write this rule out, with `...` and named dims")
+        self.refuse_if_broadcast(node, source.name)
         return self.as_form(like)
+
+    def refuse_if_broadcast(self, node: ast.expr, name: str) -> None:
+        if name in self.inputs and any(f.broadcasts for f in r.forms(self.inputs[name].rule)):
+            message = f"'{name}' is broadcast, and its rule can't be shared"
+            raise self.mistake(node, message, "write this rule out, with `...` and named dims")
 
     def form(self, node: ast.Subscript) -> r.Form:
         if self.value.is_list and not self.is_input and not self.is_each:

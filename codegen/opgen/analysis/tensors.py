@@ -9,7 +9,7 @@ from opgen import keys
 from opgen.analysis.expressions import Checker, Scope
 from opgen.analysis.fields import Fields, texts
 from opgen.analysis.items import group_lists, warn_of_broadcast_items
-from opgen.analysis.names import Variables, check_new_name, read_axes, with_lets
+from opgen.analysis.names import Variables, check_axes_stay, check_new_name, read_axes, with_lets
 from opgen.analysis.rule import RuleChecker
 from opgen.analysis.signature import find_name, find_value, split_names
 from opgen.diagnostics import Diagnostics, Mistake, suggest
@@ -33,7 +33,7 @@ def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tupl
     may_have_lost_names = fields.malformed - (keys.OP.keys.keys() - {"tensors", "let"})
     is_split = fields.table("tensors") is not None and not written
     is_complete = len(diagnostics.mistakes) == before and not may_have_lost_names and not is_split
-    axes = read_axes(fields, schema, written, diagnostics)
+    axes = read_axes(fields, schema, diagnostics)
     scope = Scope(schema, variables.shared, is_complete, axes=axes, of_items=variables.of_items)
     scope = with_lets(fields, scope, diagnostics)
     scratch = _parse_scratch(fields, [*schema.values, *lets, *variables.kinds], diagnostics)
@@ -53,6 +53,7 @@ def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tupl
             if value.name not in checked and value in schema.arguments:
                 scope = replace(scope, is_complete=False)
 
+    check_axes_stay(fields, inputs, diagnostics)
     rules = Rules(
         inputs=_in_binding_order(inputs, schema, written, scope, diagnostics),
         results={v.name: checked[v.name] for v in schema.fresh_returns if v.name in checked},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from opgen.model import expr as e
@@ -44,6 +44,7 @@ def rule_functions(op: Op, language: Language) -> dict[str, list[str]]:
 class _Writer:
     op: Op
     language: Language
+    only_binds: bool = False  # whether any size will do for a computed dim
 
     def bind(self) -> list[str]:
         rules = self.op.rules
@@ -53,8 +54,12 @@ class _Writer:
         return lines
 
     def matches_of_item(self, group: ItemGroup) -> list[str]:
+        """An item's names start out unbound, so computed dims take a second round."""
         entries = self.op.rules.inputs
-        return self.matches(n for n in group.inputs if n in entries and entries[n].is_each)
+        names = [n for n in group.inputs if n in entries and entries[n].is_each]
+        if not any(r.has_computed_dims(entries[name].rule) for name in names):
+            return self.matches(names)
+        return replace(self, only_binds=True).matches(names) + self.matches(names)
 
     def matches(self, names: Iterable[str]) -> list[str]:
         lines = []
@@ -140,4 +145,6 @@ class _Writer:
             case e.Variable():
                 return language.variable(axis)
         size = language.code(axis)
-        return language.after_require(size) if is_input and r.is_computed(axis) else size
+        if is_input and r.is_computed(axis):
+            return language.any_size if self.only_binds else language.after_require(size)
+        return size

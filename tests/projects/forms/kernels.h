@@ -134,4 +134,12 @@ void gate(Tensor out, Tensor x, Tensor w, int64_t width) {
   }
 }
 
+int64_t digits(int64_t a, int64_t b, std::vector<int64_t>& shape) {
+  return 100 * a + 10 * b + ++shape[0];
+}
+
+void add_ranks(std::vector<Tensor> outs, std::vector<Tensor> xs) {
+  for (size_t item = 0; item < xs.size(); ++item) *data(outs[item]) += xs[item].dim();
+}
+
 }  // namespace kernels

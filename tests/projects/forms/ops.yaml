@@ -57,7 +57,7 @@ ops:
       workspace: full(int64[B], 2 ** 60 + 1)
     host_ok: [offsets]
 
-  - func: untouched(Tensor x, Tensor y, float value) -> (Tensor a, Tensor b, Tensor c)
+  - func: untouched(Tensor x, Tensor y, float value) -> (Tensor a, Tensor b, Tensor c, Tensor d)
     structured: true
     dispatch:
       CPU: kernels::nothing()
@@ -68,6 +68,7 @@ ops:
       a: full(like(x, dtype=U), value)
       b: full(float32[M, sum(x.shape)], -inf)
       c: zeros(permuted(T[2, 3, 4], [2, 0, 1]))
+      d: full(uint64[()], 2 ** 60 + 1)
 
   - func: first_in_memory(Tensor! x, Tensor y) -> Tensor
     dispatch:
@@ -140,3 +141,31 @@ ops:
       x: float64[N]
       result: float64[dynamic(N)] if count is None else float64[min(count, N)]
     require: count is None or count >= 0
+
+  - func: digits(Tensor x, int a, bool is_same) -> int
+    dispatch:
+      CPU: kernels::digits(a, b, S)
+    let:
+      b: a if is_same else 2 * a
+    tensors:
+      x: T[*S]
+
+  - func: ranks(Tensor[] xs, Tensor[] ys, Tensor z) -> Tensor[]
+    structured: true
+    dispatch:
+      CPU: kernels::add_ranks(result, xs)
+    tensors:
+      xs: each(float64[..., 2 * N])
+      ys: each(float64[N])
+      z: float64[...]
+      result: each(full(float64[()], 10 * N))
+
+  - func: same_rows(Tensor x, int[] rows=[0, 1]) -> Tensor
+    structured: true
+    dispatch:
+      CPU: kernels::nothing()
+    tensors:
+      x: float64[2, 2]
+      result: clone(x)
+    derivatives:
+      x: grad[rows]

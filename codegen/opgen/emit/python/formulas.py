@@ -41,7 +41,7 @@ class Formulas(Expressions):
             case e.Opaque():
                 return f'opaque(call, "{expr.result.name}")'
             case e.Indexed():
-                return f"{self.grouped(expr.tensor)}[{', '.join(map(self.code, expr.indices))}]"
+                return f"{self.grouped(expr.tensor)}[{', '.join(map(self.index, expr.indices))}]"
             case e.Span(kind=Kind.OTHER):
                 return "..."
             case e.Span():
@@ -51,6 +51,11 @@ class Formulas(Expressions):
             case e.TorchCall():
                 return self.torch_call(expr)
         return super().code(expr)
+
+    def index(self, expr: Expr) -> str:
+        """A list's default is a tuple, which would index several dims."""
+        may_be_tuple = expr.kind is Kind.INTS and not isinstance(expr, e.Span | e.Sequence)
+        return f"list({self.code(expr)})" if may_be_tuple else self.code(expr)
 
     def power(self, expr: e.Binary) -> str:
         return f"({self.grouped(expr.left)} ** {self.grouped(expr.right)})"

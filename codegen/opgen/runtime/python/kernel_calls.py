@@ -18,6 +18,11 @@ class Passing(Call):
     def __init__(self, checked: Call, values: dict[str, Any]) -> None:
         self.op, self.bound, self.values = checked.op, checked.bound, values
 
+    def __getitem__(self, name: str) -> Any:
+        """A kernel may change a list of dims, which later calls must not see."""
+        value = super().__getitem__(name)
+        return list(value) if name in self.bound and isinstance(value, list) else value
+
     def passes(self, /, *args: Any, **kwargs: Any) -> None:
         self.args, self.kwargs = args, kwargs
 

@@ -41,7 +41,7 @@ def value_key(value: Any) -> Any:
         return tuple(map(tensor_key, value))
     if isinstance(value, torch.Tensor | torch.SymFloat | torch.SymBool):
         raise TypeError("a subclass, or symbolic")
-    return type(value), value
+    return type(value), repr(value) if type(value) is float and not value else value  # -0.0
 
 
 def type_key(value: Any) -> Any:

@@ -70,3 +70,13 @@ def total(number):
 
 def gate(out, x, w, width):
     out.copy_(x[:, :width] * x[:, width:] * w[:, None])
+
+
+def digits(a, b, shape):
+    shape[0] += 1
+    return 100 * a + 10 * b + shape[0]
+
+
+def add_ranks(outs, xs):
+    for out, x in zip(outs, xs, strict=True):
+        out += x.dim()

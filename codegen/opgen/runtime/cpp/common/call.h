@@ -227,7 +227,7 @@ class Call {
   struct Broadcast {
     int index;
     size_t item;
-    size_t batch_rank;
+    size_t core_rank;  // of the dims after `...`, which broadcasting leaves alone
   };
 
   struct Plan {
@@ -251,7 +251,7 @@ class Call {
   std::string fit_dtype(int index, ScalarType dtype, const Form& form);
   std::string fit_dim(int index, size_t dim, const Integer& size, const Axis& axis, bool is_trial);
   std::string fit_affine(int index, const Integer& size, const Axis& axis, bool is_trial);
-  std::string fit_batch(int index, size_t item, Span<Integer> dims);
+  std::string fit_batch(int index, size_t item, Span<Integer> dims, size_t core_rank);
   [[noreturn]] void refuse(int index, size_t item, const Value& given,
                            const std::string& why) const;
   void check_overlap() const;

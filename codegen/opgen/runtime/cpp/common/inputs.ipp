@@ -102,7 +102,7 @@ std::string Call::fit_affine(int index, const Integer& size, const Axis& axis, b
   return {};
 }
 
-std::string Call::fit_batch(int index, size_t item, Span<Integer> dims) {
+std::string Call::fit_batch(int index, size_t item, Span<Integer> dims, size_t core_rank) {
   Sizes& batch = bindings_.batch;
   if (broadcasts_.empty()) {
     batch.assign(dims.begin(), dims.end());
@@ -120,7 +120,7 @@ std::string Call::fit_batch(int index, size_t item, Span<Integer> dims) {
     batch = std::move(joined);
     batches_differ_ = true;
   }
-  broadcasts_.push_back({index, item_.value_or(item), dims.size()});
+  broadcasts_.push_back({index, item_.value_or(item), core_rank});
   return {};
 }
 
@@ -169,7 +169,7 @@ std::string Call::fit(int index, size_t item, const Tensor& tensor, const Form& 
     }
   }
   const bool broadcasts = form.axes.size() > 0 && form.axes.begin()->kind == Axis::kBatch;
-  return broadcasts ? fit_batch(index, item, Span<Integer>(shape.data(), rest)) : std::string();
+  return broadcasts ? fit_batch(index, item, Span<Integer>(shape.data(), rest), fixed) : "";
 }
 
 void Call::match(Place place, std::initializer_list<Form> forms) {

@@ -75,9 +75,11 @@ void Call::broadcast_inputs() {
     Value& given = arguments_[entry.index];
     const Tensor& tensor = tensor_at(given, entry.item);
     const Span<Integer> shape = shape_of(tensor);
-    if (are_known_equal(Span<Integer>(shape.data(), entry.batch_rank), bindings_.batch)) continue;
+    // An item of an `each` is listed again for each round that matches it.
+    const size_t batch_rank = shape.size() - entry.core_rank;
+    if (are_known_equal(Span<Integer>(shape.data(), batch_rank), bindings_.batch)) continue;
     Sizes full = bindings_.batch;
-    full.insert(full.end(), shape.begin() + entry.batch_rank, shape.end());
+    full.insert(full.end(), shape.begin() + batch_rank, shape.end());
     if (op_.values[entry.index].is(Op::kMutated)) {
       if (equal(Sizes(shape.begin(), shape.end()), full).holds()) continue;
       refuse(entry.index, entry.item, tensor,

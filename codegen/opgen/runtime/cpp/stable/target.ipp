@@ -150,8 +150,9 @@ void fill_with(const Tensor& tensor, double value) {
 
 // `stable::fill_` takes a double, which can't hold every int64_t.
 void fill_with(Tensor tensor, int64_t value) {
-  if (tensor.scalar_type() != ScalarType::Long)
+  if (tensor.scalar_type() != ScalarType::Long && tensor.scalar_type() != ScalarType::UInt64) {
     return fill_with(tensor, static_cast<double>(value));
+  }
   const Tensor number = allocate({}, ScalarType::Long, Device(DeviceType::CPU));
   *static_cast<int64_t*>(number.mutable_data_ptr()) = value;
   stable::copy_(tensor, number);
