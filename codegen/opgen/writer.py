@@ -35,6 +35,7 @@ def find_changes(root: Path, output: Output) -> Changes:
         _check_is_ours(folder)
     orphans: list[Path] = []
     left: list[str] = []
+    outdated: list[str] = []
     for previous in earlier_outputs(root, output.project):
         if previous.package_dir.resolve().is_relative_to(root.resolve()):
             folders += [root / previous.generated_dir, previous.package_dir / "_generated"]
@@ -42,7 +43,10 @@ def find_changes(root: Path, output: Output) -> Changes:
             if has_moved or previous.abi != output.project.target.name:
                 orphans += previous.package_dir.glob(f"{BINARY}.*.so")
         for path in _old_stubs(root, previous, output):
-            if stub_checksum((root / path).read_bytes()) == previous.stubs[path]:
+            is_untouched = stub_checksum((root / path).read_bytes()) == previous.stubs[path]
+            if path in output.stubs:
+                outdated += [path] * is_untouched
+            elif is_untouched:
                 orphans.append(root / path)
             else:
                 left.append(path)
@@ -51,17 +55,19 @@ def find_changes(root: Path, output: Output) -> Changes:
         orphans += [path for path in _files(folder) if path not in expected and is_marked(path)]
     return Changes(
         [p for p, text in output.generated.items() if not has_content(root / p, text.encode())],
-        [path for path in output.stubs if not os.path.lexists(root / path)],
+        [path for path in output.stubs if path in outdated or not os.path.lexists(root / path)],
         sorted({str(path.relative_to(root)) for path in orphans}),
         left,
     )
 
 
 def _old_stubs(root: Path, previous: Manifest, output: Output) -> list[str]:
+    """Those that the YAML no longer asks for, or would now start in another way."""
+    checksums = {path: stub_checksum(text.encode()) for path, text in output.stubs.items()}
     return [
         path
-        for path in previous.stubs
-        if path not in output.stubs and (root / path).is_file()
+        for path, checksum in previous.stubs.items()
+        if checksum != checksums.get(path) and (root / path).is_file()
         if (root / path).resolve() == root.resolve() / path and ".." not in Path(path).parts
     ]
 

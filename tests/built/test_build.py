@@ -183,7 +183,7 @@ def test_an_import_after_leaving_sys_modules_names_the_cause(project):
 
 
 def test_headers_are_read_by_one_file_and_a_wrong_call_is_located(project, build):
-    options = "build: {headers: [csrc/old.cpp], exclude: [csrc/broken]}\nops:"
+    options = "build: {headers: [old.cpp], exclude: [csrc/broken]}\nops:"
     write(project, {"csrc/broken/a.cpp": "#error"})
     replace_in(project / "ops.yaml", "ops:", options)
     replace_in(project / "ops.yaml", "{CPU: old::f}", "\n      CPU: old::f(x, 2)")

@@ -236,6 +236,11 @@ def test_a_number_that_does_not_fit_raises(forms):
             forms.lists(x, *arguments)
 
 
+def test_an_optional_integer_stays_optional_beside_a_float(forms):
+    cases = [(None, True), (2, True), (None, False)]
+    assert [forms.either(rand(1), *case) for case in cases] == [9, 2, 1.5]
+
+
 def test_odd_schemas(forms):
     assert forms.odd(rand(1), sizes=[1, 2]) == 3
     assert forms.odd(rand(1), 10, 100, [1]) == 111

@@ -16,6 +16,7 @@ def test_the_output_goes_where_it_is_told(tmp_path):
     replace_in(tmp_path / "ops.yaml", "native/gen", "other")
     invoke(tmp_path, "generate")
     assert not (tmp_path / "native").exists()
+    assert '#include "../../other/kernels/f.h"' in (tmp_path / "csrc/cpu/f.cpp").read_text()
 
 
 def test_an_included_file_has_its_own_positions_and_counts_for_staleness(tmp_path):

@@ -30,7 +30,9 @@ def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
     for_cuda = _matches(manifest, "cuda_sources")
     found += _matches(manifest, "sources") + for_cuda
     # A source that serves as a header is compiled where it is included.
-    left_out = {*map(Path, manifest.options["headers"]), Path(manifest.generated_dir)}
+    folders = (".", "csrc", *manifest.options["include_dirs"])
+    left_out = {Path(folder, name) for folder in folders for name in manifest.options["headers"]}
+    left_out.add(Path(manifest.generated_dir))
     left_out.update(map(Path, _matches(manifest, "exclude")))
     kept = [
         path

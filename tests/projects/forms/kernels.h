@@ -123,6 +123,10 @@ Tensor head(Tensor x, std::optional<int64_t> count) {
   return torch::stable::narrow(x, 0, 0, std::min(count.value_or(end - data(x)), x.numel()));
 }
 
+double or_nine(std::optional<double> number) {
+  return number.value_or(9);
+}
+
 int total(int64_t sum) {
   return sum;
 }

@@ -169,3 +169,7 @@ ops:
       result: clone(x)
     derivatives:
       x: grad[rows]
+
+  - func: either(Tensor x, int? a, bool takes_a) -> float
+    dispatch:
+      CPU: kernels::or_nine(a if takes_a else 1.5)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opgen.emit.cpp import text
 from opgen.emit.cpp.expressions import Expressions
@@ -131,6 +131,9 @@ class _Body:
                 return "Value()"
             case e.ValueRef() if expr.kind is kind:
                 return f"call.value({cpp.reference(expr.name)})"
+            case e.ValueRef(may_be_none=True):
+                given = self.boxed(replace(expr, may_be_none=False), kind)
+                return f"(call.has({cpp.reference(expr.name)}) ? {given} : Value())"
             case e.Item(sequence=e.ValueRef(kind=Kind.LIST, name=name)) if expr.kind is kind:
                 return f"call.item({cpp.reference(name)}, {cpp.code(expr.index)})"
         if kind in (Kind.INT, Kind.FLOAT, Kind.INTS):

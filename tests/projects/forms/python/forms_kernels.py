@@ -64,6 +64,10 @@ def head(x, count):
     return x[: (x > 0).cumprod(0).sum() if count is None else count]
 
 
+def or_nine(number):
+    return 9.0 if number is None else float(number)
+
+
 def total(number):
     return number
 
