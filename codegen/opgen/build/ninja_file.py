@@ -16,6 +16,7 @@ LINK_LOG = "link.log"
 OPS_WORTH_PRECOMPILING = 4
 # NDEBUG drops the assertions in torch's headers, as torch's own build does.
 _GENERATED_FLAGS = ("-DNDEBUG", "-fno-plt")
+_LARGE_HEADERS = "torch/extension.h|torch/all.h|torch/script.h|ATen/ATen.h"
 
 # A tool writes beside its output, so that a build which is killed leaves no half-written one.
 # Python's own symbols are rightly missing at link time, so the others are looked for in a log.
@@ -27,6 +28,15 @@ rule compile
   description = Compiling $shown
   depfile = $out.d
   deps = gcc
+
+rule find_large_headers
+  command = $tool -E -MMD -MT $out -MF $out.d $in 2>/dev/null $
+      | sed -nE 's,^# 1 ".*/({_LARGE_HEADERS})".*,#include <\\1>,p' >$out.tmp $
+      && (cmp -s $out.tmp $out || mv $out.tmp $out)
+  description = Scanning $shown
+  depfile = $out.d
+  deps = gcc
+  restat = 1
 
 rule link
   command = $tool -shared @$out.rsp -o $out.tmp $more -Wl,-z,defs,--warn-unresolved-symbols $
@@ -79,12 +89,14 @@ class _Graph:
         if toolchain.cuda:
             self.tool("nvcc", toolchain.nvcc())
 
-    def edge(self, output: str, source: str, tool: str, more: list[str], after: str = "") -> None:
+    def edge(
+        self, rule: str, output: str, source: str, tool: str, more: list[str], after: str = ""
+    ) -> None:
         path = os.path.relpath(self.manifest.root / source, self.folder)
         if not (self.folder / path).exists():  # `..` leads elsewhere from a linked build folder
             path = str(self.manifest.root / source)
         self.lines += [
-            f"build {_escape(output)}: compile {_escape(path)} | {self.compiler_stamp} {after}",
+            f"build {_escape(output)}: {rule} {_escape(path)} | {self.compiler_stamp} {after}",
             f"  tool = ${tool}",
             f"  more = {_command(more)}",
             f"  shown = {source.replace('$', '$$')}",
@@ -93,7 +105,7 @@ class _Graph:
     def compile(self, source: str, tool: str, more: list[str], after: str = "") -> None:
         unique = hashlib.sha256(source.encode()).hexdigest()[:8]
         self.objects.append(f"objects/{Path(source).stem}.{unique}.o")
-        self.edge(self.objects[-1], source, tool, more, after)
+        self.edge("compile", self.objects[-1], source, tool, more, after)
 
     def add_generated(self) -> None:
         toolchain = self.toolchain
@@ -104,7 +116,10 @@ class _Graph:
             # nvcc has no -iquote, which is how the others find `build.headers`.
             self.compile(cuda_calls, "nvcc", [f"-I{self.manifest.root}"])
         if calls in sources:
-            self.compile(calls, "calls", *self.precompile("headers", f"{folder}/calls.h", "calls"))
+            # Not the user's headers: each new op changes them, and precompiling is slow.
+            if toolchain.can_precompile:
+                self.edge("find_large_headers", "large.h", calls, "calls", [])
+            self.compile(calls, "calls", *self.precompile("large.h", "calls"))
         for source in sorted(set(sources) - {*ops, calls, cuda_calls}):
             version = f'-DOPGEN_TORCH_VERSION="{toolchain.torch.version}"'
             self.compile(source, "runtime", [version] if source.endswith("/stamp.cpp") else [])
@@ -113,19 +128,22 @@ class _Graph:
         after = ""
         if len(ops) >= OPS_WORTH_PRECOMPILING:
             runtime = f"{folder}/opgen/{toolchain.target.cpp_header}"
-            more, after = self.precompile("precompiled", runtime, "op")
+            write_if_changed(self.folder / "precompiled.h", f'#include "{runtime}"\n'.encode())
+            more, after = self.precompile("precompiled.h", "op")
         for source in ops:
             self.compile(source, "op", more, after)
 
-    def precompile(self, name: str, included: str, tool: str) -> tuple[list[str], str]:
-        """The flags that use a precompiled header, and the file that they need."""
+    def precompile(self, header: str, tool: str) -> tuple[list[str], str]:
+        """The flags that use a header of the build folder precompiled, and the file they need."""
         if not self.toolchain.can_precompile:
             return [], ""
-        header = self.folder / f"{name}.h"
-        write_if_changed(header, f'#include "{included}"\n'.encode())
-        source = os.path.relpath(header, self.manifest.root)
-        self.edge(f"{header.name}.gch", source, tool, ["-x", "c++-header"])
-        return ["-include", header.name], f"{header.name}.gch"
+        self.lines += [
+            f"build {header}.gch: compile {header} | {self.compiler_stamp}",
+            f"  tool = ${tool}",
+            "  more = -x c++-header",
+            f"  shown = {header}",
+        ]
+        return ["-include", header], f"{header}.gch"
 
     def add_user_sources(self, sources: list[str]) -> None:
         for source, headers in missing_declarations(self.manifest, sources).items():

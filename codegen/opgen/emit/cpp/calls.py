@@ -24,12 +24,11 @@ def files(project: Project) -> dict[str, str]:
     # Only nvcc can instantiate a CUDA kernel's template, or read the header that defines it.
     if any(one.kernel.key == "CUDA" and one.kernel.template for _, one in adapters):
         for_cuda = [(op, one) for op, one in adapters if one.kernel.key == "CUDA"]
-        found["calls.cu"] = _source(for_cuda, ["opgen/entry.h", *headers])
+        found["calls.cu"] = _source(for_cuda, headers)
         adapters = [pair for pair in adapters if pair not in for_cuda]
         headers = [header for header in headers if not header.endswith(_FOR_NVCC)]
     if adapters:
-        found["calls.h"] = render("calls.h", includes=_includes(["opgen/entry.h", *headers]))
-        found["calls.cpp"] = _source(adapters, ["calls.h"])
+        found["calls.cpp"] = _source(adapters, headers)
     return {f"{project.generated_dir}/{name}": content for name, content in found.items()}
 
 
@@ -48,4 +47,4 @@ def _source(adapters: list[tuple[Op, Adapter]], headers: list[str]) -> str:
         }
         for namespace, op in ops.items()
     ]
-    return render("calls.cpp", includes=_includes(headers), sections=sections)
+    return render("calls.cpp", includes=_includes(["opgen/entry.h", *headers]), sections=sections)
