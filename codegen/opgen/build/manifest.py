@@ -52,6 +52,7 @@ def read_manifest(root: Path, generated_dir: str | Path) -> Manifest | None:
         content = json.loads((root / generated_dir / MANIFEST).read_text("utf-8"))
         del content["note"]
         content["kernels"] = [ExpectedKernel(**kernel) for kernel in content["kernels"]]
+        content |= content["options"].pop("more", {})
         content["options"] = defaultdict(list, content["options"])
         return Manifest(root, **content)
     except (OSError, ValueError, LookupError, TypeError):

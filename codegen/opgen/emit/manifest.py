@@ -13,21 +13,25 @@ from opgen.model.project import Kernel, Op, Project
 
 def manifest(project: Project, sources: list[str], stubs: dict[str, str]) -> str:
     expected = [_expected(project, op, kernel) for op in project.ops for kernel in op.cpp_kernels]
+    options = {key: values for key, values in project.build.items() if values}
+    # A released backend reads this right after it regenerates, and refuses new keys at the top.
+    more = {
+        "namespace": project.namespace,
+        "include": project.include,
+        "python_dir": project.python_dir,
+        "generated_dir": project.generated_dir,
+        "stubs": {path: stub_checksum(text.encode()) for path, text in stubs.items()},
+    }
     content = {
         "note": MARK,
         "spec_file": project.file_name,
         "spec_digest": project.digest,
-        "include": project.include,
-        "namespace": project.namespace,
         "package": project.package,
-        "python_dir": project.python_dir,
-        "generated_dir": project.generated_dir,
         "kernel_api": project.kernel_api,
         "abi": project.target.name,
-        "options": {key: values for key, values in project.build.items() if values},
+        "options": {**options, "more": more},
         "sources": sources,
         "kernels": expected,
-        "stubs": {path: stub_checksum(text.encode()) for path, text in stubs.items()},
     }
     return json.dumps(content, indent=2) + "\n"
 
