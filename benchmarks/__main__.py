@@ -1,10 +1,12 @@
 import click
 import torch
 
-from benchmarks import kernels, layer
+from benchmarks import derivatives, kernels, layer
 
 SECTIONS = {
     "calls": layer.calls,
+    "writes": derivatives.writes,
+    "derived": derivatives.derived,
     "rebuilds": layer.rebuilds,
     "headers": layer.with_headers,
     "generation": layer.generation,

@@ -73,6 +73,12 @@ def _opgen(folder: Path, command: str) -> float:
     return _run(folder, sys.executable, "-m", "opgen", command)
 
 
+def build_and_import(folder: Path, package: str) -> Any:
+    _opgen(folder, "build")
+    sys.path.append(str(folder / "python"))
+    return importlib.import_module(package)
+
+
 def _built_multiply(folder: Path, package: str, options: str) -> Any:
     folder.mkdir()
     _write_spec(folder, 1, f"namespace: {package}\n{options}")
@@ -84,9 +90,7 @@ def _built_multiply(folder: Path, package: str, options: str) -> Any:
         _opgen(folder, "generate")
         kernel = folder / "csrc/cpu/mul0.cpp"
         kernel.write_text(re.sub(r"\n  opgen::not_implemented.*\n", _BODY, kernel.read_text()))
-    _opgen(folder, "build")
-    sys.path.append(str(folder / "python"))
-    return importlib.import_module(package).mul0
+    return build_and_import(folder, package).mul0
 
 
 def python_kernel(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

@@ -23,8 +23,8 @@ def pytest_collection_modifyitems(config, items):
         shared = [name for name in ("faults", "bare") if name in item.fixturenames]
         if "zoo" in item.fixturenames:
             shared = [item.callspec.params["target"]]
-        if "forms" in item.fixturenames:
-            shared = [item.callspec.params["forms"]]
+        for name in {"forms", "whole"} & set(item.fixturenames):
+            shared = [item.callspec.params[name]]
         if "gpu_ops" in item.fixturenames:
             shared = [f"gpu-{item.callspec.params['gpu_ops']}"]
         is_alone = item.path.parent.name in ("built", "corpus", "gpu", "targets")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opgen.model.dtypes import DTYPES
-from opgen.model.project import DISPATCH_KEYS
+from opgen.model.project import DISPATCH_KEYS, FALLBACKS, VARIANTS
 from opgen.model.testing import CHECK_NAMES
 from opgen.targets import TARGETS
 
@@ -43,6 +43,13 @@ class ListOf:
 
 
 @dataclass(frozen=True)
+class FlagOr:
+    """`true` for all of a list's choices, or a list of some."""
+
+    some: ListOf
+
+
+@dataclass(frozen=True)
 class MapOf:
     """A mapping whose keys the user chooses."""
 
@@ -69,7 +76,7 @@ class OneOf:
     mapping: MapOf | Record
 
 
-Shape = Word | Flag | ListOf | MapOf | Record | OneOf
+Shape = Word | Flag | ListOf | FlagOr | MapOf | Record | OneOf
 
 _WORDS = ListOf(Word())
 _POLICY = Word(POLICIES)
@@ -112,7 +119,10 @@ OP = Record({
     "strided": Key(_WORDS, "Inputs that the kernel takes with any strides."),
     "autocast": Key(OneOf(_POLICY, AUTOCAST), "How arguments are cast under autocast."),
     "derivatives": Key(MapOf(Word()), "The gradient formula of each input."),
-    "tangents": Key(MapOf(Word()), "The forward-mode formula of each result."),
+    "tangents": Key(
+        OneOf(Word(("auto",)), MapOf(Word())),
+        "The forward-mode formula of each result, or `auto` to derive them from `derivatives`.",
+    ),
     "batchable": Key(_WORDS, "Dims along which the op works independently."),
     "types": Key(MapOf(Word()), "The tensor type of each argument and return that has one."),
     "method": Key(_WORDS, "Names under which the op is a method of its first argument's type."),
@@ -120,7 +130,9 @@ OP = Record({
     "nondeterministic": Key(
         ListOf(Word(DISPATCH_KEYS)), "Keys whose kernel must raise in deterministic mode."
     ),
-    "reference": Key(Word(), "package.module:fn, a plain-torch version for `opgen test`."),
+    "reference": Key(Word(), "package.module:fn, a plain-torch version to test against."),
+    "fallback": Key(FlagOr(ListOf(Word(FALLBACKS))), "What `reference` stands in for."),
+    "autogen": Key(ListOf(Word(VARIANTS)), "Variants to generate: `out=`, and in place."),
     "samples": Key(Word(), "package.module:fn, which yields inputs for `opgen test`."),
     "test": Key(TEST, "What `opgen test` and `opgen bench` draw, and what is waived."),
 })  # fmt: skip
@@ -191,6 +203,8 @@ def _json(shape: Shape) -> dict[str, Any]:
         case ListOf():
             items = {"type": "array", "items": _json(shape.item)}
             return {"anyOf": [items, _json(shape.item)]} if isinstance(shape.item, Word) else items
+        case FlagOr():
+            return {"anyOf": [*_json(Flag())["anyOf"], *_json(shape.some)["anyOf"]]}
         case MapOf():
             return {"type": "object", "additionalProperties": _json(shape.value)}
         case OneOf():

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from opgen.emit.cpp.kernels import unfilled_stub
 from opgen.emit.fast_path import choose_fast_path, why_no_fast_path
-from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Origin, Project
+from opgen.model.project import EXPLICIT, IMPLICIT, VARIANTS, Kernel, Op, Origin, Project
 from opgen.table import format_table
 
+Names = tuple[str, ...]
 _SHORT_KEYS = {IMPLICIT: "composite", EXPLICIT: "any device"}
 
 
@@ -19,15 +20,19 @@ def summarize(project: Project, root: Path) -> str:
     notes = []
     for op in project.ops:
         autograd, fast_path = op.autograd, choose_fast_path(project, op)
+        forward = "auto" if autograd.auto else "yes"
         left_out = fast_path.left_out if fast_path else []
         notes += [f"{op.schema.full_name}: {why}, so Python runs it" for why in left_out]
+        notes += _notes(op)
         rows.append(
             [
                 op.schema.full_name,
                 ", ".join(_kernel(op, kernel, root) for kernel in op.kernels),
                 op.autocast.policy.replace("none", "by argument") if op.autocast else "none",
-                _coverage(op, autograd.covered_by_derivatives),
-                _coverage(op, autograd.covered_by_tangents),
+                _coverage(op, autograd.covered_by_derivatives, autograd.by_reference),
+                _coverage(
+                    op, autograd.covered_by_tangents, autograd.tangents_by_reference, forward
+                ),
                 _compile(op),
                 _vmap(op),
                 _fast_path(project, op, is_partial=bool(left_out)),
@@ -36,6 +41,17 @@ def summarize(project: Project, root: Path) -> str:
     if hint := compiler_hint(project):
         notes.append(hint)
     return "\n\n".join(filter(None, [format_table(rows), "\n".join(notes)]))
+
+
+def _notes(op: Op) -> list[str]:
+    opened = {name: None for f in op.autograd.formulas if f.is_open for name in f.targets}
+    variants = [one.schema.full_name for kind, one in op.variants.items() if kind in VARIANTS]
+    notes = {
+        f"the reference stands in where an op in the formula for {', '.join(opened)} lacks"
+        " a kernel or a derivative": opened,
+        f"also {' and '.join(variants)}": variants,
+    }
+    return [f"{op.schema.full_name}: {note}" for note, holds in notes.items() if holds]
 
 
 def compiler_hint(project: Project) -> str:
@@ -51,21 +67,28 @@ def _fast_path(project: Project, op: Op, is_partial: bool) -> str:
 
 
 def _kernel(op: Op, kernel: Kernel, root: Path) -> str:
+    if kernel.origin is Origin.REFERENCE:
+        return "else reference" if op.kernels[1:] else "reference"
     name = _SHORT_KEYS.get(kernel.key, kernel.key)
     if unfilled_stub(op, kernel, root):
         return f"{name} (stub)"
     return f"{name} (Python)" if kernel.origin is Origin.PYTHON else name
 
 
-def _coverage(op: Op, covered: tuple[str, ...]) -> str:
+def _coverage(op: Op, covered: Names, by_reference: Names, whole: str = "yes") -> str:
     if op.is_implicit:
         return "traced"
-    if not op.autograd.inputs or not (op.autograd.results or op.schema.mutated):
+    if not op.autograd.inputs or not op.autograd.results:
         return "n/a"
     missing = [name for name in op.autograd.inputs if name not in covered]
     if not covered:
         return "missing"
-    return f"missing {', '.join(missing)}" if missing else "yes"
+    if len(by_reference) == len(op.autograd.inputs):
+        return "reference"
+    parts = {"missing": missing, "reference for": by_reference}
+    return (
+        "; ".join(f"{what} {', '.join(names)}" for what, names in parts.items() if names) or whole
+    )
 
 
 def _compile(op: Op) -> str:

@@ -29,14 +29,17 @@ def test_the_tutorial(bare, sources):
         if language == "sh":
             outputs.append(bare.run("sh", "-ec", code, cwd=folder))
             folder = bare.folder / "myops"
-        elif language == "python":
+        elif language == "python" and not lead.startswith("Write"):
             outputs.append(bare.run(bare.python, "-c", code))
         else:
             with (folder / lead.split("`")[1]).open("a" if lead.startswith("Add") else "w") as file:
                 file.write(code)
     assert "CPU (stub)" in outputs[1]
-    assert "13 passed, 0 failed, 0 skipped" in outputs[2]
-    assert len(outputs) == 4
+    assert re.search(r"CPU \(stub\), else reference +fp32 +reference +reference", outputs[1])
+    assert "14 passed, 0 failed, 1 skipped" in outputs[2]
+    assert re.search(r"else reference +fp32 +yes +auto", outputs[4])
+    assert "3 passed, 0 failed, 0 skipped" in outputs[4]
+    assert len(outputs) == 5
 
 
 def follow_the_triton_page(tmp_path):

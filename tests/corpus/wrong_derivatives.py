@@ -109,3 +109,59 @@ def has_a_wrong_sign_in_a_tangent(x, y):
 @fault("gradgrad", derivatives={"x": "grad * x.detach().cos()"})
 def detaches_in_backward(x):
     return x.sin()
+
+
+WRITTEN = {"returns": "()", "tensors": {"x, w": "T[N]"}}
+LISTS = {"returns": "Tensor[]", "tensors": {"xs": "each(T[N])", "result": "like(xs)"}}
+
+
+@fault("grad", "Tensor! x, Tensor w", derivatives={"x": "grad * w", "w": "grad * x_new"}, **WRITTEN)
+def takes_the_new_value_for_the_old(x, w):
+    x.mul_(w)
+
+
+@fault("grad", "Tensor! x, Tensor w", derivatives={"x": "grad", "w": "grad"}, **WRITTEN)
+def passes_a_gradient_to_what_it_overwrites(x, w):
+    x.copy_(w)
+
+
+@fault(
+    "tangent",
+    "Tensor! x, Tensor w",
+    derivatives={"x": "grad * w", "w": "grad * x"},
+    tangents={"x_new": "x_t * w + x_new * w_t"},
+    **WRITTEN,
+)
+def takes_the_new_value_for_the_old_in_a_tangent(x, w):
+    x.mul_(w)
+
+
+@fault("grad", "Tensor[] xs", derivatives={"xs": "[2 * g * xs[0].mean() for g in grad]"}, **LISTS)
+def takes_every_item_for_the_first(xs):
+    return [x * x for x in xs]
+
+
+@fault("tangent", "Tensor[] xs", tangents={"result": "[x * t for x, t in zip(xs, xs_t)]"}, **LISTS)
+def halves_the_tangents_of_a_list(xs):
+    return [x * x for x in xs]
+
+
+@fault("tangent", derivatives={"x": "(2 * grad).clamp(-0.01, 0.01) * 100"}, tangents="auto")
+def transposes_what_is_not_linear(x):
+    return 2 * x
+
+
+@fault("grad", reference=lambda x: x * x.detach(), fallback="derivatives")
+def falls_back_on_a_reference_that_detaches(x):
+    return x * x
+
+
+@fault("gradgrad", reference=lambda x: _Square.apply(x), fallback="derivatives")
+def falls_back_on_a_reference_of_the_first_order(x):
+    return x * x
+
+
+class _Square(torch.autograd.Function):
+    forward = staticmethod(lambda x: x * x)
+    setup_context = staticmethod(lambda ctx, inputs, _: ctx.save_for_backward(*inputs))
+    backward = staticmethod(lambda ctx, grad: 2 * grad * ctx.saved_tensors[0].detach())

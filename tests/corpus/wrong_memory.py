@@ -104,3 +104,13 @@ def keeps_state_between_calls(x):
 @fault("empty")
 def reads_the_first_of_no_rows(x):
     return x - x[0]
+
+
+@fault("autogen", structured=True, autogen=["out"])
+def writes_from_the_start_of_the_storage(x, out):
+    out.as_strided(out.shape, out.stride(), 0).copy_(x)
+
+
+@fault("autogen", tensors={"x": "T[N, D]", "result": "T[N]"}, autogen=["inplace"])
+def can_never_work_in_place(x):
+    return x.sum(1)

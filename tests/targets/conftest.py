@@ -1,5 +1,6 @@
 """Every test in this folder that takes `zoo` runs under each target, with the same expectations."""
 
+import importlib
 from functools import cache
 
 import pytest
@@ -25,3 +26,13 @@ def zoo(built, target):
 @pytest.fixture(params=["native", "stable", "python"])
 def forms(built, request):
     return built(request.param, "forms")
+
+
+@pytest.fixture(params=["native", "stable", "python"])
+def whole(built, request):
+    return built(request.param, "whole")
+
+
+@pytest.fixture
+def plain(whole):
+    return importlib.import_module("whole_plain")

@@ -1,14 +1,22 @@
 """The differential test: one set of calls, held to plain torch under every target."""
 
-import re
 from types import SimpleNamespace
 
 import pytest
 import torch
 from torch import func
-from torch.autograd import forward_ad, grad
-from torch.autograd.functional import jacobian
-from torch.testing import assert_close
+from torch.autograd import grad
+
+from support.differential import (
+    backward,
+    compare,
+    error_of,
+    forward,
+    numbers,
+    transforms,
+    values,
+    vectorized,
+)
 
 
 def two(x, w=None, b=None):
@@ -38,65 +46,6 @@ PLAIN = SimpleNamespace(
 )
 
 
-def numbers(*shape, start=0):
-    steps = torch.arange(start, start + torch.Size(shape).numel(), dtype=torch.float64)
-    return steps.mul(1.7).sin().view(shape)
-
-
-def flat(values):
-    return torch.utils._pytree.tree_leaves(values)
-
-
-def loss(results):
-    return sum((r * numbers(*r.shape, start=50)).square().sum() for r in flat(results))
-
-
-def layout(tensor):
-    return [stride for stride, size in zip(tensor.stride(), tensor.shape, strict=True) if size > 1]
-
-
-def values(f, inputs):
-    results = flat(f(*inputs))
-    layouts = [layout(result) for result in results if result.numel()]
-    return results, layouts, [tensor._version for tensor in (*inputs, *results)]
-
-
-def backward(f, inputs):
-    """To second order, for all inputs and for each alone."""
-    found = []
-    for wanted in (range(len(inputs)), *([index] for index in range(len(inputs)))):
-        given = [x.detach().requires_grad_(index in wanted) for index, x in enumerate(inputs)]
-        leaves = [given[index] for index in wanted]
-        first = grad(loss(f(*given)), leaves, create_graph=True)
-        found += [first, grad(loss(first), leaves, materialize_grads=True)]
-    return found
-
-
-def forward(f, inputs):
-    found = []
-    for index, x in enumerate(inputs):
-        with forward_ad.dual_level():
-            dual = forward_ad.make_dual(x.clone(), x.cos())
-            found.append(
-                forward_ad.unpack_dual(loss(f(*inputs[:index], dual, *inputs[index + 1 :])))
-            )
-    return found
-
-
-def transforms(f, inputs):
-    def scalar(*xs):
-        return loss(f(*xs))
-
-    batches = [torch.stack([x, x / 2]) for x in inputs]
-    return func.hessian(scalar)(*inputs), func.vmap(func.grad(scalar))(*batches)
-
-
-def vectorized(f, inputs):
-    leaves = tuple(x.detach().requires_grad_() for x in inputs)
-    first = jacobian(f, leaves, create_graph=True, vectorize=True)
-    return first, grad(loss(first) + loss(leaves), leaves)
-
-
 DIFFERENTIABLE = {
     "plain": (lambda ops, x, y: ops.mul(x, y, 0.5), [(2, 3), (2, 3)]),
     "broadcast": (lambda ops, x, y: ops.mul(x, y), [(2, 1), (3,)]),
@@ -113,23 +62,15 @@ DIFFERENTIABLE = {
 }
 
 
-def compare(observe, zoo, call, shapes):
-    def run(ops):
-        inputs = [numbers(*shape, start=7 * index + 1) for index, shape in enumerate(shapes)]
-        return observe(lambda *xs: call(ops, *xs), inputs)
-
-    assert_close(run(zoo), run(PLAIN))
-
-
 @pytest.mark.parametrize("observe", [values, backward, forward, transforms, vectorized])
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_differentiable(zoo, name, observe):
-    compare(observe, zoo, *DIFFERENTIABLE[name])
+    compare(observe, zoo, PLAIN, *DIFFERENTIABLE[name])
 
 
 @pytest.mark.parametrize("observe", [values, backward, vectorized])
 def test_a_backward_op_with_an_optional_result(zoo, observe):
-    compare(observe, zoo, lambda ops, x: ops.cube(x), [(2, 3)])
+    compare(observe, zoo, PLAIN, lambda ops, x: ops.cube(x), [(2, 3)])
 
 
 def in_inference_mode(function):
@@ -178,11 +119,11 @@ OTHERS = {
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_values_layouts_and_versions(zoo, name):
-    compare(values, zoo, *OTHERS[name])
+    compare(values, zoo, PLAIN, *OTHERS[name])
 
 
 def test_a_refused_call_leaves_the_history_alone(zoo):
-    compare(lambda f, inputs: f(*inputs), zoo, refused_then_used, [(3,)])
+    compare(lambda f, inputs: f(*inputs), zoo, PLAIN, refused_then_used, [(3,)])
 
 
 def leaf():
@@ -226,12 +167,6 @@ TORCHS_ERRORS = {
     "has been modified by an inplace operation": overwrite_saved,
     "Trying to backward through the graph a second time": backward_twice,
 }
-
-
-def error_of(call, ops):
-    with pytest.raises(Exception) as caught:
-        call(ops)
-    return caught.type, re.sub(r"\w+_zoo::", "zoo::", str(caught.value))
 
 
 @pytest.mark.parametrize("words", TORCHS_ERRORS)

@@ -57,6 +57,16 @@ def test_the_readme_shows_a_real_entry_and_true_counts():
     assert f"about {round(generated, -2):,} generated lines" in readme
 
 
+def test_the_formulas_shown_are_valid():
+    pages = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("derivatives.md", "fallback.md")
+    )
+    blocks = re.findall(r"```yaml\n(- func:.*?)```", pages, re.DOTALL)
+    projects = [read_project(f"namespace: m\nops:\n{block}".encode()) for block in blocks]
+    assert len(projects) >= 5
+    assert all(emit(project).generated and not project.warnings for project in projects)
+
+
 @pytest.mark.parametrize("page", ["ops-yaml.md", "kernels.md"])
 def test_the_entries_shown_are_valid(page):
     entries = re.findall(r"```yaml\n(- func:.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

@@ -14,6 +14,10 @@ RULES = "\n  tensors:\n    x: T[H, W]\n    y: T[H, W]\n    result: T[H, W]"
 OP = "- func: f(Tensor x, Tensor y) -> Tensor"
 CALL = f"{OP}\n  dispatch:\n    CPU: "
 AXIS = "- func: f(Tensor x, Tensor y, int dim) -> Tensor"
+WRITE = "- func: f(Tensor! x, Tensor y) -> ()"
+ITEMS = "- func: f(Tensor?[] xs, Tensor w) -> Tensor[]\n  derivatives:\n    w: grad[0]\n    xs: "
+PLAIN = "\n  reference: a:b\n  "
+COMPOSITE = "dispatch: {Composite%sAutograd: 'a:c'}"
 LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
 
 
@@ -23,6 +27,58 @@ LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
     [
         (f"{OP}{RULES}\n  require: [‸min(H, W) > 0]", "one condition, rule or formula a line"),
         (f"{OP}\n  derivatives: {{x: ‸mul(grad, y)}}", "one condition, rule or formula a line"),
+        (f"{WRITE}\n  derivatives:\n    x, y: '[grad_x, ‸grad_y]'", "no 'grad_y' here"),
+        (f"{WRITE}\n  tangents:\n    ‸x: x_t", "choose from x_new"),
+        (
+            f"{WRITE[:-2]}Tensor\n  derivatives:\n    x: ‸grad\n    y: grad_x",
+            "can use grad_result, grad_x",
+        ),
+        (
+            f"{WRITE[:-2]}Tensor\n  ‸derivatives: {{x: grad_result, y: grad_result}}",
+            "no formula uses grad_x,",
+        ),
+        (
+            "- func: f(Tensor! x, int x_new) -> ()\n  ‸derivatives: {x: grad}",
+            "need the name 'x_new'",
+        ),
+        (
+            "- func: f(Tensor! x, int grad_x) -> ()\n  ‸derivatives: {x: grad}",
+            "need the name 'grad_x'",
+        ),
+        (f"{ITEMS}‸grad[0] * w", "'xs' is a list, but the formula gives a tensor"),
+        (f"{ITEMS}‸grad * w", "can't take a list and a tensor"),
+        (f"{ITEMS}'[g * ‸x for g, x in zip(grad, xs)]'", "'x' may be None"),
+        (f"{ITEMS}'[g * ‸z for g in grad]'", "unknown name 'z'"),
+        (f"{ITEMS}'[g for ‸g in zip(grad, xs)]'", "gives 2 items at a time"),
+        (f"{ITEMS}'[w for ‸w in grad]'", "already has a meaning"),
+        (f"{ITEMS}'[g for g in ‸w]'", "expected a list"),
+        (f"{ITEMS}'‸[g for g in grad for h in grad]'", "one `for`"),
+        (f"{ITEMS}‸'[g.numel() / 2 for g in grad]'", "each item is a float"),
+        (f"{OP}\n  ‸tangents: auto", "there are none"),
+        (f"{OP}\n  tangents: ‸automatic", "did you mean 'auto'"),
+        (f"{OP}\n  ‸fallback: true", "no `reference`"),
+        (f"{OP}{PLAIN}fallback: [‸device]", "did you mean 'devices'"),
+        (f"{OP}{PLAIN}‸fallback: true\n  {COMPOSITE % 'Explicit'}", "already serves every device"),
+        (f"{OP}{PLAIN}‸fallback: derivatives\n  {COMPOSITE % 'Implicit'}", "and every derivative"),
+        (f"{OP}{PLAIN}fallback: ‸derivatives\n  tags: nondeterministic_seeded", "a random op"),
+        (f"{OP}{PLAIN}fallback: derivatives\n  ‸dispatch: []", "has no kernel"),
+        (f"{OP}\n  autogen: ‸out", "'result' has no rule"),
+        (f"{WRITE}\n  autogen: ‸inplace", "the op mutates"),
+        (f"{LIST} {{xs: 'T[N]', result: like(xs)}}\n  autogen: ‸out", "'xs' is a list"),
+        (
+            f"{OP}\n  tensors: {{result: 'int64[dynamic()]'}}\n  autogen: ‸out",
+            "depends on the data",
+        ),
+        (f"{OP}?\n  tensors: {{result: like(x)}}\n  autogen: ‸out", "may be None"),
+        (
+            f"{OP}\n  tensors: {{x: 'int8[N]', result: 'bool[N]'}}\n  autogen: ‸inplace",
+            "never has the dtype",
+        ),
+        (f"{OP}{RULES}\n  autogen: ‸inplace\n- func: f_(Tensor! x) -> ()", "'f_' would clash"),
+        (
+            "- func: f(Tensor out) -> Tensor\n  tensors: {result: like(out)}\n  autogen: ‸out",
+            "an argument 'out'",
+        ),
         (f"{OP}\n  doc: a\n  ‸doc: b", "given twice, on lines 4 and 5"),
         (f"{OP}{RULES}\n  test:\n    sizes: {{‸Z: 8}}", "not a dim of any input"),
         (f"{OP}{RULES}\n  test:\n    sizes: {{H: [8, ‸-1]}}", "not a size"),
@@ -54,7 +110,6 @@ LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
         (f"{OP}\n  derivatives:\n    x: grad * ‸z\n    y: grad", "unknown name 'z'"),
         (f"{OP}\n  derivatives:\n    x: ‸y\n    y: grad", "uses none of"),
         (f"{OP}\n  tangents:\n    result: ‸f(x_t)", "the argument 'y' is missing"),
-        ("- func: f(Tensor[] xs) -> Tensor\n  ‸derivatives: {xs: grad}", "stack the list"),
         (f"{OP}\n  dispatch: {{CPU: ‸'f(); abort'}}", "is not a function's name"),
         (f"{OP}\n  tags: [‸inplace]", "not that of an `inplace` op"),
         (f"{OP}\npackage: ‸../../up", "can't import a package"),
@@ -178,9 +233,10 @@ def test_a_missing_file_suggests_init(tmp_path):
     assert "opgen init" in invoke(tmp_path, "generate", code=1)
 
 
-@pytest.mark.parametrize("project", ["zoo", "forms"])
+@pytest.mark.parametrize("project", ["zoo", "forms", "whole"])
 def test_a_damaged_file_is_refused_or_gives_valid_python(project):
     source = (ROOT / "tests/projects" / project / "ops.yaml").read_text()
+    source = re.sub(r"<<: [*&]floats(\n {6}.*)*", "dtypes: [float32]", source)
     entries = [re.findall(r"\w+|\s+|.", entry) for entry in source.split("\n\n")[1:]]
     words = [token for entry in entries for token in entry if not token.isspace()]
     rng, accepted = random.Random(0), 0

@@ -15,10 +15,13 @@ from opgen.analysis.signature import split_names
 from opgen.diagnostics import Diagnostics, Mistake
 from opgen.model.devices import DEFAULT_KEYS
 from opgen.model.project import DISPATCH_KEYS, IMPLICIT, Kernel, Op, Origin
+from opgen.model.schema import Schema
 from opgen.syntax.document import Text
 
 
-def read_kernels(fields: Fields, op: CallScope, diagnostics: Diagnostics) -> tuple[Kernel, ...]:
+def read_kernels(
+    fields: Fields, op: CallScope, may_have_none: bool, diagnostics: Diagnostics
+) -> tuple[Kernel, ...]:
     def named_by_opgen(key: str) -> Kernel:
         return with_the_schemas_arguments(Kernel(key, Origin.NAMED_BY_OPGEN), op)
 
@@ -43,8 +46,9 @@ def read_kernels(fields: Fields, op: CallScope, diagnostics: Diagnostics) -> tup
         kernels[kernel.key] = kernel
     if "dispatch" not in fields:
         kernels = {key: named_by_opgen(key) for key in DEFAULT_KEYS}
-    elif not kernels and not diagnostics.mistakes:
-        diagnostics.error(fields.at("dispatch"), "the op has no kernel", "write `[CPU]`")
+    elif not kernels and not diagnostics.mistakes and not may_have_none:
+        hint = "write `[CPU]`, or name a `reference` and add `fallback: true`"
+        diagnostics.error(fields.at("dispatch"), "the op has no kernel", hint)
     if IMPLICIT in kernels and len(kernels) > 1:
         message = f"{IMPLICIT} serves every device, so it stands alone"
         hint = "use CompositeExplicitAutograd as the fallback beside other kernels"
@@ -67,6 +71,11 @@ def read_python_function(fields: Fields, key: str, diagnostics: Diagnostics) -> 
     return text.value if text else None
 
 
+def is_random(fields: Fields, schema: Schema) -> bool:
+    is_tagged = any(tag.value == "nondeterministic_seeded" for tag in fields.texts("tags"))
+    return is_tagged or any(argument.base == "Generator" for argument in schema.arguments)
+
+
 def read_tags(fields: Fields, op: Op, diagnostics: Diagnostics) -> tuple[str, ...]:
     mutation = op.schema.mutation_tag
     tags = {mutation} if mutation else set()
@@ -75,12 +84,12 @@ def read_tags(fields: Fields, op: Op, diagnostics: Diagnostics) -> tuple[str, ..
             message = f"the schema is not that of an `{tag.value}` op"
             diagnostics.error(tag.position, message, "remove the tag: opgen adds it where it fits")
         tags.add(tag.value)
-    if any(argument.base == "Generator" for argument in op.schema.arguments):
+    if is_random(fields, op.schema):
         tags.add("nondeterministic_seeded")
     if op.rules.is_dynamic:
         tags.add("dynamic_output_shape")
-    returns_alias = any(result.alias for result in op.schema.returns)
-    if op.can_be_traced and (mutation or not returns_alias):
+    aliases = [result for result in op.schema.returns if result.alias]
+    if op.can_be_traced and all(r.is_mutated and not op.schema.may_be_fresh(r) for r in aliases):
         tags.add("pt2_compliant_tag")
     return tuple(sorted(tags))
 

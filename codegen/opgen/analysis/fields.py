@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from opgen.diagnostics import Diagnostics, Mistake, Position, suggest
-from opgen.keys import Flag, ListOf, MapOf, OneOf, Record, Shape, Word
+from opgen.keys import Flag, FlagOr, ListOf, MapOf, OneOf, Record, Shape, Word
 from opgen.syntax.document import Items, Node, Table, Text
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -92,6 +92,9 @@ def _conform(node: Node, shape: Shape, diagnostics: Diagnostics) -> Node:
                 raise _wrong_shape(node, "a single value", "quote text that YAML reads otherwise")
             choices = tuple(_FLAGS) if isinstance(shape, Flag) else shape.choices
             return choose(node, choices) if choices else node
+        case FlagOr():
+            is_flag = isinstance(node, Text) and node.value.lower() in _FLAGS
+            return _conform(node, Flag() if is_flag else shape.some, diagnostics)
         case OneOf():
             chosen = shape.mapping if isinstance(node, Table) else shape.other
             return _conform(node, chosen, diagnostics)

@@ -8,14 +8,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from opgen.analysis.expressions import Checker, Scope
+from opgen.analysis.comprehensions import ListChecker
+from opgen.analysis.expressions import Scope
+from opgen.analysis.new_values import NewValues
 from opgen.analysis.signature import find_name, is_identifier
 from opgen.diagnostics import AlreadyReported, suggest
 from opgen.model import expr as e
 from opgen.model.dtypes import find_dtype
 from opgen.model.expr import NUMBERS, Expr, Kind, kind_of
 from opgen.model.project import Rules
-from opgen.model.schema import ListType, Schema, Value
+from opgen.model.schema import BaseType, ListType, Schema, Value
 from opgen.syntax.expression import Expression
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
@@ -39,7 +41,7 @@ class Callees:
     unreadable: frozenset[str]  # names of the ops whose schema has a mistake
 
 
-class FormulaChecker(Checker):
+class FormulaChecker(ListChecker):
     arithmetic_kinds = (Kind.TENSOR, *NUMBERS)
 
     def __init__(
@@ -49,10 +51,12 @@ class FormulaChecker(Checker):
         rules: Rules,
         callees: Callees,
         incoming: Mapping[str, e.Grad | e.Tangent],
+        new_values: NewValues,
         is_backward: bool,
     ) -> None:
         super().__init__(expression, scope)
-        self.values = dict(scope.schema.values)
+        self.new_values = new_values
+        self.values = scope.schema.values | new_values.by_name
         self.rules = rules
         self.callees = callees
         self.incoming = incoming
@@ -62,12 +66,17 @@ class FormulaChecker(Checker):
         return [*self.incoming, *super().known_names()]
 
     def can_be_none(self, name: str) -> bool:
-        return self.rules.may_be_none(self.values[name]) and name not in self.present
+        is_present = {name, self.new_values.argument_of(name)} & self.present
+        return self.rules.may_be_none(self.values[name]) and not is_present
 
     def name(self, node: ast.Name, may_be_none: bool) -> Expr:
         spelling = self.expression.name(node)
         if found := self.incoming.get(spelling):
             return replace(found, may_be_none=may_be_none and self.can_be_none(found.name))
+        if new := self.new_values.returned.get(spelling):
+            if not may_be_none:
+                self.need(node, new.name)
+            return e.ValueRef(kind_of(new), new.name, may_be_none and self.can_be_none(new.name))
         is_unknown = not find_name(spelling, self.known_names()) and self.scope.is_complete
         if is_unknown and (spelling.startswith("grad") or spelling.endswith("_t")):
             hint = "this formula can use " + (", ".join(self.incoming) or "none")
@@ -101,6 +110,13 @@ class FormulaChecker(Checker):
                 message = f"'{sequence.callee.name}' has {len(returns)} returns"
                 raise self.mistake(node.slice, message, "indices start at 0")
             return e.Item(kind_of(returns[index]), sequence, e.Constant(Kind.INT, index))
+        if sequence.kind is Kind.LIST and (item := self.item_type(sequence)):
+            if isinstance(node.slice, ast.Slice) and not node.slice.step:
+                ends = map(self.bound, (node.slice.lower, node.slice.upper))
+                return e.Slice(Kind.LIST, sequence, *ends)
+            if not isinstance(sequence, e.ValueRef):
+                kind = kind_of(Value("", item, ""))
+                return e.Item(kind, sequence, self.expect(node.slice, Kind.INT))
         if sequence.kind is not Kind.TENSOR:
             return self.index(node, sequence)
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
@@ -128,12 +144,15 @@ class FormulaChecker(Checker):
     def total(self, node: ast.Call, listed: Expr) -> Expr:
         if listed.kind is Kind.INTS:
             return e.Unary(Kind.INT, "sum", listed)
-        if isinstance(listed, e.Sequence) and not any(map(e.may_be_absent, listed.items)):
+        if (
+            isinstance(listed, e.Sequence)
+            and listed.items
+            and not any(map(e.may_be_absent, listed.items))
+        ):
             return reduce(lambda a, b: self.binary(node, "+", a, b), listed.items)
-        if isinstance(listed, e.ValueRef):
-            value = self.values[listed.name]
-            if value.holds_tensors and len(value.layers) == 2:
-                return e.Unary(Kind.TENSOR, "sum", listed)
+        item = self.item_type(listed)
+        if isinstance(item, BaseType) and item.name == "Tensor":
+            return e.Unary(Kind.TENSOR, "sum", listed)
         raise self.mistake(node, "`sum` takes integers or tensors, and no None", "add with `+`")
 
     def attribute(self, node: ast.Attribute) -> Expr:
@@ -250,7 +269,8 @@ class FormulaChecker(Checker):
             accepted.add(Kind.NONE)
         if isinstance(parameter.required_type, ListType) and parameter.required_type.size:
             accepted.add(Kind.INT)
-        if argument.kind not in accepted:
+        may_be_list = wanted is Kind.LIST and isinstance(argument, e.TorchCall)
+        if argument.kind not in accepted and not may_be_list:
             message = f"'{parameter.name}' takes {wanted.value}, but this is {argument.kind.value}"
             raise self.mistake(node, message, f"the argument is `{parameter}`")
         return argument

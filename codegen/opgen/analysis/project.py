@@ -11,12 +11,14 @@ from opgen import keys, limits
 from opgen.analysis.autocast import read_autocast
 from opgen.analysis.autograd import AutogradReader, declared_non_differentiable
 from opgen.analysis.batching import read_batching
+from opgen.analysis.derived import with_derived_derivatives
 from opgen.analysis.dispatch import (
     read_kernels,
     read_python_function,
     read_tags,
     without_misleading_tags,
 )
+from opgen.analysis.fallback import read_fallback, with_reference_kernel
 from opgen.analysis.fields import Fields, read_fields
 from opgen.analysis.files import add_included, read_build, read_folders, read_limited, text_of
 from opgen.analysis.formula import Callees
@@ -26,19 +28,23 @@ from opgen.analysis.target import check_kernel_api, check_kernels
 from opgen.analysis.tensors import read_rules
 from opgen.analysis.testing import read_testing
 from opgen.analysis.types import read_types, read_typing
+from opgen.analysis.variants import with_variants
 from opgen.diagnostics import Diagnostics, InvalidProject, Mistake, render_all
 from opgen.model.project import IMPLICIT, Op, Origin, Project
 from opgen.model.schema import Schema
 from opgen.spec_file import digest
 from opgen.syntax.document import Items, Text, parse_document
 from opgen.syntax.schema import parse_schema, registered_name
-from opgen.targets import TARGETS
+from opgen.targets import TARGETS, Target
 
 _TAKEN_NAMESPACES = (
     "aten", "prim", "prims", "quantized", "higher_order", "at", "c10", "torch", "std", "opgen", "_",
 )  # fmt: skip
 # torch.ops.<namespace> has attributes of these names, which would hide an op.
-_TAKEN_OP_NAMES = ("name", "_dir", "_generated", "_opgen_C", "_opgen_opaque", "_opgen_owner", "_")
+_TAKEN_OP_NAMES = (
+    "name", "_dir", "_generated", "_opgen_C", "_opgen_old_value", "_opgen_opaque",
+    "_opgen_owner", "_",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -98,15 +104,21 @@ def _read_file(
     callees = Callees(namespace, schemas, ignored, frozenset(words - schemas.keys()))
     kernel_api = fields.word("kernel_api", "aten")
     types = read_types(fields, {entry.schema.flat_name for entry in entries}, diagnostics)
+    target = TARGETS[abi or fields.word("abi", "native")]
     methods: set[tuple[str, str]] = set()
     ops = [
         replace(
-            _read_op(entry, callees, kernel_api, bool(build["headers"]), diagnostics),
+            _read_op(entry, callees, kernel_api, target, bool(build["headers"]), diagnostics),
             typing=read_typing(entry.fields, entry.schema, types, methods, diagnostics),
         )
         for entry in entries
     ]
-    target = TARGETS[abi or fields.word("abi", "native")]
+    ops = without_misleading_tags(ops, [entry.fields for entry in entries])
+    if not diagnostics.mistakes:
+        ops = with_derived_derivatives(ops, diagnostics)
+        taken = {name.lower() for name in (*types, *(op.schema.flat_name for op in ops))}
+        pairs = zip(ops, entries, strict=True)
+        ops = [with_variants(op, entry.fields, taken, diagnostics) for op, entry in pairs]
     check_kernel_api(target, fields, diagnostics)
     for entry, op in zip(entries, ops, strict=True):
         check_kernels(target, op, entry.fields, diagnostics)
@@ -123,7 +135,7 @@ def _read_file(
         target=target,
         build=build,
         types=types,
-        ops=tuple(without_misleading_tags(ops, [entry.fields for entry in entries])),
+        ops=tuple(ops),
     )
 
 
@@ -176,14 +188,21 @@ def _check_op_names(entries: list[_Entry], diagnostics: Diagnostics) -> None:
 
 
 def _read_op(
-    entry: _Entry, callees: Callees, kernel_api: str, has_headers: bool, diagnostics: Diagnostics
+    entry: _Entry,
+    callees: Callees,
+    kernel_api: str,
+    target: Target,
+    has_headers: bool,
+    diagnostics: Diagnostics,
 ) -> Op:
     fields, schema = entry.fields, entry.schema
     rules, scope = read_rules(fields, schema, diagnostics)
     outputs = (schema.fresh_returns if fields.flag("structured") else ()) + rules.scratch_values
     if len(rules.scratch) < len(fields.pairs("scratch")):
         scope = replace(scope, is_complete=False)
-    kernels = read_kernels(fields, CallScope(scope, rules, outputs, has_headers), diagnostics)
+    fallback = read_fallback(fields, schema, diagnostics)
+    call_scope = CallScope(scope, rules, outputs, has_headers)
+    kernels = read_kernels(fields, call_scope, "devices" in fallback, diagnostics)
     is_implicit = any(kernel.key == IMPLICIT for kernel in kernels)
     check_schema(schema, entry.func, is_implicit, diagnostics)
     if kernel_api == "stable" and any(kernel.origin is not Origin.PYTHON for kernel in kernels):
@@ -201,11 +220,15 @@ def _read_op(
         rules=rules,
         is_structured=fields.flag("structured"),
         autocast=read_autocast(fields, schema, rules, diagnostics),
-        autograd=AutogradReader(fields, scope, rules, callees, diagnostics).read(is_implicit),
+        autograd=AutogradReader(fields, scope, rules, callees, diagnostics).read(
+            is_implicit, "derivatives" in fallback
+        ),
         batching=read_batching(fields, scope, rules, diagnostics),
         tags=(),
         reference=read_python_function(fields, "reference", diagnostics),
         samples=read_python_function(fields, "samples", diagnostics),
         testing=read_testing(fields, scope, rules, diagnostics),
+        fallback=fallback,
     )
+    op = with_reference_kernel(op, target, fields, diagnostics)
     return replace(op, tags=read_tags(fields, op, diagnostics))

@@ -14,6 +14,8 @@ from opgen.bench.memory import peak_bytes
 from opgen.bench.sizes import sample_to_time
 from opgen.bench.timing import Call, seconds
 from opgen.conformance import autodiff
+from opgen.runtime.python.lists import replaced
+from opgen.runtime.python.values import name_of
 from opgen.sampling.drawing import CannotDraw
 from opgen.sampling.sample import Sample
 from opgen.sampling.samples import Samples, listed_dtypes
@@ -65,7 +67,9 @@ def _forward(subject: Subject, values: Values, function: Callable[..., Any]) -> 
 
 def _backward(subject: Subject, values: Values, function: Callable[..., Any]) -> _Work:
     leaves = autodiff.leaves_of(autodiff.floating(values, autodiff.backward_inputs(subject.op)))
-    outputs = autodiff.differentiable_results(subject.op, subject.run(values | leaves, function))
+    outputs = autodiff.differentiable_results(
+        subject.op, subject.run(replaced(values, leaves), function)
+    )
     outputs = {name: tensor for name, tensor in outputs.items() if tensor.requires_grad}
     if not outputs:
         raise CannotDraw("it has no gradient")
@@ -83,7 +87,7 @@ def _backward(subject: Subject, values: Values, function: Callable[..., Any]) ->
 def _needed(subject: Subject, values: Values, outputs: Values) -> Values:
     """The tensors that the formulas read."""
     names = {name for formula in subject.description.derivatives for name in formula.tensors}
-    return {name: value for name, value in (values | outputs).items() if name in names}
+    return {n: value for n, value in (values | outputs).items() if name_of(n) in names}
 
 
 def _copy(size: int, device: str) -> Call:
@@ -96,7 +100,7 @@ def _measured(
 ) -> Row:
     prepare = _forward if row.direction == "forward" else _backward
     work = prepare(subject, sample.values, subject.wrapper)
-    calls, notes = {"op": work.call}, []
+    calls, notes = {"op": work.call}, list(row.notes)
     for name, get_function in rivals.items():
         try:
             calls[name] = prepare(subject, sample.values, get_function()).call
@@ -122,7 +126,9 @@ def _rows(subject: Subject, request: Request, row: Row) -> Iterator[Row]:
         if request.compiles:
             torch.compiler.reset()
             rivals["compiled"] = lambda: torch.compile(subject.imported_reference(), dynamic=False)
-    row = replace(row, arguments=str(sample))
+    is_same = subject.op.runs_on_reference(row.device)
+    notes = (f"on {row.device}, the op runs its reference",) * is_same
+    row = replace(row, arguments=str(sample), notes=notes)
     yield _measured(subject, replace(row, direction="forward"), sample, rivals)
     if autodiff.floating(sample.values, autodiff.backward_inputs(subject.op)):
         yield _measured(subject, replace(row, direction="backward"), sample, rivals)

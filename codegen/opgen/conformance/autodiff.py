@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from opgen.model.project import Op
-from opgen.runtime.python.values import labelled
+from opgen.runtime.python.lists import replaced
+from opgen.runtime.python.values import by_label, labelled
 from opgen.sampling.subject import Subject, Values, is_floating
 
 Tensors = dict[str, Tensor]
@@ -34,7 +35,8 @@ def forward_inputs(op: Op) -> tuple[str, ...]:
 
 
 def floating(values: Values, names: Iterable[str]) -> Tensors:
-    return {name: values[name] for name in names if is_floating(values[name])}
+    """By label, so that each item of a list is one."""
+    return {label: t for label, t in by_label(values, names).items() if is_floating(t)}
 
 
 def leaves_of(tensors: Tensors) -> Tensors:
@@ -42,6 +44,8 @@ def leaves_of(tensors: Tensors) -> Tensors:
 
 
 def differentiable_results(op: Op, results: Values) -> Tensors:
+    new_names = {name: new.name for name, new in op.autograd.new_values.items()}
+    results = {new_names.get(name, name): value for name, value in results.items()}
     claimed = (name for name in results if name not in op.autograd.non_differentiable)
     found = (pair for name in claimed for pair in labelled(name, results[name]))
     return {label: tensor for label, tensor in found if is_floating(tensor)}
@@ -49,7 +53,7 @@ def differentiable_results(op: Op, results: Values) -> Tensors:
 
 def as_function(subject: Subject, values: Values) -> Function:
     """From some of the op's tensors, with the rest as in `values`."""
-    return lambda inputs: differentiable_results(subject.op, subject.run(values | inputs))
+    return lambda inputs: differentiable_results(subject.op, subject.run(replaced(values, inputs)))
 
 
 def weights_like(tensors: Tensors, seed: int = 0) -> Tensors:
@@ -91,9 +95,9 @@ def with_gradients(
 ) -> Values:
     """The results, and the gradient of every input that has a formula."""
     leaves = leaves_of(floating(values, backward_inputs(subject.op)))
-    results = subject.run(values | leaves, function)
+    results = subject.run(replaced(values, leaves), function)
     outputs = differentiable_results(subject.op, results)
-    if not any(tensor.requires_grad for tensor in outputs.values()):
+    if not leaves or not any(tensor.requires_grad for tensor in outputs.values()):
         return results
     try:
         found = gradients(outputs, weights_like(outputs), leaves)

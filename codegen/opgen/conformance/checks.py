@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from opgen.conformance import gradient_checks, kernel_checks, transform_checks, value_checks
+from opgen.conformance import (
+    gradient_checks,
+    kernel_checks,
+    transform_checks,
+    value_checks,
+    variant_checks,
+)
 from opgen.conformance.outcome import Failure, NotApplicable, Outcome, Skip, Status
 from opgen.model.project import Op
 from opgen.sampling.devices import seeded, without_tf32
@@ -50,6 +56,7 @@ CHECKS = {
     "gradgrad": Check(gradient_checks.second_order, _widest_dtypes),
     "vmap": Check(transform_checks.vmap),
     "compile": Check(transform_checks.compiled),
+    "autogen": Check(variant_checks.autogen),
     "cuda": Check(value_checks.cuda, spans_devices=True),
     "reference": Check(value_checks.reference),
 }
@@ -116,10 +123,22 @@ def _attempt(check: Check, samples: Samples) -> Outcome:
         return outcome if is_sure else blamed(samples.op, outcome)
     except Exception as error:
         return Outcome(Status.FAILED, _message(error))
-    notes = [note, *samples.notes.values()]
+    notes = [note, *samples.notes.values(), *_on_reference(samples.op, samples.device.type)]
     if names := unranged_indices(samples.op):
         notes.append(f"{', '.join(names)} held only small numbers: give a range in `test.values`")
     return Outcome(Status.PASSED, notes=tuple(filter(None, notes)))
+
+
+def _on_reference(op: Op, device: str) -> Iterator[str]:
+    if op.runs_on_reference(device):
+        yield f"on {device}, the reference runs"
+    for what, names in (
+        ("gradient", op.autograd.by_reference),
+        ("tangent", op.autograd.tangents_by_reference),
+    ):
+        if names:
+            which = "every input" if names == op.autograd.inputs else ", ".join(names)
+            yield f"the reference gives the {what} for {which}"
 
 
 def _message(error: Exception) -> str:

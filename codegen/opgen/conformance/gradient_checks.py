@@ -89,13 +89,15 @@ def backward(subject: Subject, samples: Samples) -> str | None:
             )
             _by_differences(function, point, _in_backward_mode)
 
+    op = subject.op
+    has_oracle = subject.reference and not op.is_random and op.autograd.by_reference != names
     try:
         check_each(samples, chain(samples.small, samples.scaled), on_small)
     except Skip:
-        if not subject.reference or subject.op.is_random:
+        if not has_oracle:
             raise
         return _against_reference(subject, samples, is_formula_right=False)
-    if subject.reference and not subject.op.is_random:
+    if has_oracle:
         return _against_reference(subject, samples, is_formula_right=True)
     check_each(samples, samples.brief(), partial(autodiff.with_gradients, subject))
     return None

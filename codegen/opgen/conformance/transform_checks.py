@@ -22,6 +22,7 @@ from opgen.conformance.search import check_each, check_plain
 from opgen.model.dtypes import CASTABLE
 from opgen.model.project import Op
 from opgen.model.testing import Range
+from opgen.runtime.python.lists import replaced
 from opgen.runtime.python.values import labelled, map_tensors, show, tensors_in
 from opgen.sampling.samples import Samples
 from opgen.sampling.subject import Subject, Values, all_tensors, changed, is_floating
@@ -37,9 +38,7 @@ def _need_tracing(op: Op) -> None:
 def _need_compiling(op: Op) -> None:
     _need_tracing(op)
     if "pt2_compliant_tag" not in op.tags and not op.is_implicit:
-        raise Skip("torch can't compile an op that returns an argument beside other results")
-    if {"inplace", "out"} & set(op.tags) and not hasattr(torch.Tag, "inplace"):
-        raise Skip("this torch can't compile an op that returns its argument")
+        raise Skip("torch can't compile an op that may return an optional argument")
 
 
 def opcheck(subject: Subject, samples: Samples) -> None:
@@ -51,7 +50,9 @@ def opcheck(subject: Subject, samples: Samples) -> None:
         tests += ["test_aot_dispatch_dynamic"] * (not op.is_random)
         tensors = (*all_tensors(values), *all_tensors(subject.run(values)))
         has_float8 = any(is_floating(tensor) and tensor.itemsize == 1 for tensor in tensors)
-        values |= {} if op.is_implicit else leaves_of(floating(values, backward_inputs(op)))
+        # opcheck calls the op on leaves, and autograd refuses a write to one that requires grad.
+        names = [] if op.is_implicit or op.schema.mutated else backward_inputs(op)
+        values = replaced(values, leaves_of(floating(values, names)))
         args, kwargs = subject.description.split(values)
         overload, left_out = subject.description.overload, []
         for test in tests:
@@ -171,7 +172,7 @@ def vmap(subject: Subject, samples: Samples) -> None:
 def _other_values(op: Op, values: Values) -> Values:
     """Valid arguments of the same shapes."""
     if op.samples:
-        return values | {name: t * 0.5 for name, t in floating(values, op.autograd.inputs).items()}
+        return replaced(values, {n: t / 2 for n, t in floating(values, op.autograd.inputs).items()})
     rolled = changed(values, lambda t: torch.cat([t.flatten()[-1:], t.flatten()[:-1]]).view_as(t))
     ranges = {name: one for name, one in op.testing.values.items() if isinstance(one, Range)}
     return rolled | {name: values[name] for name, one in ranges.items() if one.arrangement}

@@ -32,6 +32,8 @@ def rival_device(subject: Subject) -> str:
 def cuda(subject: Subject, samples: Samples) -> None:
     if subject.op.is_random or not {device.key for device in subject.op.devices} >= {"CPU", "CUDA"}:
         raise NotApplicable
+    if subject.op.runs_on_reference("cpu") and subject.op.runs_on_reference("cuda"):
+        raise NotApplicable
     device = torch.device(rival_device(subject))
 
     def check(values: Values) -> None:
@@ -44,7 +46,7 @@ def cuda(subject: Subject, samples: Samples) -> None:
 
 
 def reference(subject: Subject, samples: Samples) -> str | None:
-    if not (function := subject.reference):
+    if not (function := subject.reference) or subject.op.runs_on_reference(samples.device.type):
         raise NotApplicable
     name = subject.op.reference
 

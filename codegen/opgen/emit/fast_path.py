@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from opgen.emit.cpp.formulas import Formulas, NeedsPython
 from opgen.model import expr as e
+from opgen.model.derivatives import Formula
 from opgen.model.expr import Expr, Kind
-from opgen.model.project import Formula, Op, Project
+from opgen.model.project import Op, Project
 
 _EXACT_BITS = 53  # an integer of this many bits is the same in Python, int64_t and double
 _LEAF_BITS = range(24, 9, -1)  # how large sizes and integer arguments may be, from most to least
@@ -46,6 +47,12 @@ def choose_fast_path(project: Project, op: Op) -> FastPath | None:
 
 
 def _translate(project: Project, op: Op, formula: Formula) -> FastFormula:
+    if op.schema.mutated:
+        raise NeedsPython("is that of a mutating op")
+    if formula.is_open:
+        raise NeedsPython("may need the reference, for an op that it calls")
+    if any(isinstance(node, e.Comprehension) for node in formula.expressions):
+        raise NeedsPython("has a comprehension")
     mentioned = (node.name for node in formula.expressions if isinstance(node, e.ValueRef))
     for name in (*formula.targets, *op.autograd.results, *mentioned):
         if op.schema.values[name].is_list and op.schema.values[name].holds_tensors:

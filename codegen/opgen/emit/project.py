@@ -71,10 +71,10 @@ def _cpp_files(project: Project) -> dict[str, str]:
     files = copies("runtime/cpp/common", runtime)
     files |= copies(f"runtime/cpp/{project.target.name}", runtime)
     files |= copies("runtime/cpp/kernel_api", runtime, f"{project.kernel_api}_kernel.h")
-    for op in project.ops:
+    for op in project.registered_ops:
         if op.cpp_kernels:
             files[cpp_op.source_path(project, op)] = cpp_op.source(project, op)
-        if kernels.declared_kernels(project, op):
+        if kernels.declared_kernels(project, op) and not op.variant_of:
             files[kernels.header_path(project, op)] = kernels.header(project, op)
     return files | calls.files(project)
 

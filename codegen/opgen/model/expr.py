@@ -223,6 +223,36 @@ class Joined(Expr):
 
 
 @dataclass(frozen=True)
+class Comprehension(Expr):
+    """`[element for a, b in zip(*sources) if condition]`."""
+
+    element: Expr
+    variables: tuple[str, ...]
+    sources: tuple[Expr, ...]
+    condition: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Local(Expr):
+    """A variable of a comprehension."""
+
+    name: str
+    may_be_none: bool = False
+
+
+@dataclass(frozen=True)
+class LocalIsPresent(Expr):
+    name: str
+
+
+@dataclass(frozen=True)
+class Shapes(Expr):
+    """A list of tensors, of whose items only the metadata is used."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class TorchCall(Expr):
     """The last `len(keywords)` arguments go by keyword; a method's tensor is first."""
 
@@ -260,6 +290,15 @@ class Opaque(Expr):
     result: ValueRef
 
 
+@dataclass(frozen=True)
+class Adjoint(Expr):
+    """The transpose of a call that is linear in one of its arguments, applied to a tangent."""
+
+    call: OpCall
+    argument: str
+    tangent: Tangent
+
+
 def arguments_by_name(call: OpCall) -> dict[str, Expr]:
     count = len(call.arguments) - len(call.keywords)
     names = [*(argument.name for argument in call.callee.arguments[:count]), *call.keywords]
@@ -269,7 +308,7 @@ def arguments_by_name(call: OpCall) -> dict[str, Expr]:
 def may_be_absent(expr: Expr) -> bool:
     """Whether an expression can give None."""
     match expr:
-        case ValueRef() | Grad() | Tangent():
+        case ValueRef() | Grad() | Tangent() | Local():
             return expr.may_be_none
         case Choice():
             return may_be_absent(expr.then) or may_be_absent(expr.otherwise)
@@ -292,6 +331,11 @@ def wrapped_axis(argument: ValueRef, tensor: str) -> Expr:
 def incoming(expr: Expr) -> tuple[str, ...]:
     """The names whose gradient or tangent an expression uses."""
     return tuple(dict.fromkeys(n.name for n in expr.walk() if isinstance(n, Grad | Tangent)))
+
+
+def callees(expr: Expr) -> tuple[str, ...]:
+    """The full names of the file's ops that an expression calls."""
+    return tuple(dict.fromkeys(n.callee.full_name for n in expr.walk() if isinstance(n, OpCall)))
 
 
 def terms(expr: Expr) -> tuple[Expr, ...]:

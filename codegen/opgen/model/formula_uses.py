@@ -1,12 +1,13 @@
-"""What a backward formula needs to have kept from the forward call."""
+"""What a formula needs to have kept from the call."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from opgen.model import expr as e
+from opgen.model.derivatives import Formula
 from opgen.model.expr import Expr
-from opgen.model.project import Formula, Op
+from opgen.model.project import Op
 
 
 @dataclass(frozen=True)
@@ -17,19 +18,20 @@ class Uses:
 
 
 def uses(op: Op, formula: Formula) -> Uses:
+    values, results = op.formula_values, op.autograd.results
     tensors: set[str] = set()
     shapes: set[str] = set()
 
     def visit(expr: Expr) -> None:
         match expr:
-            case e.Property(tensor=e.ValueRef(name=name)):
+            case e.Property(tensor=e.ValueRef(name=name)) | e.Shapes(name=name):
                 shapes.add(name)
                 return
             case e.WrappedAxis():
                 shapes.add(expr.tensor)
             case e.Length(sequence=e.ValueRef()):
                 return
-            case e.ValueRef() if op.schema.values[expr.name].holds_tensors:
+            case e.ValueRef() if values[expr.name].holds_tensors:
                 tensors.add(expr.name)
             case e.Opaque():
                 tensors.update(op.autograd.inputs)  # for the edges that refuse a derivative
@@ -38,12 +40,15 @@ def uses(op: Op, formula: Formula) -> Uses:
 
     assert formula.expr is not None
     visit(formula.expr)
-    if len(op.autograd.results) > 1:
+    if len(results) > 1 or any(values[name].is_list for name in results):
         # An absent gradient may have to become zeros, and so may a sum without terms.
         shapes.update(e.incoming(formula.expr), formula.targets)
+    if formula.is_open:
+        shapes.update(formula.targets)
+        tensors.update(argument.name for argument in op.schema.tensor_arguments)
     return Uses(
-        tuple(name for name in op.schema.values if name in tensors),
-        tuple(name for name in op.schema.values if name in shapes),
+        tuple(name for name in values if name in tensors),
+        tuple(name for name in values if name in shapes),
         any(isinstance(node, e.Variable) for node in formula.expr.walk()),
     )
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import PurePosixPath
 
-from opgen.diagnostics import Position
+from opgen.model.derivatives import Autograd
 from opgen.model.devices import DEVICES, Device
-from opgen.model.expr import Expr, Kind, Opaque, kind_of
+from opgen.model.expr import Expr, Kind, kind_of
 from opgen.model.rules import Absent, Form, Rule, expressions, forms, has_computed_dims, leaves
 from opgen.model.schema import BaseType, Schema, Value
 from opgen.model.testing import BATCH, Testing
@@ -18,12 +18,17 @@ from opgen.targets import Target
 IMPLICIT = "CompositeImplicitAutograd"
 EXPLICIT = "CompositeExplicitAutograd"
 DISPATCH_KEYS = (*DEVICES, "Meta", IMPLICIT, EXPLICIT)
+FALLBACKS = ("devices", "derivatives")
+VARIANTS = ("out", "inplace")
+WRITER = "writer"  # the hidden op that runs a structured kernel on the buffers of `out=`
 
 
 class Origin(Enum):
     NAMED_BY_OPGEN = "named by opgen"
     CPP = "C++"
     PYTHON = "Python"
+    REFERENCE = "reference"
+    VARIANT = "variant"  # a composite of the op that it is a variant of
 
 
 @dataclass(frozen=True)
@@ -147,42 +152,6 @@ class Autocast:
 
 
 @dataclass(frozen=True)
-class Formula:
-    targets: tuple[str, ...]
-    expr: Expr | None  # None: not_implemented
-    text: str
-    position: Position
-
-    @property
-    def expressions(self) -> list[Expr]:
-        return list(self.expr.walk()) if self.expr else []
-
-
-@dataclass(frozen=True)
-class Autograd:
-    """What the YAML claims. Whatever it doesn't claim raises."""
-
-    derivatives: tuple[Formula, ...] = ()
-    tangents: tuple[Formula, ...] = ()
-    non_differentiable: frozenset[str] = frozenset()
-    inputs: tuple[str, ...] = ()  # that can be floating, and are not non_differentiable
-    results: tuple[str, ...] = ()  # likewise
-    covered_by_tangents: tuple[str, ...] = ()
-
-    @property
-    def formulas(self) -> tuple[Formula, ...]:
-        return tuple(formula for formula in (*self.derivatives, *self.tangents) if formula.expr)
-
-    @property
-    def has_opaque_results(self) -> bool:
-        return any(isinstance(node, Opaque) for f in self.formulas for node in f.expressions)
-
-    @property
-    def covered_by_derivatives(self) -> tuple[str, ...]:
-        return tuple(name for f in self.derivatives if f.expr for name in f.targets)
-
-
-@dataclass(frozen=True)
 class Fold:
     """A dim that vmap can merge its batch into: where it stands in each tensor that has it."""
 
@@ -227,6 +196,10 @@ class Op:
     samples: str | None
     typing: Typing = field(default_factory=Typing)
     testing: Testing = field(default_factory=Testing)
+    fallback: frozenset[str] = frozenset()
+    has_dispatch: bool = True  # false for `dispatch: []`
+    variants: Mapping[str, Op] = field(default_factory=dict)  # by one of VARIANTS, or WRITER
+    variant_of: Schema | None = None
 
     def kernel(self, key: str) -> Kernel | None:
         return next((kernel for kernel in self.kernels if kernel.key == key), None)
@@ -235,6 +208,16 @@ class Op:
     def values(self) -> dict[str, Value]:
         """Arguments, returns, then scratch."""
         return self.schema.values | {value.name: value for value in self.rules.scratch_values}
+
+    @property
+    def formula_values(self) -> dict[str, Value]:
+        """Arguments, returns, then the new values of mutated arguments."""
+        return self.schema.values | {new.name: new for new in self.autograd.new_values.values()}
+
+    @property
+    def kernel_name(self) -> str:
+        """That of its kernels' header and functions, which a variant shares."""
+        return (self.variant_of or self.schema).flat_name
 
     @property
     def outputs(self) -> tuple[Value, ...]:
@@ -250,7 +233,12 @@ class Op:
 
     @property
     def cpp_kernels(self) -> tuple[Kernel, ...]:
-        return tuple(kernel for kernel in self.kernels if kernel.origin is not Origin.PYTHON)
+        return tuple(k for k in self.kernels if k.origin in (Origin.CPP, Origin.NAMED_BY_OPGEN))
+
+    def runs_on_reference(self, device: str) -> bool:
+        """`device` is as in torch.device."""
+        has_kernel = any(one.type == device and self.kernel(key) for key, one in DEVICES.items())
+        return "devices" in self.fallback and not has_kernel
 
     @property
     def devices(self) -> tuple[Device, ...]:
@@ -269,8 +257,7 @@ class Op:
     @property
     def needs_plain_tensors(self) -> bool:
         """Whether torch's own handling of lazily negated or conjugated tensors would go wrong."""
-        lists = (argument for argument in self.schema.tensor_arguments if argument.is_list)
-        return bool(self.schema.mutated) or any(len(argument.layers) > 2 for argument in lists)
+        return any(one.is_mutated or one.has_optional_items for one in self.schema.tensor_arguments)
 
     @property
     def is_implicit(self) -> bool:
@@ -310,14 +297,15 @@ class Op:
         return not self.schema.returns and not self.schema.mutated
 
     @property
-    def is_untagged_out(self) -> bool:
-        """Whether it is an `out=` op that lacks the tag by which torch would functionalize it."""
-        return self.schema.mutation_tag == "out" and "out" not in self.tags
+    def needs_twin(self) -> bool:
+        """torch compiles an op that returns its arguments only by a tag, or through a twin."""
+        returns_argument = any(result.is_mutated for result in self.schema.returns)
+        return returns_argument and "pt2_compliant_tag" in self.tags and not self.is_implicit
 
     def skips_rule_if_none(self, name: str) -> bool:
         """An optional input may be None, unless its rule says when it is."""
         entry, value = self.rules.inputs[name], self.schema.values[name]
-        has_optional_items = len(value.layers) > 2 or value.takes_none
+        has_optional_items = value.has_optional_items or value.takes_none
         is_optional = has_optional_items if entry.is_each else value.is_optional
         return is_optional and Absent() not in leaves(entry.rule)
 
@@ -347,6 +335,11 @@ class Project:
     @property
     def package_dir(self) -> str:
         return PurePosixPath(self.python_dir, *self.package.split(".")).as_posix()
+
+    @property
+    def registered_ops(self) -> list[Op]:
+        """Each op, and after it its variants."""
+        return [one for op in self.ops for one in (op, *op.variants.values())]
 
     def qualified_name(self, op: Op) -> str:
         return f"{self.namespace}::{op.schema.full_name}"

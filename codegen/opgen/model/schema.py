@@ -113,6 +113,11 @@ class Value:
         return isinstance(self.type, OptionalType)
 
     @property
+    def has_optional_items(self) -> bool:
+        """As `Tensor?[]` has."""
+        return self.holds_tensors and len(self.layers) > 2
+
+    @property
     def required_type(self) -> Type:
         return self.type.element if isinstance(self.type, OptionalType) else self.type
 

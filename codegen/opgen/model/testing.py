@@ -10,7 +10,7 @@ from opgen.model.expr import Expr
 BATCH = "..."
 CHECK_NAMES = (
     "runs", "opcheck", "fake", "strided", "empty", "written", "mutation", "autocast", "grad",
-    "tangent", "gradgrad", "vmap", "compile", "cuda", "reference",
+    "tangent", "gradgrad", "vmap", "compile", "autogen", "cuda", "reference",
 )  # fmt: skip
 
 

@@ -159,8 +159,12 @@ class _Body:
             only_gives_back and not any(map(schema.may_be_fresh, schema.returns))
         ):
             filled = (result.name for result in schema.fresh_returns if result.name in self.locals)
+            buffers = (
+                a.name for a in schema.mutated if self.op.variant_of and a.name in self.locals
+            )
             return [
                 wrap(f"{self.function}(", arguments, ");", indent=2),
+                *(f"call.write_back({place(n)}, to_value({self.names[n]}));" for n in buffers),
                 *(f"call.set({place(name)}, std::move({self.names[name]}));" for name in filled),
             ]
         if only_gives_back and not self.kernel.picks:

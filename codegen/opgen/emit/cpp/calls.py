@@ -18,7 +18,8 @@ _FOR_NVCC = (".cuh", ".cu", ".cuh>")
 
 
 def files(project: Project) -> dict[str, str]:
-    made = ((op, adapter(project, op, kernel)) for op in project.ops for kernel in op.cpp_kernels)
+    ops = project.registered_ops
+    made = ((op, adapter(project, op, kernel)) for op in ops for kernel in op.cpp_kernels)
     adapters = [(op, one) for op, one in made if one.namespace]
     headers, found = list(project.build["headers"]), {}
     # Only nvcc can instantiate a CUDA kernel's template, or read the header that defines it.

@@ -7,9 +7,10 @@ from opgen.emit.cpp import text
 from opgen.emit.cpp.expressions import Expressions
 from opgen.emit.fast_calls import Takes
 from opgen.model import expr as e
+from opgen.model.derivatives import Formula
 from opgen.model.expr import NUMBERS, Expr, Kind, kind_of
 from opgen.model.formula_uses import guarded_terms
-from opgen.model.project import Formula, Op, Project
+from opgen.model.project import Op, Project
 from opgen.model.schema import Schema, Value
 
 

@@ -20,7 +20,7 @@ def declared_kernels(project: Project, op: Op) -> list[Kernel]:
 
 
 def header_path(project: Project, op: Op) -> str:
-    return f"{project.generated_dir}/kernels/{op.schema.flat_name}.h"
+    return f"{project.generated_dir}/kernels/{op.kernel_name}.h"
 
 
 def stub_path(op: Op, kernel: Kernel) -> str:

@@ -56,7 +56,7 @@ def source(project: Project, op: Op) -> str:
 def _includes(project: Project, op: Op, has_formulas: bool) -> list[str]:
     headers = ["../opgen/formula.h" if has_formulas else "../opgen/entry.h"]
     if declared_kernels(project, op):
-        headers.append(f"../kernels/{op.schema.flat_name}.h")
+        headers.append(f"../kernels/{op.kernel_name}.h")
     return list(map(text.string, headers))
 
 
@@ -104,6 +104,7 @@ def _parameter(op: Op, value: Value) -> str:
         "kDType": kind_of(value) is Kind.DTYPE,
         "kHostOk": value.name in op.rules.host_ok,
         "kTakesNone": value.takes_none,
+        "kOptionalItems": value in op.schema.returns and value.has_optional_items,
     }
     parts = [text.string(value.name), " | ".join(f"Op::{f}" for f, holds in flags.items() if holds)]
     if value.required_length:

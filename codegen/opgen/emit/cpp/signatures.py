@@ -68,7 +68,7 @@ class Signatures:
     def function(self, kernel: Kernel) -> str:
         if kernel.origin is Origin.CPP:
             return kernel.target
-        name = text.identifier(self.op.schema.flat_name)
+        name = text.identifier(self.op.kernel_name)
         return f"{text.namespace(self.project.namespace)}::{kernel.key.lower()}::{name}"
 
     def declaration(self, kernel: Kernel, name: str, closing: str = ")") -> str:

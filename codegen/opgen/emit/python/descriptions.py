@@ -6,16 +6,14 @@ from collections.abc import Mapping
 
 from opgen.emit.names import spell_all
 from opgen.emit.python import text
+from opgen.emit.python.derivatives import Derivatives, Functions
 from opgen.emit.python.expressions import Expressions
-from opgen.emit.python.formulas import Formulas
 from opgen.emit.rules import rule_functions
 from opgen.model import expr as e
 from opgen.model.dtypes import CASTABLE
-from opgen.model.formula_uses import uses
-from opgen.model.project import Autocast, Fold, Formula, Op, Project
+from opgen.model.project import WRITER, Autocast, Fold, Op, Project
 from opgen.model.schema import Literal, Value
 
-Functions = dict[str, list[str]]  # the lines of each, by its name and parameter
 _FIELD_INDENT = 24  # about where a field's value starts
 
 
@@ -25,10 +23,12 @@ def describe(project: Project, op: Op) -> tuple[Functions, str]:
     for step, lines in rule_functions(op, Expressions()).items():
         steps[step] = f"_{step}_{op.schema.flat_name}"
         functions[f"{steps[step]}(call: Call)"] = lines
-    autograd = op.autograd
+    autograd, derivatives = op.autograd, Derivatives(project, op, functions)
+    new_values = [_new_value(name, new) for name, new in autograd.new_values.items()]
     fields = {
         "arguments": _list([_parameter(op, value) for value in op.schema.arguments]),
         "returns": _list([_parameter(op, value) for value in op.schema.returns]),
+        "new_values": _list(new_values),
         "dtypes": text.mapping({name: _dtypes(found) for name, found in op.rules.dtypes.items()}),
         "scratch": text.mapping({n: text.literal(one.text) for n, one in op.rules.scratch.items()}),
         "axes": op.rules.axes and f"Axes({text.mapping(_quoted(op.rules.axes))})",
@@ -44,9 +44,10 @@ def describe(project: Project, op: Op) -> tuple[Functions, str]:
         "core_ranks": text.mapping(op.batching.core_ranks),
         "inputs": _names(autograd.inputs),
         "outputs": _names(autograd.results),
-        "derivatives": _formulas(project, op, "derivative", autograd.derivatives, functions),
-        "tangents": _formulas(project, op, "tangent", autograd.tangents, functions),
+        "derivatives": _list(derivatives.backward()),
+        "tangents": _list(derivatives.forward()),
         "covered_by_tangents": _names(autograd.covered_by_tangents),
+        "reference": op.fallback and text.literal(op.reference),
     }
     return functions, text.construct("Op", [text.literal(project.qualified_name(op))], fields, 5)
 
@@ -79,20 +80,6 @@ def _dtypes(names: tuple[str, ...]) -> str:
     return _list([f"torch.{name}" for name in names])
 
 
-def _formulas(
-    project: Project, op: Op, kind: str, formulas: tuple[Formula, ...], functions: Functions
-) -> str:
-    described = []
-    for index, formula in enumerate(formula for formula in formulas if formula.expr):
-        name = f"_{kind}{index}_{op.schema.flat_name}"
-        functions[f"{name}(call: Derivative)"] = Formulas(project, op).body(formula)
-        used = uses(op, formula)
-        saved = {"tensors": _names(used.tensors), "shapes": _names(used.shapes)}
-        fields = {**(saved if kind == "derivative" else {}), "dims": used.dims}
-        described.append(text.construct("Formula", [_names(formula.targets), name], fields, 9))
-    return _list(described)
-
-
 def _signature(op: Op) -> str:
     """A function that is equal for calls which the checks treat alike."""
     rules = op.rules
@@ -107,7 +94,7 @@ def _signature(op: Op) -> str:
     )
     keys = []
     for argument in op.schema.arguments:
-        if op.kernels == op.cpp_kernels:
+        if op.kernels == op.cpp_kernels and WRITER not in op.variants:
             key = "routing_key" if argument.holds_tensors else "type_key"
         elif argument.holds_tensors:
             key = "strided_key" if reads_strides and argument.name in read else "tensor_key"
@@ -125,6 +112,7 @@ def _parameter(op: Op, value: Value) -> str:
     fields = {
         "is_list": value.is_list,
         "is_optional": value.is_optional,
+        "has_optional_items": value in op.schema.returns and value.has_optional_items,
         "is_mutated": value.is_mutated,
         "is_keyword_only": value.is_keyword_only,
         "default": default,
@@ -138,6 +126,11 @@ def _parameter(op: Op, value: Value) -> str:
     }
     names = [text.literal(value.name), text.literal(value.base)]
     return text.construct("Parameter", names, fields, indent=9)
+
+
+def _new_value(argument: str, new: Value) -> str:
+    fields = {"is_list": new.is_list, "source": text.literal(argument)}
+    return text.construct("Parameter", [text.literal(new.name), '"Tensor"'], fields, indent=9)
 
 
 def _as_dispatched(default: Literal, base: str) -> str:

@@ -6,29 +6,56 @@ from opgen.emit import fast_calls
 from opgen.emit.python import text
 from opgen.emit.python.expressions import Expressions
 from opgen.model import expr as e
+from opgen.model.derivatives import Formula
 from opgen.model.expr import Expr, Kind
 from opgen.model.formula_uses import guarded_terms
-from opgen.model.project import Formula, Op, Project
+from opgen.model.project import Op, Project
 
 
 class Formulas(Expressions):
     def __init__(self, project: Project, op: Op) -> None:
         self.project = project
         self.op = op
+        self.values = op.formula_values
+        self.where = ""
 
     def body(self, formula: Formula) -> list[str]:
-        lines = []
+        file = formula.position.file or self.project.file_name
+        lines, self.where = [], text.literal(f"{file}:{formula.position.line}")
         for term, incoming in guarded_terms(self.op, formula):
-            if len(formula.targets) == 1:
+            if any(self.values[name].is_list for name in formula.targets):
+                parts = ["call", self.where, text.strings(formula.targets), self.code(term)]
+                added = [text.wrap("add_lists(", parts, ")", indent=4)]
+            elif len(formula.targets) == 1:
                 added = [self.statement("add", text.literal(formula.targets[0]), self.code(term))]
             else:
                 added = [self.statement("add_each", text.strings(formula.targets), self.code(term))]
-            tests = " or ".join(f'call.has_incoming("{name}")' for name in incoming)
+            tests = " or ".join(map(self.has_incoming, incoming))
             lines += self.branch(tests, added, []) if tests else added
         return lines
 
+    def has_incoming(self, name: str) -> str:
+        is_list = self.values[name].is_list
+        return f'has_item(call.given, "{name}")' if is_list else f'call.has_incoming("{name}")'
+
     def code(self, expr: Expr) -> str:
         match expr:
+            case e.Grad(kind=Kind.LIST) | e.Tangent(kind=Kind.LIST):
+                return f'incoming_items(call, "{expr.name}")'
+            case e.NeedsGrad() if self.values[expr.name].is_list:
+                return f'has_item(call.wanted, "{expr.name}")'
+            case e.Comprehension():
+                return self.comprehension(expr)
+            case e.Local():
+                return _local(expr.name)
+            case e.LocalIsPresent():
+                return f"({_local(expr.name)} is not None)"
+            case e.Shapes():
+                return f'metadata_of_items(call, "{expr.name}")'
+            case e.Unary(kind=Kind.TENSOR, operator="sum") if needs_lists(expr):
+                return f"total(call, {self.code(expr.operand)})"
+            case e.Adjoint():
+                return self.adjoint(expr)
             case e.Grad() if len(self.op.autograd.results) == 1:
                 return f'call.given["{expr.name}"]'
             case e.Grad() | e.Tangent():
@@ -51,6 +78,18 @@ class Formulas(Expressions):
             case e.TorchCall():
                 return self.torch_call(expr)
         return super().code(expr)
+
+    def comprehension(self, expr: e.Comprehension) -> str:
+        sources = list(map(self.grouped, expr.sources))
+        items = f"zipped(call, {self.where}, {', '.join(sources)})" if sources[1:] else sources[0]
+        loop = f"for {', '.join(map(_local, expr.variables))} in {items}"
+        condition = f" if {self.grouped(expr.condition)}" if expr.condition else ""
+        return f"[{self.code(expr.element)} {loop}{condition}]"
+
+    def adjoint(self, expr: e.Adjoint) -> str:
+        first = [f'library.ops["{expr.call.callee.full_name}"]', text.literal(expr.argument)]
+        arguments = [*first, self.code(expr.tangent), *self.arguments(expr.call)]
+        return _call("adjoint", arguments, expr.call.keywords)
 
     def index(self, expr: Expr) -> str:
         """A list's default is a tuple, which would index several dims."""
@@ -77,13 +116,28 @@ class Formulas(Expressions):
         return _call(call.path, list(map(self.code, call.arguments)), call.keywords)
 
     def op_call(self, call: e.OpCall) -> str:
+        function = text.overload("torch", self.project.namespace, call.callee)
+        return _call(function, self.arguments(call), call.keywords)
+
+    def arguments(self, call: e.OpCall) -> list[str]:
         arguments = []
         for name, given in e.arguments_by_name(call).items():
             size = call.callee.values[name].list_size
             is_repeated = size and given.kind is Kind.INT
             arguments.append(f"[{self.code(given)}] * {size}" if is_repeated else self.code(given))
-        function = text.overload("torch", self.project.namespace, call.callee)
-        return _call(function, arguments, call.keywords)
+        return arguments
+
+
+def needs_lists(node: Expr) -> bool:
+    """Whether its code names something of the runtime's lists.py."""
+    if isinstance(node, e.Unary) and node.operator == "sum":
+        return node.kind is Kind.TENSOR and not isinstance(node.operand, e.ValueRef)
+    return isinstance(node, e.Comprehension)
+
+
+def _local(name: str) -> str:
+    """So that it hides nothing that generated code names."""
+    return f"the_{name}"
 
 
 def _call(function: str, arguments: list[str], keywords: tuple[str, ...]) -> str:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from opgen.emit import fast_calls
 from opgen.emit.python import descriptions, text
 from opgen.emit.python.expressions import Expressions, needs_helpers
+from opgen.emit.python.formulas import needs_lists
 from opgen.emit.templating import render
 from opgen.model import expr as e
 from opgen.model.devices import DEVICES
-from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Origin, Project
+from opgen.model.formula_uses import uses
+from opgen.model.project import EXPLICIT, IMPLICIT, WRITER, Kernel, Op, Origin, Project
 from opgen.model.schema import Literal
 
 
@@ -20,9 +22,10 @@ class _Entry:
     functions: dict[str, list[str]]
     description: str
     schema: str
-    twin_schema: str
+    twin: list[str]
     tags: str
     kernels: dict[str, str]
+    vmap: str
     backend_select: str
     policy: str
 
@@ -45,15 +48,15 @@ def module(project: Project, checksum: str, cpp_checksum: str) -> str:
         wrap=text.wrap,
         imports=imports(project),
         provenance=text.construct("Provenance", [], fields, indent=4),
-        op_names=text.strings(map(project.qualified_name, project.ops), indent=5),
+        op_names=text.strings(map(project.qualified_name, project.registered_ops), indent=5),
         has_traced_cpp=any(_is_traced(op, k) for op in project.ops for k in op.cpp_kernels),
-        entries=[_entry(project, op) for op in project.ops],
+        entries=[_entry(project, op) for op in project.registered_ops],
     )
 
 
 def imports(project: Project) -> dict[str, str]:
     """By module of the runtime."""
-    ops = project.ops
+    ops = project.registered_ops
     nodes = [node for op in ops for f in op.autograd.formulas for node in f.expressions]
     names = {
         "autograd": "autograd_kernel",
@@ -86,9 +89,23 @@ def imports(project: Project) -> dict[str, str]:
     if any(_backend_select(project, op) for op in ops):
         names["backend_select"] = "device_kernel, stable_kernel"
     if any(op.schema.mutated for op in ops):
-        names["mutation"] = (
-            "compile_through_twin, mutating_autograd_kernel, version_kernel, without_overlap"
+        names["mutation"] = "compile_through_twin, version_kernel, without_overlap"
+        names["new_values"] = "call_on_copies, mutating_autograd_kernel"
+    if any(
+        op.schema.mutated and (op.autograd.formulas or op.fallback or op.variant_of) for op in ops
+    ):
+        names["old_values"] = "define_old_value"
+    if any(map(needs_lists, nodes)) or any(map(_has_formulas_for_lists, ops)):
+        names["lists"] = "add_lists, has_item, incoming_items, metadata_of_items, total, zipped"
+    if any(op.autograd.auto or op.fallback for op in ops):
+        names["transposes"] = "adjoint, below_transform, transpose_of"
+    if any(op.fallback for op in ops):
+        names["fallback"] = (
+            "gradients_by_reference, or_else, reference_kernel, tangents_by_reference,"
+            " trace_reference"
         )
+    if any(op.variants for op in ops):
+        names["variants"] = "in_place_kernel, out_kernel"
     if any(op.needs_plain_tensors for op in ops):
         names["lazy_bits"] = "resolving_kernel"
     if any(op.autograd.has_opaque_results for op in ops):
@@ -100,26 +117,48 @@ def imports(project: Project) -> dict[str, str]:
     return dict(sorted(names.items()))
 
 
+def _has_formulas_for_lists(op: Op) -> bool:
+    has_lists = any(value.is_list and value.holds_tensors for value in op.schema.values.values())
+    return has_lists and bool(op.autograd.formulas)
+
+
+def _vmap(op: Op) -> str:
+    """A loop's samples are views of one tensor, so a formula can't keep their new values."""
+    new_values = {new.name for new in op.autograd.new_values.values()}
+    is_read = any(new_values & {*uses(op, formula).tensors} for formula in op.autograd.formulas)
+    return "vmap_kernel(op, call=call_on_copies)" if is_read else "vmap_kernel(op)"
+
+
+def _twin(op: Op) -> list[str]:
+    """Its schema, and any tag that makes it needless where torch knows it."""
+    schema = op.schema.with_named_aliases()
+    name = f"_opgen_{schema.flat_name}"
+    twin = replace(schema, name=name, overload="", returns=schema.fresh_returns)
+    tags = [tag for tag in op.tags if tag == schema.mutation_tag]
+    return list(map(text.literal, [str(twin), *tags])) if op.needs_twin else []
+
+
 def _entry(project: Project, op: Op) -> _Entry:
     functions, description = descriptions.describe(project, op)
     for kernel in filter(_has_own_call, op.kernels):
         functions[f"{_passing(op, kernel)}(call: Passing)"] = [_passes(kernel)]
-    schema = op.schema.with_named_aliases()
-    twin = replace(schema, name=f"_opgen_{schema.flat_name}", overload="", returns=())
     return _Entry(
         op,
         functions,
         description,
-        text.literal(str(schema)),
-        text.literal(str(twin)),
+        text.literal(str(op.schema.with_named_aliases())),
+        _twin(op),
         text.strings(op.tags),
-        _kernels(op),
+        _kernels(project, op),
+        _vmap(op),
         _backend_select(project, op),
         descriptions.policy(op.autocast) if op.autocast else "",
     )
 
 
 def _is_traced(op: Op, kernel: Kernel) -> bool:
+    if kernel.origin is Origin.VARIANT:
+        return False  # its code is the runtime's, which the checksum covers
     return kernel.key in (IMPLICIT, "Meta") or (kernel.key == EXPLICIT and not op.has_derived_fake)
 
 
@@ -143,25 +182,39 @@ def _passes(kernel: Kernel) -> str:
     return python.statement("passes", *arguments)
 
 
-def _kernels(op: Op) -> dict[str, str]:
+def _kernels(project: Project, op: Op) -> dict[str, str]:
     kernels = {}
+    is_sole = not op.kernel(EXPLICIT) and not op.variant_of  # so an unbuilt one must say so
     for kernel in op.kernels:
-        arguments = ["op", text.literal(kernel.key)]
-        if kernel.origin is Origin.PYTHON:
-            arguments.append(text.literal(kernel.target))
-            if _has_own_call(kernel):
-                picks = {"picks": kernel.picks}
-                arguments.append(text.construct("KernelCall", [_passing(op, kernel)], picks))
-            code = text.construct("python_kernel", arguments, {})
+        if kernel not in op.cpp_kernels:
+            code = _python_kernel(project, op, kernel)
             code = f"traced({code})" if _is_traced(op, kernel) else code
             if op.schema.mutated and kernel.key not in (IMPLICIT, "Meta"):
                 code = f"without_overlap(op, {code})"
             kernels[kernel.key] = code
             if kernel.key == IMPLICIT:
                 kernels["FuncTorchBatchedDecomposition"] = code
-        elif kernel.key in DEVICES and DEVICES[kernel.key].macro and not op.kernel(EXPLICIT):
-            kernels[kernel.key] = text.construct("unbuilt_kernel", arguments, {})
+        elif is_sole and kernel.key in DEVICES and DEVICES[kernel.key].macro:
+            kernels[kernel.key] = f"unbuilt_kernel(op, {text.literal(kernel.key)})"
     return kernels
+
+
+def _python_kernel(project: Project, op: Op, kernel: Kernel) -> str:
+    if kernel.origin is Origin.REFERENCE:
+        return f"reference_kernel(op, warns={op.has_dispatch})"
+    if kernel.origin is Origin.VARIANT:
+        base = next(one for one in project.ops if one.schema is op.variant_of)
+        arguments = ["op", f'library.ops["{base.schema.full_name}"]']
+        if kernel.target == "inplace":
+            return text.construct("in_place_kernel", arguments, {})
+        writer = base.variants.get(WRITER)
+        fields = {"writer": writer and text.literal(writer.schema.name)}
+        return text.construct("out_kernel", [*arguments, "library"], fields)
+    arguments = ["op", text.literal(kernel.key), text.literal(kernel.target)]
+    if _has_own_call(kernel):
+        picks = {"picks": kernel.picks}
+        arguments.append(text.construct("KernelCall", [_passing(op, kernel)], picks))
+    return text.construct("python_kernel", arguments, {})
 
 
 def _backend_select(project: Project, op: Op) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import dropwhile
 
 from opgen.emit.names import unused
 from opgen.emit.python import text
-from opgen.model.project import Op, Project
+from opgen.model.project import Op, Project, Typing
 from opgen.model.schema import BaseType, Default, OptionalType, Schema, Type, Value
 
 _NONE = Default("None", None)
@@ -21,12 +22,28 @@ _TORCH_TYPES = {
 }  # fmt: skip
 _GLOBALS = (
     "torch", "Sequence", "builtins", "_is_compiling", "_library", "_repeated", "_TypedTensor",
-    "_constant", "_construct", "_tag", "_untag",
+    "_constant", "_construct", "_tag", "_untag", "_buffers",
 )  # fmt: skip
 
 
 def function_name(op: Op) -> str:
     return op.schema.flat_name
+
+
+def wrapped_ops(project: Project) -> Iterator[Op]:
+    """Those that get a function. An `out=` variant is reached through its op's."""
+    for op in project.ops:
+        yield op
+        if variant := op.variants.get("inplace"):
+            first, result = op.schema.arguments[0].name, variant.schema.returns[0].name
+            types = {
+                name: t for name, t in op.typing.types.items() if name in variant.schema.values
+            }
+            types |= {result: types[first]} if first in types else {}
+            doc = f"`{function_name(op)}`, which writes its result to `{first}` and returns that."
+            yield replace(
+                variant, doc=doc, rules=replace(op.rules, results={}), typing=Typing(types)
+            )
 
 
 def required_after_default(schema: Schema) -> list[Value]:
@@ -39,8 +56,9 @@ def required_after_default(schema: Schema) -> list[Value]:
 class Signatures:
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.defined = {*map(function_name, project.ops), *project.types}
-        self.taken = self.defined | {a.name for op in project.ops for a in op.schema.arguments}
+        self.defined = {*map(function_name, wrapped_ops(project)), *project.types}
+        ops = project.registered_ops
+        self.taken = self.defined | {a.name for op in ops for a in op.schema.arguments}
         self.names = {name: unused(name, self.taken) for name in _GLOBALS}
         self.needs_builtins = False
 
@@ -56,6 +74,10 @@ class Signatures:
         )
         parameters = [self.parameter(a, types.get(a.name, "")) for a in arguments]
         positional = sum(not argument.is_keyword_only for argument in schema.arguments)
+        if "out" in op.variants:
+            tensors = [f"{self.names['torch']}.Tensor"] * len(schema.returns)
+            several = f"{self.builtin('tuple')}[{', '.join(tensors)}]"
+            parameters.append(f"out: {several if tensors[1:] else tensors[0]} | None = None")
         if positional < len(parameters):
             parameters.insert(positional, "*")
         returns = [
@@ -69,6 +91,7 @@ class Signatures:
     def forwarded(self, op: Op) -> list[str]:
         """The arguments, passed on to a function of the same signature."""
         names = [(text.identifier(a.name), a.is_keyword_only) for a in op.schema.arguments]
+        names += [("out", True)] * ("out" in op.variants)
         return [f"{name}={name}" if by_keyword else name for name, by_keyword in names]
 
     def parameter(self, value: Value, tensor_type: str = "") -> str:

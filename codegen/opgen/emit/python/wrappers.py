@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from opgen.emit.python import text
-from opgen.emit.python.signatures import Signatures, function_name, required_after_default
+from opgen.emit.python.signatures import (
+    Signatures,
+    function_name,
+    required_after_default,
+    wrapped_ops,
+)
 from opgen.emit.python.typed import tensor_class, typed_wrapper
 from opgen.emit.templating import render
 from opgen.model.project import Op, Project
@@ -14,7 +19,7 @@ _NUMBERS = ("int", "SymInt", "float", "Scalar", "complex")
 
 def module(project: Project) -> str:
     signatures = Signatures(project)
-    wrappers = [_wrapper(signatures, op) for op in project.ops]
+    wrappers = [_wrapper(signatures, op) for op in wrapped_ops(project)]
     classes = [tensor_class(signatures, type_) for type_ in project.types.values()]
     public = [name for name in signatures.defined if not name.startswith("_")]
     if classes:
@@ -26,6 +31,7 @@ def module(project: Project) -> str:
         alias={name: "" if new == name else f" as {new}" for name, new in signatures.names.items()},
         names=signatures.names,
         needs_builtins=signatures.needs_builtins,
+        needs_buffers=any("out" in op.variants and op.schema.returns[1:] for op in project.ops),
         exports=text.wrap("__all__ = [", map(text.literal, sorted(public)), "]"),
         wrappers=wrappers,
         classes=classes,
@@ -44,7 +50,7 @@ def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
         "dispatched": [_dispatched(signatures, op, argument) for argument in schema.arguments],
         "docstring": text.docstring(_documentation(project, op)),
         "definition": public,
-        "prelude": _prelude(signatures, op),
+        "prelude": _prelude(signatures, op) + _with_out(signatures, op),
         "typed": None,
     }
     if op.typing.types:
@@ -66,6 +72,24 @@ def _prelude(signatures: Signatures, op: Op) -> list[str]:
             error = signatures.builtin("TypeError")
             lines += text.block(f"if {name} is None", [f"raise {error}({message})"])
     return lines
+
+
+def _with_out(signatures: Signatures, op: Op) -> list[str]:
+    if not (variant := op.variants.get("out")):
+        return []
+    project, names, count = signatures.project, signatures.names, len(op.schema.returns)
+    arguments = [_dispatched(signatures, op, argument) for argument in op.schema.arguments]
+    lines = []
+    if count > 1:
+        lines.append(
+            f"out = {names['_buffers']}({text.literal(project.qualified_name(op))}, out, {count})"
+        )
+    arguments += (
+        [f"out{index}=out[{index}]" for index in range(count)] if count > 1 else ["out=out"]
+    )
+    overload = text.overload(names["torch"], project.namespace, variant.schema)
+    lines.append(text.wrap(f"return {overload}(", arguments, ")", indent=8))
+    return text.block("if out is not None", lines)
 
 
 def _dispatched(signatures: Signatures, op: Op, value: Value) -> str:
@@ -90,9 +114,10 @@ def _documentation(project: Project, op: Op) -> str:
             notes.append("changed in place")
         return f"{text.identifier(value.name)}: {', '.join(notes)}" if notes else ""
 
+    outs = ["out: where to write the result, which is then returned"] * ("out" in op.variants)
     dtypes = [f"{name} is one of {', '.join(found)}" for name, found in op.rules.dtypes.items()]
     sections = {
-        "Args": list(filter(None, map(entry, op.schema.arguments))),
+        "Args": [*filter(None, map(entry, op.schema.arguments)), *outs],
         "Returns": list(filter(None, map(entry, op.schema.returns))),
         "Where": [f"{name} = {written}" for name, written in op.rules.lets.items()],
         "Requires": dtypes + [condition.text for condition in op.rules.require],

@@ -6,7 +6,7 @@ here for each other level.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from itertools import compress
@@ -21,17 +21,18 @@ from .call import Call
 from .derivative import Derivative, Metadata, Needs, not_implemented, tangents_of_results
 from .description import Op
 from .memo import SMALL
-from .values import map_tensors, tensors_in
+from .values import by_label, map_tensors, name_of, tensors_in
 
 
 def autograd_kernel(op: Op) -> Callable[..., Any]:
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         returned = private.below_autograd(op.overload, keys, args, kwargs)
         if op.outputs:
-            values = op.gather(args, kwargs)
-            inputs = [tensor for name in op.inputs for tensor in tensors_in(values[name])]
+            arguments = op.gather(args, kwargs)
+            inputs = [tensor for name in op.inputs for tensor in tensors_in(arguments[name])]
             if needs_grad(inputs) or any(map(private.has_tangent, inputs)):
-                record(op, list(values.values()), returned, op.outputs)
+                values = [*arguments.values(), *op.unpack(returned)]
+                recorder_for(op, values).record(values, private.differentiation_modes())
         return returned
 
     return kernel
@@ -41,63 +42,43 @@ def needs_grad(tensors: Sequence[Tensor]) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
-def record(op: Op, arguments: Sequence[Any], returned: Any, outputs: Sequence[str]) -> None:
-    """Give the results of a call that has run their history and their tangents."""
-    values = [*arguments, *op.unpack(returned)]
-    recorder_for(op, values, outputs).record(values, private.differentiation_modes())
+def recorder_for(op: Op, values: Sequence[Any], may_ask_engine: bool = True) -> Recorder:
+    """`values` are those of `op.parameters`. It serves all calls of the same signature."""
+    named = dict(zip(op.parameters, values, strict=True))
+    inputs = by_label(named, op.inputs)
+    outputs = by_label(named, op.outputs) if op.has_tensor_lists else op.outputs
+    counts = (tensor.numel() for tensor in inputs.values())
+    is_large = may_ask_engine and not all(type(n) is int and n <= SMALL for n in counts)
+    flags = tuple([tensor.requires_grad for tensor in inputs.values()])
+    return _recorder(op, tuple(inputs), tuple(outputs), flags, is_large)
 
 
-def recorder_for(op: Op, values: Sequence[Any], outputs: Sequence[str]) -> Recorder:
-    """`values` are the arguments, then the results. It serves all calls of the same signature."""
-    inputs, given = _flattened(op, op.inputs, values)
-    counts = [tensor.numel() for tensor in given if tensor is not None]
-    flags = tuple(tensor is not None and tensor.requires_grad for tensor in given)
-    is_small = all(type(count) is int and count <= SMALL for count in counts)
-    return _recorder(op, inputs, _flattened(op, outputs, values)[0], flags, is_small)
-
-
-def _flattened(op: Op, names: Sequence[str], values: Sequence[Any]) -> tuple[tuple[str, ...], Any]:
-    """A tensor or None for each name, or for each item if it is a list; and its name."""
-    pairs = []
-    for name in names:
-        value = values[op.positions[name]]
-        pairs += [
-            (name, item) for item in (value or [] if op.parameters[name].is_list else [value])
-        ]
-    return tuple(name for name, _ in pairs), tuple(item for _, item in pairs)
-
-
-def _picker(op: Op, names: Sequence[str]) -> Callable[[Any], Any]:
+def _picker(op: Op, labels: Sequence[str]) -> Callable[[Any], Any]:
+    positions = [op.positions[name] for name in dict.fromkeys(map(name_of, labels))]
     if op.has_tensor_lists:
-        return lambda values: _flattened(op, list(dict.fromkeys(names)), values)[1]
-    positions = [op.positions[name] for name in names]
+        return lambda values: [tensor for i in positions for tensor in tensors_in(values[i])]
     if len(positions) > 1:
         return itemgetter(*positions)
     return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
 class Recorder:
-    """Makes the nodes of calls that are alike. A node has an edge for each of `inputs`."""
+    """Makes the nodes of calls that are alike. A node has an edge for each label of `inputs`."""
 
     def __init__(
-        self,
-        op: Op,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        flags: Sequence[bool],
-        is_small: bool,
+        self, op: Op, inputs: Sequence[str], outputs: Sequence[str], flags: Any, is_large: bool
     ) -> None:
         self.op, self.inputs, self.outputs = op, inputs, outputs
         self.needs = needs = Needs(list(compress(inputs, flags)), op.derivatives)
-        self.asks_engine = len(needs.wanted) > 1 and (bool(needs.missing) or not is_small)
+        self.asks_engine = len(needs.wanted) > 1 and (bool(needs.missing) or is_large)
         self.pick_inputs, self.pick_outputs = _picker(op, inputs), _picker(op, outputs)
         self.pick_saved = _picker(op, needs.tensors)
         self.tensors = [op.positions[name] for name in op.tensor_names]
         self.node = _node(op)
 
-    def record(self, values: list[Any], modes: Any = None) -> None:
+    def record(self, values: list[Any], modes: Any = None, apply: Any = None) -> None:
         """Without `modes`, no input has a tangent, and no transform is active."""
-        apply = partial(private.apply_node, self.node) if modes else self.node.apply
+        apply = apply or (partial(private.apply_node, self.node) if modes else self.node.apply)
         try:
             apply((self, values, modes), *self.pick_inputs(values))
         finally:  # checkpointing ends its recomputation by raising in there
@@ -113,13 +94,13 @@ def _node(op: Op) -> Any:
     return private.node_class(op.name, forward, backward, jvp)
 
 
-def forward(ctx: Any, call: tuple[Recorder, list[Any], Any], *_inputs: Tensor | None) -> Any:
+def forward(ctx: Any, call: tuple[Recorder, list[Any], Any], *_inputs: Tensor) -> Any:
     recorder, values, _ = ctx.call = call
     ctx.save_for_backward(*recorder.pick_saved(values))
     ctx.set_materialize_grads(False)
     if recorder.needs.shapes or recorder.needs.dims:
         named = dict(zip(recorder.op.parameters, values, strict=True))
-        ctx.shapes = {n: Metadata(named[n]) for n in recorder.needs.shapes if named[n] is not None}
+        ctx.shapes = {n: Metadata(t) for n, t in by_label(named, recorder.needs.shapes).items()}
         ctx.bound = Call(recorder.op, named).bind_dims() if recorder.needs.dims else {}
     return tuple(recorder.pick_outputs(values))
 
@@ -140,20 +121,22 @@ def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
     bound, shapes = (ctx.bound, ctx.shapes) if needs.shapes or needs.dims else ({}, {})
     if recorder.asks_engine:
         flags = private.gradients_wanted(ctx)[1:]
-        needs = _recorder(op, recorder.inputs, recorder.outputs, flags, False).needs
+        needs = _recorder(op, recorder.inputs, recorder.outputs, flags, True).needs
     if needs.missing:
         raise not_implemented(op, f"derivative for {needs.missing[0]}")
     sums = Derivative(op, values, bound, shapes, incoming, needs.wanted).derive(needs.steps)
-    for name in sums.keys() & shapes.keys() if len(op.outputs) > 1 else ():
+    for label in sums.keys() & shapes.keys() if len(op.outputs) > 1 else ():
         # A term that was left out may have been the one with the full shape.
         with suppress(RuntimeError):  # autograd reports a shape that is wrong
-            full = torch.broadcast_shapes(sums[name].shape, shapes[name].shape)
-            sums[name] = sums[name].expand(full)
+            full = torch.broadcast_shapes(sums[label].shape, shapes[label].shape)
+            sums[label] = sums[label].expand(full)
     return None, *map(sums.get, recorder.inputs)
 
 
-def _filled(hollow: Any, tensors: Iterator[Tensor]) -> Any:
-    return [next(tensors) for _ in hollow] if isinstance(hollow, list) else next(tensors)
+def _filled(hollow: Any, saved: Any) -> Any:
+    if isinstance(hollow, list):
+        return [item and next(saved) for item in hollow]
+    return hollow and next(saved)
 
 
 def jvp(ctx: Any, _call: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:

@@ -18,8 +18,8 @@ class Batched:
     tensor: torch.Tensor  # with the batch first
 
 
-def vmap_kernel(op: Op, is_legacy: bool = False) -> Callable[..., Any]:
-    """The legacy vmap is the one behind `vectorize=True` and `is_grads_batched=True`."""
+def vmap_kernel(op: Op, is_legacy: bool = False, call: Any = Op.call) -> Callable[..., Any]:
+    """The legacy vmap is behind `vectorize=True`. `call` runs one sample of a loop."""
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         given = op.gather(args, kwargs)
@@ -31,7 +31,7 @@ def vmap_kernel(op: Op, is_legacy: bool = False) -> Callable[..., Any]:
             if not batched and not op.is_random:
                 return op.call(given)
             _check_can_batch(op, vmap, values)
-            results, dims = _run(op, vmap.size, values, batched)
+            results, dims = _run(op, vmap.size, values, batched, call)
         wrapped = [_wrap(vmap, value, dim) for value, dim in zip(results, dims, strict=True)]
         return op.with_mutated(wrapped, given)
 
@@ -65,14 +65,14 @@ def _check_can_batch(op: Op, vmap: VmapLevel, values: dict[str, Any]) -> None:
 
 
 def _run(
-    op: Op, size: int, values: dict[str, Any], batched: set[str]
+    op: Op, size: int, values: dict[str, Any], batched: set[str], call: Any
 ) -> tuple[list[Any], list[int]]:
     if batched and batched <= op.core_ranks.keys() and (found := _broadcast(op, values)):
         return found
     for fold in op.folds:
         if batched and batched <= fold.inputs.keys() and (found := fold.run(op, size, values)):
             return found[0], found[1]
-    return _loop(op, size, values, batched), [0] * len(op.returns)
+    return _loop(op, size, values, batched, call), [0] * len(op.returns)
 
 
 def sample_shape(value: torch.Tensor | Batched) -> torch.Size:
@@ -96,12 +96,12 @@ def _broadcast(op: Op, values: dict[str, Any]) -> tuple[list[Any], list[int]] | 
     return op.unpack(op.call(aligned)), [0] * len(op.returns)
 
 
-def _loop(op: Op, size: int, values: dict[str, Any], batched: set[str]) -> list[Any]:
+def _loop(op: Op, size: int, values: dict[str, Any], batched: set[str], call: Any) -> list[Any]:
     # A batch of 0 still needs shapes, dtypes and a graph, so one sample of zeros runs.
     count = max(int(size), 1)
     columns = [_samples(values[p.name], count, p.is_mutated) for p in op.arguments]
     rows = [{n: column[i] for n, column in zip(values, columns, strict=True)} for i in range(count)]
-    results = zip(*(op.unpack(op.call(row)) for row in rows), strict=True)
+    results = zip(*(op.unpack(call(op, row)) for row in rows), strict=True)
     return [
         None if result.is_mutated and result.source in batched else _stack(op, samples, int(size))
         for result, samples in zip(op.returns, results, strict=True)

@@ -68,6 +68,7 @@ def unbuilt_kernel(op: Op, key: str) -> Callable[..., Any]:
         cure = f"Build again with OPGEN_{key}=on"
         raise NotImplementedError(f"{op.name} was built without {key}. {cure}")
 
+    vars(kernel).update(is_unbuilt=True)
     return kernel
 
 

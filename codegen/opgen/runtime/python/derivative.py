@@ -12,11 +12,17 @@ from torch import Tensor
 from . import private
 from .call import Call
 from .description import Formula, Op, Step
-from .values import LISTS, equal, is_known, show, tensors_in
+from .values import LISTS, by_label, equal, is_known, name_of, show
 
 
 def not_implemented(op: Op, what: str) -> NotImplementedError:
-    return NotImplementedError(f"{op.name}: the {what} is not implemented")
+    return missing(f"{op.name}: the {what} is not implemented")
+
+
+def missing(message: str) -> NotImplementedError:
+    """Marked, since a fallback may stand in for it, but never for a kernel's own error."""
+    vars(error := NotImplementedError(message))["is_missing_derivative"] = True
+    return error
 
 
 def can_differentiate(tensor: Tensor) -> bool:
@@ -24,12 +30,12 @@ def can_differentiate(tensor: Tensor) -> bool:
 
 
 class Needs:
-    """What it takes to compute the derivatives for some names."""
+    """What it takes to compute the derivatives for some labels, such as `w` or `xs[2]`."""
 
     def __init__(self, wanted: list[str], formulas: Sequence[Formula]) -> None:
-        chosen = [formula for formula in formulas if set(wanted) & set(formula.targets)]
-        self.wanted = wanted
-        self.missing = [name for name in wanted if not any(name in f.targets for f in chosen)]
+        self.wanted, names = dict.fromkeys(wanted), dict.fromkeys(map(name_of, wanted))
+        chosen = [formula for formula in formulas if names.keys() & formula.targets]
+        self.missing = [name for name in names if not any(name in f.targets for f in chosen)]
         self.steps = [formula.run for formula in chosen]
         self.tensors = list(dict.fromkeys(name for formula in chosen for name in formula.tensors))
         self.shapes = list(dict.fromkeys(name for formula in chosen for name in formula.shapes))
@@ -119,23 +125,28 @@ class Derivative(Call):
                 self.add(target, term)
 
 
+def tangent_needs(op: Op, wanted: list[str], incoming: Collection[str]) -> Needs:
+    if not op.tangents:
+        raise not_implemented(op, "forward-mode derivative")
+    for name in map(name_of, incoming):
+        if name not in op.covered_by_tangents:
+            raise not_implemented(op, f"forward-mode derivative for {name}")
+    if (needs := Needs(wanted, op.tangents)).missing:
+        raise not_implemented(op, f"forward-mode derivative of {needs.missing[0]}")
+    return needs
+
+
 def tangents_of_results(
     op: Op, values: dict[str, Any], incoming: Mapping[str, Tensor]
 ) -> dict[str, Tensor]:
-    wanted = [name for name in op.outputs if any(map(can_differentiate, tensors_in(values[name])))]
+    wanted = [label for label, t in by_label(values, op.outputs).items() if can_differentiate(t)]
     if not wanted:
         return {}
-    if not op.tangents:
-        raise not_implemented(op, "forward-mode derivative")
-    for name in incoming:
-        if name not in op.covered_by_tangents:
-            raise not_implemented(op, f"forward-mode derivative for {name}")
-    needs = Needs(wanted, op.tangents)
-    if needs.missing:
-        raise not_implemented(op, f"forward-mode derivative of {needs.missing[0]}")
+    needs = tangent_needs(op, wanted, incoming)
     bound = Call(op, values).bind_dims() if needs.dims else {}
-    sums = Derivative(op, values, bound, {}, incoming, wanted).derive(needs.steps)
-    return {name: _fitted(op, name, sums[name], values[name]) for name in wanted}
+    values = values | by_label(values, op.tensor_names) if op.has_tensor_lists else values
+    sums = Derivative(op, values, bound, {}, incoming, needs.wanted).derive(needs.steps)
+    return {label: _fitted(op, label, sums[label], values[label]) for label in wanted}
 
 
 def _fitted(op: Op, name: str, tangent: Tensor, result: Tensor) -> Tensor:

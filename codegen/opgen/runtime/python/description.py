@@ -21,6 +21,7 @@ class Parameter:
     base: str  # its type in the schema, without `?` and `[]`
     is_list: bool = False
     is_optional: bool = False
+    has_optional_items: bool = False
     is_mutated: bool = False
     is_keyword_only: bool = False
     default: Any = None
@@ -30,7 +31,7 @@ class Parameter:
     order: Sequence[int] = ()  # of its dims in memory, if it arrives so and not contiguous
     is_host_ok: bool = False
     takes_none: bool = False  # a list that is empty for None
-    source: str = ""  # the argument that a return is, or views
+    source: str = ""  # the argument that a return or a new value is, or views
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Op:
     name: str  # ns::op.overload
     arguments: Sequence[Parameter] = ()
     returns: Sequence[Parameter] = ()
+    new_values: Sequence[Parameter] = ()  # of mutated arguments, which autograd takes for results
     dtypes: Mapping[str, Sequence[torch.dtype]] = field(default_factory=dict)
     scratch: Mapping[str, str] = field(default_factory=dict)  # the rule of each
     axes: Any = None
@@ -87,10 +89,11 @@ class Op:
     derivatives: Sequence[Formula] = ()
     tangents: Sequence[Formula] = ()
     covered_by_tangents: Sequence[str] = ()
+    reference: str = ""
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        return {parameter.name: parameter for parameter in (*self.arguments, *self.returns)}
+        return {p.name: p for p in (*self.arguments, *self.returns, *self.new_values)}
 
     @cached_property
     def positions(self) -> dict[str, int]:

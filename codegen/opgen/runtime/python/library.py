@@ -24,7 +24,7 @@ class Library:
         self.origin = origin
         self.ops: dict[str, Op] = {}
         self.binary = binary and binary(origin)
-        self._kernels: dict[str, dict[str, Kernel]] = {}  # by op and dispatch key
+        self.kernels: dict[str, dict[str, Kernel]] = {}  # by op and dispatch key
         self.registrations: Any = torch.library.Library(origin.namespace, "FRAGMENT")
         caches.add_tag(f"{origin.namespace}-{origin.checksum}")
         if origin.spec:
@@ -44,7 +44,7 @@ class Library:
             self.registrations.impl(op.overload, kernel, key, with_keyset=with_keyset)
             # Others may then replace it, as they may a C++ kernel, and the shortcut can tell.
             private.python_impls.discard(f"{op.name.replace('::', '/')}/{key}")
-            self._kernels.setdefault(op.name, {})[key] = kernel
+            self.kernels.setdefault(op.name, {})[key] = kernel
 
     def register_fake(self, op: Op, kernel: Kernel) -> None:
         torch.library.register_fake(op.overload, kernel, lib=self.registrations)
@@ -53,4 +53,4 @@ class Library:
         """A quicker `dispatch`, which takes all of an op's arguments by position."""
         op = self.ops[name]
         fast: Kernel | None = self.binary and self.binary.bind(op, dispatch)
-        return fast or with_shortcut(op, dispatch, self._kernels[op.name])
+        return fast or with_shortcut(op, dispatch, self.kernels[op.name])

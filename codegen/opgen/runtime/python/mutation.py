@@ -1,4 +1,4 @@
-"""The kernels of an op that writes to its arguments."""
+"""The kernels below Autograd of an op that writes to its arguments."""
 
 from __future__ import annotations
 
@@ -10,61 +10,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import private, private_extras
-from .autograd import needs_grad, record
-from .derivative import can_differentiate, not_implemented
+from . import private_extras
 from .description import Op, Parameter
 from .library import Library
 from .values import labelled, tensors_in
 
 Kernel = Callable[..., Any]
 _COSTLY_COPY = 1 << 20  # bytes
-
-
-def mutating_autograd_kernel(op: Op) -> Kernel:
-    """No formula covers a mutation, so what the op writes gets a history that raises."""
-
-    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        values = op.gather(args, kwargs)
-        inputs = [tensor for name in op.inputs for tensor in tensors_in(values[name])]
-        written = [(name, tensor) for name in op.mutated for tensor in tensors_in(values[name])]
-        if any(map(private.has_tangent, [*inputs, *(tensor for _, tensor in written)])):
-            raise not_implemented(op, "forward-mode derivative")
-        sources = [tensor for tensor in inputs if needs_grad([tensor])]
-        overwritten = [
-            tensor
-            for name, tensor in written
-            if can_differentiate(tensor)
-            and (needs_grad([tensor]) or (sources and name in op.inputs))
-        ]
-        for tensor in filter(private_extras.cannot_take_history, overwritten):
-            tensor.copy_(tensor if tensor.requires_grad else sources[0])  # raises, in torch's words
-        returned = private.below_autograd(op.overload, keys, args, kwargs, counts_writes=True)
-        if sources:
-            made = [r.name for r in op.returns if r.is_mutated and values[r.source] is None]
-            record(op, list(values.values()), returned, [*op.outputs, *made])
-        for tensor in overwritten:
-            private_extras.uncount_write(tensor)  # the node counts it again
-            others = (source for source in sources if source is not tensor)
-            private.apply_node(_overwriting_node(op), tensor, *others)
-        return returned
-
-    return kernel
-
-
-@cache
-def _overwriting_node(op: Op) -> Any:
-    def forward(ctx: Any, written: Tensor, *_sources: Tensor) -> Tensor:
-        ctx.mark_dirty(written)
-        ctx.set_materialize_grads(False)
-        return written
-
-    def backward(ctx: Any, grad: Tensor | None) -> Any:
-        if grad is not None:
-            raise not_implemented(op, "derivative")
-        return (None,) * len(ctx.needs_input_grad)
-
-    return private.node_class(op.name, forward, backward)
 
 
 def version_kernel(op: Op) -> Kernel:
@@ -93,18 +45,22 @@ def without_overlap(op: Op, kernel: Kernel) -> Kernel:
     """As torch does, refuse arguments on which the result would depend on a loop's order."""
 
     def checked(*args: Any, **kwargs: Any) -> Any:
-        extents = []
-        for name, value in op.gather(args, kwargs).items():
-            is_mutated = name in op.mutated
-            for label, tensor in labelled(name, value):
-                if type(tensor) in (Tensor, torch.nn.Parameter):
-                    extents += _extent(op, label, tensor, is_mutated)
-                    if is_mutated and _is_costly_to_lay_out(op.parameters[name], tensor):
-                        _warn_of_copies(op, name)
-        _check_apart(op, sorted(extents, key=lambda extent: extent.begin))
+        check_overlap(op, op.gather(args, kwargs))
         return kernel(*args, **kwargs)
 
     return checked
+
+
+def check_overlap(op: Op, values: dict[str, Any]) -> None:
+    extents = []
+    for name, value in values.items():
+        is_mutated = name in op.mutated
+        for label, tensor in labelled(name, value):
+            if type(tensor) in (Tensor, torch.nn.Parameter):
+                extents += _extent(op, label, tensor, is_mutated)
+                if is_mutated and _is_costly_to_lay_out(op.parameters[name], tensor):
+                    _warn_of_copies(op, name)
+    _check_apart(op, sorted(extents, key=lambda extent: extent.begin))
 
 
 def _is_costly_to_lay_out(parameter: Parameter, tensor: Tensor) -> bool:
@@ -157,21 +113,26 @@ def _check_apart(op: Op, extents: list[_Extent]) -> None:
                 )
 
 
-def compile_through_twin(library: Library, op: Op, schema: str) -> None:
-    """torch can't compile an op that returns its arguments, but can one that returns nothing."""
+def compile_through_twin(library: Library, op: Op, schema: str, tag: str = "") -> None:
+    """torch compiles an op that returns its arguments only by a tag. The twin returns the rest."""
+    if hasattr(torch.Tag, tag):
+        return
+    fresh = [result for result in op.returns if not result.is_mutated]
+    twin = Op(f"{library.origin.namespace}::{schema.partition('(')[0]}", returns=fresh)
 
-    def without_returns(*args: Any, **kwargs: Any) -> None:
-        op.overload(*args, **kwargs)
+    def only_fresh(*args: Any, **kwargs: Any) -> Any:
+        results = zip(op.returns, op.unpack(op.overload(*args, **kwargs)), strict=True)
+        return twin.pack([value for result, value in results if not result.is_mutated])
 
     def functionalize(mode: Any, _overload: Any, _types: Any, args: Any, kwargs: Any) -> Any:
         with mode:
-            twin.overload(*args, **kwargs)
-        return op.with_mutated([None] * len(op.returns), op.gather(args, kwargs))
+            made = iter(twin.unpack(twin.overload(*args, **kwargs)))
+        results = [None if result.is_mutated else next(made) for result in op.returns]
+        return op.with_mutated(results, op.gather(args, kwargs))
 
-    twin = Op(f"{library.origin.namespace}::{schema.partition('(')[0]}")
     library.define(twin, schema, ["pt2_compliant_tag"])
-    library.impl(twin, "CompositeExplicitAutograd", without_returns)
-    library.register_fake(twin, without_returns)
+    library.impl(twin, "CompositeExplicitAutograd", only_fresh)
+    library.register_fake(twin, only_fresh)
     mode = private_extras.functionalizing_mode()
     torch.library.register_torch_dispatch(
         op.overload, mode, functionalize, lib=library.registrations

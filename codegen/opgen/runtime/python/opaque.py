@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from .autograd import autograd_kernel
-from .derivative import Derivative
+from .derivative import Derivative, missing
 from .description import Formula, Op, Parameter
 from .library import Library
 from .private import VmapLevel
-from .values import tensors_in
+from .values import map_tensors, tensors_in
 
 
 def opaque(call: Derivative, name: str) -> Any:
@@ -21,14 +21,14 @@ def opaque(call: Derivative, name: str) -> Any:
     why = f"{call.op.name}: a higher derivative would pass through {name}"
     mark = getattr(torch.ops, call.op.name.partition("::")[0])._opgen_opaque.default
     zero = mark(inputs, f"{why}, which is non_differentiable")
-    return call[name] + zero.to(call[name].dtype)
+    return map_tensors(lambda tensor: tensor + zero.to(tensor.dtype), call[name])
 
 
 def define_opaque(library: Library) -> None:
     """A zero that depends on `inputs`, and refuses to be differentiated."""
 
     def refuse(call: Derivative) -> None:
-        raise NotImplementedError(call["why"])
+        raise missing(call["why"])
 
     def zero(inputs: list[torch.Tensor], _why: str) -> torch.Tensor:
         return inputs[0].new_zeros((), dtype=torch.float32)

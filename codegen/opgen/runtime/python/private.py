@@ -29,9 +29,9 @@ is_any_autocast_enabled = find("_is_any_autocast_enabled")
 set_grad_enabled = find("_set_grad_enabled")
 without_autocast = find("_DisableAutocast")
 without_autograd = find("_AutoDispatchBelowADInplaceOrView")
-_count_dispatch_modes = find("_len_torch_dispatch_stack")
+count_dispatch_modes = find("_len_torch_dispatch_stack")
 _has_function_mode = find("_is_torch_function_mode_enabled")
-_has_transform = find("_are_functorch_transforms_active")
+has_transform = find("_are_functorch_transforms_active")
 _is_profiling = find("_profiler_enabled", torch.autograd)
 _is_tracing = find("_is_tracing")
 python_impls: set[str] = getattr(torch.library, "_impls", set())  # as "ns/op.overload/Key"
@@ -107,8 +107,8 @@ def is_call_watched() -> bool:
     """By a mode, a transform, a tracer or the profiler."""
     return (
         _has_function_mode()
-        or _count_dispatch_modes()
-        or _has_transform()
+        or count_dispatch_modes()
+        or has_transform()
         or _is_tracing()
         or _is_profiling()
         or forward_ad._current_level >= 0
@@ -172,7 +172,7 @@ def node_class(name: str, *methods: Callable[..., Any]) -> Any:
 
 
 def apply_node(node: Any, *inputs: Any) -> Any:
-    if not _has_transform():
+    if not has_transform():
         return node.apply(*inputs)
     with torch._functorch.utils.enable_single_level_autograd_function():
         return node.apply(*inputs)

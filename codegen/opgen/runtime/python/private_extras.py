@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -10,9 +12,13 @@ from torch import Tensor
 from torch.utils import _pytree
 
 from .private import (
+    autocast_devices,
+    autocast_key,
     change_default,
     find,
     first_key,
+    has_storage,
+    has_transform,
     is_registered,
     key_of_device,
     key_set,
@@ -38,8 +44,73 @@ def cannot_take_history(tensor: Tensor) -> bool:
     return not is_plain_view or (tensor.requires_grad and base.is_leaf)
 
 
-def uncount_write(tensor: Tensor) -> None:
-    _C._autograd._unsafe_set_version_counter((tensor,), (max(tensor._version - 1, 0),))
+def is_view(tensor: Tensor) -> bool:
+    return tensor._is_view()
+
+
+def is_batched(tensor: Tensor) -> bool:
+    return bool(_C._functorch.is_batchedtensor(tensor))
+
+
+def version_of(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def set_versions(tensors: tuple[Tensor, ...], versions: tuple[int, ...]) -> None:
+    _C._autograd._unsafe_set_version_counter(tensors, versions)
+
+
+def storage_of(tensor: Tensor) -> int:
+    """A number that is the same for tensors that share memory, also inside a transform."""
+    plain = torch.func.debug_unwrap(tensor)
+    return plain.untyped_storage()._cdata if has_storage(plain) else id(plain)
+
+
+def place_of(tensor: Tensor) -> tuple[int, str] | None:
+    """Where a tensor starts, unless it is empty. The offset is text, since it may be symbolic."""
+    plain = torch.func.debug_unwrap(tensor)
+    is_empty = isinstance(plain.numel(), int) and not plain.numel()
+    return None if is_empty else (storage_of(plain), str(plain.storage_offset()))
+
+
+@contextmanager
+def without_saved_tensor_hooks() -> Iterator[None]:
+    with ExitStack() as stack:
+        while hooks := _C._autograd._top_saved_tensors_default_hooks(True):
+            _C._autograd._pop_saved_tensors_default_hooks()
+            stack.callback(_C._autograd._push_saved_tensors_default_hooks, *hooks)
+        yield
+
+
+@contextmanager
+def one_level_down(op_name: str) -> Iterator[tuple[Any, Any]]:
+    """Leave the level of torch.func whose kernel is running. It gives `unwrap` and `wrap`."""
+    if not has_transform():
+        yield (lambda tensor: tensor,) * 2
+        return
+    interpreter: Any = torch._functorch.pyfunctorch.retrieve_current_functorch_interpreter()
+    level = interpreter.level()
+
+    def unwrap(tensor: Tensor) -> Any:
+        if tensor.requires_grad:  # at this very level, whose history would be lost
+            raise NotImplementedError(
+                f"{op_name}: a derived tangent can't take dual tensors inside torch.func.grad."
+                " Use torch.func.jvp there."
+            )
+        return _C._functorch._unwrap_for_grad(tensor, level)
+
+    # Entering the level has excluded every key between these two.
+    front, back = (
+        getattr(_C.DispatchKey, f"FuncTorchDynamicLayer{end}Mode") for end in ("Front", "Back")
+    )
+    between = _C._dispatch_keyset_full_after(front).add(front) - _C._dispatch_keyset_full_after(
+        back
+    )
+    restored = between - key_set("Tracer", *map(autocast_key, autocast_devices()))
+    with interpreter.lower():
+        included = _C._dispatch_tls_local_include_set()
+        with _C._ForceDispatchKeyGuard(included, _C._dispatch_tls_local_exclude_set() - restored):
+            yield unwrap, lambda tensor: _C._functorch._wrap_for_grad(tensor, level)
 
 
 def without_version(tensor: Tensor | None) -> Tensor | None:

@@ -79,7 +79,11 @@ def allocate(call: Call, plan: Plan | None, arguments: Sequence[Any]) -> Any:
         made = torch.empty_permuted(shape, list(plan.order), **options)
     else:
         made = torch.empty(size=shape, **options)
-    for tensor in () if plan.fill is None else tensors_in(made):
+    return made if plan.fill is None else prefilled(call, plan, made, arguments)
+
+
+def prefilled(call: Call, plan: Plan, made: Any, arguments: Sequence[Any]) -> Any:
+    for tensor in tensors_in(made):
         if isinstance(plan.fill, str):
             tensor.copy_(arguments[call.op.positions[plan.fill]])
         else:
@@ -119,7 +123,9 @@ def _mismatch(result: Parameter, value: Any) -> str:
 
 
 def _conform_tensor(call: Call, result: Parameter, value: Any, plan: Any, source: Any) -> Any:
-    if not isinstance(value, Tensor):
+    if plan.like and source is None and value is None and result.has_optional_items:
+        return None
+    if not isinstance(value, Tensor) or (plan.like and source is None):
         call.fail(_mismatch(result, value))
     dtype = plan.dtype or source.dtype
     shape = source.shape if plan.like else plan.shape

@@ -90,7 +90,7 @@ def _route(op: Op, kernels: Mapping[str, Any], args: Any, state: Any) -> _Route:
         return None, None
     recorder = None
     if op.outputs and any(t.requires_grad and not t.is_inference() for t in tensors):
-        recorder = recorder_for(op, [*args, *(None for _ in op.returns)], op.outputs)
+        recorder = recorder_for(op, [*args, *(None for _ in op.returns)])
     return kernel.prepare(keys, args), recorder
 
 

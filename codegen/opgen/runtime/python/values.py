@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -20,6 +20,14 @@ def labelled(name: str, value: Any) -> Iterator[tuple[str, torch.Tensor]]:
         for index, item in enumerate(value):
             if isinstance(item, torch.Tensor):
                 yield f"{name}[{index}]", item
+
+
+def by_label(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, torch.Tensor]:
+    return dict([pair for name in names for pair in labelled(name, values[name])])
+
+
+def name_of(label: str) -> str:
+    return label.partition("[")[0]
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:

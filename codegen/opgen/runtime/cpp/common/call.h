@@ -191,6 +191,8 @@ class Call {
   void set(Place result, T&& given) {
     slot(result.index) = to_value(std::forward<T>(given));
   }
+  // For a buffer of `out=`, which a kernel may have replaced with a tensor of its own.
+  void write_back(Place buffer, const Value& filled);
   // For results that are optional arguments. A kernel that is always given those may return void.
   template <class Kernel>
   void set_if_returned(std::initializer_list<Place> results, const Kernel& kernel) {
@@ -233,7 +235,8 @@ class Call {
   struct Plan {
     enum Kind { kUnknown, kNone, kFresh, kLike, kItems } kind = kUnknown;
     std::optional<Real> fill;
-    int original = -1;  // the argument that it starts as a copy of
+    int original = -1;        // the argument that it starts as a copy of
+    bool keeps_gaps = false;  // whether it has None where the list that it is like has
     int source = 0;
     ScalarType dtype = ScalarType::Undefined;
     Sizes shape;

@@ -30,6 +30,7 @@ class Op {
     kDType = 16,
     kHostOk = 32,
     kTakesNone = 64,  // a list that is empty for None
+    kOptionalItems = 128,
   };
   void arguments(std::initializer_list<Parameter> parameters);
   void returns(std::initializer_list<Parameter> parameters);

@@ -56,6 +56,7 @@ void Call::plan_like(Place result, Place source, ScalarType dtype) {
   plan.kind = Plan::kLike;
   plan.dtype = dtype;
   plan.source = source.index;
+  plan.keeps_gaps = op_.values[result.index].is(Op::kOptionalItems);
 }
 
 void Call::fill(Place result, const Real& value) {
@@ -121,6 +122,11 @@ Value Call::allocate_result(const Plan& plan) const {
   };
   const Value& source = arguments_[plan.source];
   if (source.isTensor()) return like(source.toTensor());
+  if (plan.keeps_gaps) {
+    Value made = source;
+    replace_tensors(made, [&](const Tensor& tensor, size_t) { return like(tensor); });
+    return made;
+  }
   for_each_tensor(source, [&](const Tensor& tensor, size_t) { tensors.push_back(like(tensor)); });
   return tensor_list(tensors);
 }
@@ -193,7 +199,12 @@ void Call::conform_result(int index) {
   }
   const Value* source = plan.kind == Plan::kLike ? &arguments_[plan.source] : nullptr;
   const auto count = [&] { return source ? source->toListRef().size() : plan.items.size(); };
-  const auto lacks_items = [&] { return std::ranges::any_of(result.toListRef(), is_absent); };
+  const auto lacks_items = [&] {
+    if (!source) return std::ranges::any_of(result.toListRef(), is_absent);
+    return !std::ranges::equal(result.toListRef(), source->toListRef(), [&](auto& a, auto& b) {
+      return is_absent(b) ? plan.keeps_gaps && is_absent(a) : !is_absent(a);
+    });
+  };
   if (result.isList() && (result.toListRef().size() != count() || lacks_items())) {
     fail(op_.name + ": the kernel returned " + show(result) + " for " + entry.name +
          ", whose rule is " + entry.rule);
@@ -202,6 +213,10 @@ void Call::conform_result(int index) {
     if (plan.kind == Plan::kItems) return conform(index, tensor, plan.items[item], nullptr);
     return conform(index, tensor, plan, source ? &tensor_at(*source, item) : nullptr);
   });
+}
+
+void Call::write_back(Place buffer, const Value& filled) {
+  copy_into(arguments_[buffer.index].toTensor(), filled.toTensor());  // free if they are the same
 }
 
 void Call::finish() {

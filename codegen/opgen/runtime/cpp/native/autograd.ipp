@@ -41,6 +41,9 @@ enum class Route { kNoHistory, kHistory, kPython };
 Route choose_route(const FastPath& fast, DispatchKeySet keys, const Value* arguments) {
   if (keys.has(DispatchKey::Python)) return Route::kPython;  // as in all tracing
   const Definition& op = fast.op;
+  if (op.mutates && keys.has(DispatchKey::FuncTorchDynamicLayerBackMode)) {
+    return Route::kPython;  // which returns the very tensor that torch.func gave it
+  }
   Route route = Route::kNoHistory;
   const auto look_at = [&](int index) {
     for_each_tensor(arguments[index], [&](const Tensor& tensor, size_t) {

@@ -1,0 +1,208 @@
+"""Autograd for an op that writes to its arguments.
+
+The node is that of an op which returns the new values, and autograd is told that they are the
+arguments themselves. It allows that of a view only where the node has no other output. Otherwise
+the node gives an alias, whose history the view then adopts. Neither copies any data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import autograd, private, private_extras
+from .derivative import can_differentiate, tangent_needs
+from .description import Op
+from .lazy_bits import through_copies
+from .lists import replaced
+from .old_values import old_values, read_by_formulas
+from .values import by_label, name_of
+
+Kernel = Callable[..., Any]
+Tensors = dict[str, Tensor]
+
+
+def new_values(op: Op, values: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` has arguments and returns. Where an argument is None, its return may not be."""
+    returned = {result.source: values[result.name] for result in op.returns if result.is_mutated}
+    given = {new.name: (values[new.source], returned.get(new.source)) for new in op.new_values}
+    return {
+        name: made if argument is None else argument for name, (argument, made) in given.items()
+    }
+
+
+def mutating_autograd_kernel(op: Op) -> Kernel:
+    def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def write() -> Any:
+            returned = private.below_autograd(op.overload, keys, args, kwargs, counts_writes=True)
+            return op.with_mutated(op.unpack(returned), values)  # a transform wraps them anew
+
+        values = op.gather(args, kwargs)
+        inputs, written = by_label(values, op.inputs), by_label(values, op.mutated)
+        tensors = inputs | written
+        duals = [label for label, tensor in tensors.items() if private.has_tangent(tensor)]
+        if duals or autograd.needs_grad([*tensors.values()]):
+            return _write_with_history(op, values, inputs, written, duals, write)
+        return write()
+
+    return kernel
+
+
+def _write_with_history(
+    op: Op, values: dict[str, Any], inputs: Tensors, written: Tensors, duals: list[str], write: Any
+) -> Any:
+    sources = {n: t for n, t in inputs.items() if t.requires_grad and torch.is_grad_enabled()}
+    incoming = [label for label in duals if label in inputs]
+    has_node = bool(op.outputs and (sources or incoming))
+    outputs: Tensors = {}  # by the label of the new value
+    cut = []  # whose new value is a constant
+    for new in op.new_values:
+        for label, tensor in by_label(values, [new.source]).items():
+            if has_node and new.name in op.outputs and can_differentiate(tensor):
+                outputs[new.name + label.removeprefix(new.source)] = tensor
+            elif label in duals or autograd.needs_grad([tensor]):
+                cut.append(tensor)
+    _check_can_write(op, [*outputs.values()], cut, [*sources.values()])
+    read = read_by_formulas(op, tuple(sources), bool(incoming)) if has_node else ()
+    if incoming and outputs:
+        tangent_needs(op, list(outputs), incoming)  # raises while nothing is written
+    old = old_values(op, values, read, written.values())
+
+    changed = (*outputs.values(), *cut)
+    versions = tuple([private_extras.version_of(tensor) for tensor in changed])
+    returned = write()
+    private_extras.set_versions(changed, versions)  # the nodes count each write again
+
+    values.update(zip((result.name for result in op.returns), op.unpack(returned), strict=True))
+    values.update(new_values(op, values), **old)
+    aliases = _record(op, values, inputs, outputs, cut, read) if has_node else {}
+    for tensor, alias in (
+        *((outputs[n], a) for n, a in aliases.items()),
+        *((t, None) for t in cut),
+    ):
+        if has_node:
+            private_extras.set_versions((tensor,), (private_extras.version_of(tensor) - 1,))
+        private.apply_node(_adopting_node(op), private.differentiation_modes(), tensor, alias)
+    return returned
+
+
+def _check_can_write(
+    op: Op, outputs: list[Tensor], cut: list[Tensor], sources: list[Tensor]
+) -> None:
+    for tensor in (*outputs, *cut):
+        source = tensor if autograd.needs_grad([tensor]) else next(iter(sources), None)
+        if source is not None and private_extras.cannot_take_history(tensor):
+            tensor.copy_(source)  # raises, in torch's words
+    places = [private_extras.place_of(tensor) for tensor in outputs[1:] and outputs]
+    places = [place for place in places if place]
+    if len(set(places)) < len(places):
+        raise RuntimeError(f"{op.name}: a tensor that is written twice can't have a derivative")
+
+
+def _record(
+    op: Op,
+    values: dict[str, Any],
+    inputs: Tensors,
+    outputs: Tensors,
+    cut: list[Tensor],
+    read: Collection[str],
+) -> Tensors:
+    """Make the node. The result has an alias for each of `outputs` that must still adopt one."""
+    views = [label for label, tensor in outputs.items() if private_extras.is_view(tensor)]
+    # The engine doesn't know a node that stands inside a view's, so it can't be asked about it.
+    recorder = autograd.recorder_for(op, [*values.values()], may_ask_engine=not views)
+    if views and len(recorder.outputs) == 1 and not recorder.asks_engine:
+        is_first = next(iter(inputs.values())) is outputs[views[0]]
+        views = [] if is_first and name_of(views[0]) not in read else views
+    aliases = {label: _alias(outputs[label], name_of(label) in read) for label in views}
+    values = replaced(values, aliases) if aliases else values
+    dirty = {label: tensor for label, tensor in outputs.items() if label not in aliases}
+    later = [*(outputs[label] for label in aliases), *cut]
+
+    def apply(call: Any, *_old_values: Tensor) -> None:
+        private.apply_node(_writing_node(op), (call, dirty, later), *inputs.values())
+
+    recorder.record([*values.values()], private.differentiation_modes(), apply)
+    return aliases
+
+
+def _alias(tensor: Tensor, is_read: bool) -> Tensor:
+    """It has no history at this level. A formula needs that of outer ones, which `detach` cuts."""
+    if not (is_read and private.has_transform()):
+        return tensor.detach()
+    with private.without_autograd():
+        return tensor.clone()
+
+
+@cache
+def _writing_node(op: Op) -> Any:
+    def forward(ctx: Any, writes: tuple[Any, Tensors, list[Tensor]], *_inputs: Tensor) -> Any:
+        call, dirty, later = writes
+        ctx.dirty = list(dirty)
+        if dirty:
+            ctx.mark_dirty(*dirty.values())
+        if later:  # now, or what the node saves would seem to be overwritten when they adopt
+            torch.autograd.graph.increment_version(later)
+        return autograd.forward(ctx, call)
+
+    def jvp(ctx: Any, _writes: None, *tangents: Tensor | None) -> Any:
+        recorder, _, modes = ctx.call
+        given = dict(zip(recorder.inputs, tangents, strict=True))
+        sources = {new.name: new.source for new in op.new_values}
+        with private.set_differentiation_modes(*modes):
+            # Under grad mode a formula may save a tangent, which is about to be overwritten.
+            copies = (t.clone() if modes[0] and t is not None else t for t in tangents)
+            found = dict(zip(recorder.outputs, autograd.jvp(ctx, None, *copies), strict=True))
+            for label in ctx.dirty:
+                name = name_of(label)
+                old = given.get(sources[name] + label.removeprefix(name))
+                found[label] = _overwritten(old, found[label])
+        return tuple(found.values())
+
+    return private.node_class(op.name, forward, autograd.backward, jvp)
+
+
+def _overwritten(old: Tensor | None, new: Tensor | None) -> Tensor | None:
+    """A tangent changes in place with its tensor, since views share it too."""
+    if old is None:
+        return new
+    torch.autograd.graph.increment_version(old)  # which a batched one would not do itself
+    return old.zero_() if new is None else old.copy_(new)
+
+
+@cache
+def _adopting_node(op: Op) -> Any:
+    """Gives a tensor the history of an alias of it. With none, its value becomes a constant."""
+
+    def forward(ctx: Any, modes: Any, written: Tensor, _alias: Tensor | None) -> Tensor:
+        ctx.modes = modes
+        ctx.mark_dirty(written)
+        ctx.set_materialize_grads(False)
+        return written
+
+    def backward(ctx: Any, grad: Tensor | None) -> Any:
+        if grad is None:
+            return None, None, None
+        # For a view, None would also drop the gradient of the rest of its base.
+        return (
+            None,
+            grad.new_zeros(()).expand(grad.shape),
+            grad if ctx.needs_input_grad[2] else None,
+        )
+
+    def jvp(ctx: Any, _modes: None, old: Tensor | None, new: Tensor | None) -> Any:
+        with private.set_differentiation_modes(*ctx.modes):
+            return _overwritten(old, new)
+
+    return private.node_class(op.name, forward, backward, jvp)
+
+
+def call_on_copies(op: Op, values: dict[str, Any]) -> Any:
+    """For vmap's loop. The samples share a version, so each write would spoil what was saved."""
+    if not torch.is_grad_enabled():
+        return op.call(values)
+    return through_copies(op, values, op.mutated, Tensor.clone)

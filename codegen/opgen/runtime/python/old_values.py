@@ -1,0 +1,64 @@
+"""Keeps what a formula needs of a tensor that is about to be overwritten."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import private, private_extras
+from .autograd import autograd_kernel
+from .batching import vmap_kernel
+from .derivative import Needs
+from .description import Formula, Op, Parameter
+from .library import Library
+from .values import map_tensors
+
+_NAME = "_opgen_old_value"
+
+
+@lru_cache(maxsize=4096)
+def read_by_formulas(op: Op, wanted: tuple[str, ...], has_tangents: bool) -> frozenset[str]:
+    """The names of the tensors whose values the needed formulas use."""
+    for_tangents = (name for formula in op.tangents if has_tangents for name in formula.tensors)
+    return frozenset([*Needs(list(wanted), op.derivatives).tensors, *for_tangents])
+
+
+def old_values(
+    op: Op, values: dict[str, Any], read: Collection[str], written: Collection[Tensor]
+) -> dict[str, Any]:
+    """The arguments that are read, with a copy of each tensor that the write may change."""
+    storages = set(map(private_extras.storage_of, written)) if read else ()
+
+    def kept(tensor: Tensor) -> Tensor:
+        return old_value(op, tensor) if private_extras.storage_of(tensor) in storages else tensor
+
+    return {name: map_tensors(kept, values[name]) for name in read if name in values}
+
+
+def old_value(op: Op, tensor: Tensor) -> Any:
+    """torch.compile would repeat a `clone` in the backward, from the input that is overwritten."""
+    if not private.count_dispatch_modes():
+        return tensor.clone()
+    return getattr(getattr(torch.ops, op.name.partition("::")[0]), _NAME).default(tensor)
+
+
+def define_old_value(library: Library) -> None:
+    op = Op(
+        f"{library.origin.namespace}::{_NAME}",
+        arguments=[Parameter("x", "Tensor")],
+        returns=[Parameter("copy", "Tensor")],
+        core_ranks={"x": 0},
+        inputs=["x"],
+        outputs=["copy"],
+        derivatives=[Formula(["x"], lambda call: call.add("x", call.given["copy"]))],
+        tangents=[Formula(["copy"], lambda call: call.add("copy", call.given["x"]))],
+        covered_by_tangents=["x"],
+    )
+    library.define(op, f"{_NAME}(Tensor x) -> Tensor", ["pt2_compliant_tag"])
+    library.impl(op, "CompositeExplicitAutograd", torch.clone)
+    library.impl(op, "Autograd", autograd_kernel(op), with_keyset=True)
+    library.impl(op, "FuncTorchBatched", vmap_kernel(op))

@@ -1,0 +1,102 @@
+"""`tangents: auto`. A backward formula is linear in its gradient, so autograd can transpose it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import private_extras
+from .derivative import Derivative, Metadata, Needs
+from .description import Op, Step
+from .results import checked_call
+from .values import by_label, equal, is_known, map_tensors, name_of
+
+Tensors = dict[str, Tensor]  # by label
+Function = Callable[[Tensors], Tensors]
+
+
+def among(labels: Iterable[str], names: Collection[str]) -> list[str]:
+    return [label for label in labels if name_of(label) in names]
+
+
+def picked(tensors: Mapping[str, Tensor], labels: Iterable[str]) -> Tensors:
+    return {label: tensors[label] for label in labels}
+
+
+def pulled_back(function: Function, point: Tensors, gradients: Tensors) -> Tensors:
+    with private_extras.without_saved_tensor_hooks():  # which torch.func refuses
+        back = torch.func.vjp(lambda varied: picked(function(varied), gradients), point)[1]
+        found: Tensors = back(gradients, retain_graph=False)[0]
+    return found
+
+
+def transposed(linear: Function, domain: Mapping[str, Metadata], tangents: Tensors) -> Tensors:
+    return pulled_back(linear, {label: one.zeros() for label, one in domain.items()}, tangents)
+
+
+def fitted(term: Tensor, model: Metadata) -> Tensor:
+    """What autograd makes of a gradient or a tangent that has another shape or dtype."""
+    if not is_known(equal(term.shape, model.shape)):
+        term = term.expand(torch.broadcast_shapes(term.shape, model.shape))
+        term = term.sum_to_size(model.shape)
+    return (term.real if term.is_complex() and not model.dtype.is_complex else term).to(model.dtype)
+
+
+def derived(
+    call: Derivative, step: Step, values: dict[str, Any], incoming: Tensors, wanted: list[str]
+) -> Tensors:
+    """Run one step of a call apart from the others, as a function of its tensors."""
+    apart = Derivative(call.op, values, call.bound, call.shapes, incoming, dict.fromkeys(wanted))
+    sums = apart.derive([step])
+    return {label: fitted(sums[label], call.metadata(label)) for label in wanted}
+
+
+def transpose_of(backward: Step, inputs: Collection[str], results: Collection[str]) -> Step:
+    """The step that gives what the tangents of `inputs` add to those of `results`."""
+
+    def step(call: Derivative) -> None:
+        varied, wanted = among(call.given, inputs), among(call.wanted, results)
+        if varied and wanted:
+            found = transposed(
+                lambda gradients: derived(call, backward, call.values, gradients, varied),
+                {label: call.metadata(label) for label in wanted},
+                picked(call.given, varied),
+            )
+            for label, tangent in found.items():
+                call.add(label, tangent)
+
+    return step
+
+
+def below_transform(tangents: Step) -> Step:
+    """Tangents are computed inside a kernel of func.jvp, where no other transform can start."""
+
+    def step(call: Derivative) -> None:
+        with private_extras.one_level_down(call.op.name) as (unwrap, wrap):
+            values = {name: map_tensors(unwrap, value) for name, value in call.values.items()}
+            incoming = {label: unwrap(tangent) for label, tangent in call.given.items()}
+            below = Derivative(call.op, values, call.bound, call.shapes, incoming, call.wanted)
+            tangents(below)
+        for label, tangent in below.sums.items():
+            call.add(label, wrap(tangent))
+
+    return step
+
+
+def adjoint(callee: Op, name: str, tangent: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+    """The transpose of one call that is linear in `name`: its own formula, with no kernel run."""
+    values, result = callee.gather(args, kwargs), callee.returns[0].name
+    call = checked_call(callee, dict(values))
+    plan = call.plans[result]
+    assert plan is not None
+    like = call[plan.like] if plan.like else plan
+    incoming = {result: tangent.to(plan.dtype or like.dtype).expand(like.shape)}
+    needs = Needs([name], callee.derivatives)
+    shapes = {label: Metadata(t) for label, t in by_label(values, needs.shapes).items()}
+    sums = Derivative(callee, values, call.bound, shapes, incoming, needs.wanted).derive(
+        needs.steps
+    )
+    return fitted(sums[name], Metadata(values[name]))
