@@ -43,8 +43,7 @@ ops:
     derivatives:
       input: _roi_align_backward(grad, boxes, N, H, W, spatial_scale, sampling_ratio, aligned)
       boxes: non_differentiable
-    tangents:
-      output: roi_align(input_t, boxes, output_size, spatial_scale, sampling_ratio, aligned)
+    tangents: auto
     reference: opgen_vision._testing.reference:roi_align
     samples: opgen_vision._testing.samples:roi_align
 
@@ -62,8 +61,7 @@ ops:
     derivatives:
       d_output: roi_align(grad, boxes, [PH, PW], spatial_scale, sampling_ratio, aligned)
       boxes: non_differentiable
-    tangents:
-      d_input: _roi_align_backward(d_output_t, boxes, N, H, W, spatial_scale, sampling_ratio, aligned)
+    tangents: auto
     samples: opgen_vision._testing.samples:roi_align_backward
 
   - func: roi_pool(Tensor input, Tensor boxes, SymInt[2] output_size, float spatial_scale=1.0)
@@ -74,8 +72,7 @@ ops:
     derivatives: &from_argmax
       input: _roi_pool_backward(grad, boxes, argmax, N, H, W)
       boxes: non_differentiable
-    tangents: &at_argmax
-      output: _roi_pool_gather(input_t, boxes, argmax)
+    tangents: auto
     reference: opgen_vision._testing.reference:roi_pool
     samples: opgen_vision._testing.samples:roi_pool
 
@@ -88,8 +85,7 @@ ops:
     derivatives:
       d_output: _roi_pool_gather(grad, boxes, argmax)
       boxes: non_differentiable
-    tangents:
-      d_input: _roi_pool_backward(d_output_t, boxes, argmax, N, H, W)
+    tangents: auto
     samples: opgen_vision._testing.samples:roi_pool_backward
 
   - func: _roi_pool_gather(Tensor input, Tensor boxes, Tensor argmax) -> Tensor output
@@ -98,7 +94,7 @@ ops:
     dtypes: *floats
     tensors: {<<: *bins, argmax: "int32[K, C, PH, PW]", output: "T[K, C, PH, PW]"}
     derivatives: *from_argmax
-    tangents: *at_argmax
+    tangents: auto
     batchable: [C, K]
     samples: opgen_vision._testing.samples:roi_pool_gather
 
@@ -113,8 +109,7 @@ ops:
     derivatives:
       input: _ps_roi_align_backward(grad, boxes, N, H, W, spatial_scale, sampling_ratio)
       boxes: non_differentiable
-    tangents:
-      output: ps_roi_align(input_t, boxes, output_size, spatial_scale, sampling_ratio)
+    tangents: auto
     reference: opgen_vision._testing.reference:ps_roi_align
     samples: opgen_vision._testing.samples:ps_roi_align
 
@@ -131,8 +126,7 @@ ops:
     derivatives:
       d_output: ps_roi_align(grad, boxes, [PH, PW], spatial_scale, sampling_ratio)
       boxes: non_differentiable
-    tangents:
-      d_input: _ps_roi_align_backward(d_output_t, boxes, N, H, W, spatial_scale, sampling_ratio)
+    tangents: auto
     samples: opgen_vision._testing.samples:ps_roi_align_backward
 
   - func: ps_roi_pool(Tensor input, Tensor boxes, SymInt[2] output_size, float spatial_scale=1.0)
@@ -142,8 +136,7 @@ ops:
     derivatives:
       input: _ps_roi_pool_backward(grad, boxes, N, H, W, spatial_scale)
       boxes: non_differentiable
-    tangents:
-      output: ps_roi_pool(input_t, boxes, output_size, spatial_scale)
+    tangents: auto
     reference: opgen_vision._testing.reference:ps_roi_pool
     samples: opgen_vision._testing.samples:ps_roi_pool
 
@@ -156,8 +149,7 @@ ops:
     derivatives:
       d_output: ps_roi_pool(grad, boxes, [PH, PW], spatial_scale)
       boxes: non_differentiable
-    tangents:
-      d_input: _ps_roi_pool_backward(d_output_t, boxes, N, H, W, spatial_scale)
+    tangents: auto
     samples: opgen_vision._testing.samples:ps_roi_pool_backward
 
   - func: deform_conv2d(Tensor input, Tensor offset, Tensor weight, Tensor? bias=None, int[2] stride=1,

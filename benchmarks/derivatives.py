@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -65,7 +64,7 @@ def _built_write(folder: Path, abi: str) -> Any:
     return build_and_import(folder, package).scale_
 
 
-def _peer() -> Callable[..., Any]:
+def _peer() -> Any:
     custom_op = torch.library.custom_op("write_peer::scale_", python_kernel, mutates_args=["x"])
 
     class Scale(torch.autograd.Function):

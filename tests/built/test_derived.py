@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import func
 from torch.autograd import forward_ad, grad, gradcheck, gradgradcheck
+from torch.autograd.functional import jacobian
 from torch.testing import assert_close
 
 from support.commands import invoke
@@ -109,6 +110,28 @@ def test_a_cpp_kernel_is_left_out_without_a_compiler(ops):
     assert is_right(ops.in_cpp, leaf())
 
 
+def test_a_reference_under_no_grad_raises(ops):
+    for p in (numbers(3), leaf() * 1):
+        ops.step_(p, leaf())
+        with pytest.raises(RuntimeError, match="step_: its reference, .* has no gradient"):
+            p.sum().backward()
+
+
+def test_an_input_that_the_reference_ignores_gets_zeros(ops):
+    assert is_right(lambda unused: ops.second(unused, numbers(3)), leaf())
+    assert is_right(lambda out: (ops.fill_(copy := out * 1, numbers(3)), copy)[1], leaf())
+
+
+def test_a_reference_is_not_differentiated_for_one_tensor_in_two_roles(ops):
+    with pytest.raises(RuntimeError, match="if it is passed twice"):
+        ops.fill_(x := leaf() * 1, x)
+
+
+def test_the_reference_under_the_older_vmap_in_forward_mode(ops):
+    found = jacobian(ops.in_cpp, numbers(3), vectorize=True, strategy="forward-mode")
+    assert_close(found, numbers(3).cos().diag())
+
+
 def test_a_random_op_falls_back_only_for_devices(ops):
     with pytest.raises(NotImplementedError, match="noise: the derivative is not implemented"):
         ops.noise(leaf()).sum().backward()
@@ -137,7 +160,7 @@ def test_derived_tangents_refuse_dual_tensors_inside_grad(ops):
         with forward_ad.dual_level():
             return forward_ad.unpack_dual(ops.in_cpp(forward_ad.make_dual(x, x))).tangent.sum()
 
-    with pytest.raises(NotImplementedError, match="Use torch.func.jvp there"):
+    with pytest.raises(NotImplementedError, match=r"Use torch\.func\.jvp there"):
         func.grad(slope)(numbers(3))
 
 

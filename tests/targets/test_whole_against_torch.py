@@ -78,19 +78,19 @@ CASES = {
     "in-place variant": (lambda ops, x, w: ops.wave_(x * 1, w), [(2, 2), (2,)]),
     "variant on a view": (lambda ops, x, w: (ops.norm_((y := x * 1)[1], w), y)[1], [(2, 2), (2,)]),
 }
-EAGER = [
-    "backward",
-    "forward",
-    "transforms",
-    "nested",
-    "batched",
-    "vectorized",
-    "checkpointed",
-    "under_autocast",
-]
 
 
-@pytest.mark.parametrize("observer", [*EAGER, "compiled", "exported"])
+@pytest.mark.parametrize("observer", ["backward", "transforms", "under_autocast", "compiled"])
 @pytest.mark.parametrize("name", CASES)
-def test_against_plain_torch(whole, plain, name, observer):
+def test_under_each_target(whole, plain, name, observer):
+    compare(getattr(observers, observer), whole, plain, *CASES[name])
+
+
+# These add nothing that C++ takes part in.
+@pytest.mark.parametrize("whole", ["python"], indirect=True)
+@pytest.mark.parametrize(
+    "observer", ["forward", "nested", "batched", "vectorized", "checkpointed", "exported"]
+)
+@pytest.mark.parametrize("name", CASES)
+def test_in_the_python_runtime(whole, plain, name, observer):
     compare(getattr(observers, observer), whole, plain, *CASES[name])

@@ -96,6 +96,27 @@ def test_errors_that_torch_has_too(whole, plain, words, call):
     assert words in message and words in expected[1]
 
 
+def test_calls_that_look_alike_are_each_checked(whole):
+    for _ in range(2):
+        whole.scale_((x := leaf() * 1)[:2], x[2:])
+        with pytest.raises(RuntimeError, match="some elements of the input tensor and the written"):
+            whole.scale_((x := leaf() * 1)[:2], x[1:3])
+        with pytest.raises(RuntimeError, match="a view of a leaf Variable"):
+            whole.scale_(leaf()[:2], x[2:])
+
+
+def test_the_wrapper_and_the_dispatcher_agree(whole):
+    def observe(ops):
+        x, w, last = leaf(), leaf(), numbers(4)
+        total = x * 2
+        square = ops.add_and_scale(w, y := x * 1, total)[1]
+        ops.scale_(y[1:], w[1:])
+        results = [y, total, square, ops.remember(y, last), last]
+        return results, grad(sum(results).sum(), [x, w]), [one._version for one in results]
+
+    assert_close(observe(whole), observe(whole.ops))
+
+
 def test_a_refused_write_changes_nothing(whole):
     x, total = leaf() * 1, leaf()
     with pytest.raises(RuntimeError, match="leaf Variable"):
@@ -111,9 +132,23 @@ def test_an_input_that_shares_the_written_memory_is_seen_as_it_was(whole):
     assert_close(grad(y[:2].sum(), x)[0], x.detach().roll(2))
 
 
+@pytest.mark.parametrize("op", ["scale_", "wave_"])
+def test_an_input_that_shares_the_base_also_under_vmap(whole, plain, op):
+    def gradient(write):
+        def function(x):
+            write((y := x * 1)[0], y[1])
+            return y
+
+        x = leaf(2, 2, 3)
+        return [grad(f(x).square().sum(), x) for f in (function, torch.vmap(function))]
+
+    expected = gradient(lambda x, w: getattr(plain, op)(x, w.clone()))
+    assert_close(gradient(getattr(whole, op)), expected)
+
+
 def test_a_tensor_that_is_written_twice_has_no_derivative(whole):
     x = leaf() * 1
-    with pytest.raises(RuntimeError, match="whole::step: a tensor that is written twice"):
+    with pytest.raises(RuntimeError, match="whole::step: .* if it is passed twice"):
         whole.step([x, x[:]], [numbers(4)] * 2, numbers())
 
 

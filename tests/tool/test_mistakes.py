@@ -54,6 +54,17 @@ LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
         (f"{ITEMS}'[g for g in ‸w]'", "expected a list"),
         (f"{ITEMS}'‸[g for g in grad for h in grad]'", "one `for`"),
         (f"{ITEMS}‸'[g.numel() / 2 for g in grad]'", "each item is a float"),
+        (f"{ITEMS}'[grad[i] for i in ‸range(2)]'", "has no index"),
+        (
+            "- func: f(Tensor x, Tensor b) -> (Tensor y, Tensor lse)\n  ‸derivatives: {x: grad_y}"
+            f"{PLAIN}fallback: true",
+            "no formula uses grad_lse",
+        ),
+        (
+            "- func: f(Tensor! total, Tensor a, Tensor b) -> ()\n"
+            "  tensors: {total: 'T[()]', 'a, b': 'T[...]'}\n  ‸derivatives: {total: grad, a: grad, b: grad}",
+            "'total' has no `...`",
+        ),
         (f"{OP}\n  ‸tangents: auto", "there are none"),
         (f"{OP}\n  tangents: ‸automatic", "did you mean 'auto'"),
         (f"{OP}\n  ‸fallback: true", "no `reference`"),

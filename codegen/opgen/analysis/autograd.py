@@ -93,7 +93,7 @@ class AutogradReader:
         is_whole = self.scope.is_complete and not self.fields.malformed & {"derivatives", "dtypes"}
         if is_whole and self.fields.pairs("derivatives") and not has_fallback:
             self.check_inputs_listed(inputs, backward)
-        if is_sound and has_every_formula and not autograd.by_reference:
+        if is_sound and has_every_formula:
             self.check_gradients_used(autograd)
         if is_sound and is_whole and autograd.auto and not autograd.covered_by_derivatives:
             message = "`auto` transposes the formulas of `derivatives`, and there are none"
@@ -185,9 +185,8 @@ class AutogradReader:
 
         if sum(map(broadcasts, self.rules.inputs)) < 2:
             return None
-        return next(
-            (n for n in autograd.results if n in self.rules.results and not broadcasts(n)), None
-        )
+        names = map(self.new_values.argument_of, autograd.results)
+        return next((name for name in names if self.rules.get(name) and not broadcasts(name)), None)
 
     def formulas(
         self, entries: list[_Entry], incoming: Mapping[str, e.Grad | e.Tangent], is_backward: bool

@@ -73,6 +73,10 @@ class ListChecker(Checker):
                     message = f"this `zip` gives {len(lists)} items at a time"
                     raise self.mistake(loop.target, message, "name each: `for g, x in zip(...)`")
                 return names, lists
+            case ast.Call(func=ast.Name(id="range" | "enumerate")):
+                raise self.mistake(
+                    loop.iter, "a comprehension has no index", "write `zip(grad, xs)`"
+                )
         return [loop.target], [loop.iter]
 
     def source_type(self, node: ast.expr, source: Expr) -> Type:

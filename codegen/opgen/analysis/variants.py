@@ -30,6 +30,9 @@ def with_variants(op: Op, fields: Fields, taken: set[str], diagnostics: Diagnost
             )
     if "out" in variants and op.is_structured and (writer := _writer(op)).kernels:
         variants[WRITER] = writer
+        if writer.schema.name.lower() in taken:
+            message = f"`out` needs the name '{writer.schema.name}', which another op has"
+            diagnostics.error(fields.at("autogen"), message, "rename that op")
     return replace(op, variants=variants)
 
 

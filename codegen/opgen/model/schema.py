@@ -189,6 +189,10 @@ class Schema:
         return any(argument.is_tensor and not argument.is_optional for argument in self.arguments)
 
     @property
+    def has_tensor_lists(self) -> bool:
+        return any(value.is_list and value.holds_tensors for value in self.values.values())
+
+    @property
     def mutation_tag(self) -> str | None:
         """`inplace` or `out`, if the schema has the form that torch gives that tag."""
         returned = tuple(self.source_of(result) for result in self.returns)

@@ -100,6 +100,21 @@ ops:
     reference: torch:sin
     fallback: true
 
+  - func: step_(Tensor! p, Tensor g) -> ()
+    dispatch: []
+    reference: corner_kernels:step_
+    fallback: true
+
+  - func: fill_(Tensor! out, Tensor x) -> ()
+    dispatch: []
+    reference: torch:Tensor.copy_
+    fallback: true
+
+  - func: second(Tensor unused, Tensor x) -> Tensor
+    dispatch: []
+    reference: corner_kernels:second
+    fallback: true
+
   - func: noise(Tensor x) -> Tensor
     dispatch: []
     tags: [nondeterministic_seeded]

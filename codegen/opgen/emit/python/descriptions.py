@@ -24,7 +24,9 @@ def describe(project: Project, op: Op) -> tuple[Functions, str]:
         steps[step] = f"_{step}_{op.schema.flat_name}"
         functions[f"{steps[step]}(call: Call)"] = lines
     autograd, derivatives = op.autograd, Derivatives(project, op, functions)
-    new_values = [_new_value(name, new) for name, new in autograd.new_values.items()]
+    new_values = [_new_value(old, new) for old, new in autograd.new_values.items()]
+    name = text.literal(project.qualified_name(op))
+    racy = _names([kernel.key for kernel in op.kernels if kernel.is_nondeterministic])
     fields = {
         "arguments": _list([_parameter(op, value) for value in op.schema.arguments]),
         "returns": _list([_parameter(op, value) for value in op.schema.returns]),
@@ -39,7 +41,7 @@ def describe(project: Project, op: Op) -> tuple[Functions, str]:
         "is_implicit": op.is_implicit,
         "is_dynamic": op.is_always_dynamic,
         "is_random": op.is_random,
-        "nondeterministic": _names([k.key for k in op.kernels if k.is_nondeterministic]),
+        "nondeterministic": racy and f"Nondeterministic({name}, {racy})",
         "folds": _list(list(map(_fold, op.batching.folds))),
         "core_ranks": text.mapping(op.batching.core_ranks),
         "inputs": _names(autograd.inputs),
@@ -47,9 +49,15 @@ def describe(project: Project, op: Op) -> tuple[Functions, str]:
         "derivatives": _list(derivatives.backward()),
         "tangents": _list(derivatives.forward()),
         "covered_by_tangents": _names(autograd.covered_by_tangents),
+        "shortcut": has_write_shortcut(op) and "with_write_shortcut",
         "reference": op.fallback and text.literal(op.reference),
     }
-    return functions, text.construct("Op", [text.literal(project.qualified_name(op))], fields, 5)
+    return functions, text.construct("Op", [name], fields, 5)
+
+
+def has_write_shortcut(op: Op) -> bool:
+    is_differentiable = bool(op.schema.mutated and op.autograd.covered_by_derivatives)
+    return is_differentiable and not op.schema.has_tensor_lists
 
 
 def policy(autocast: Autocast) -> str:

@@ -36,7 +36,7 @@ class Formulas(Expressions):
 
     def has_incoming(self, name: str) -> str:
         is_list = self.values[name].is_list
-        return f'has_item(call.given, "{name}")' if is_list else f'call.has_incoming("{name}")'
+        return f'has_item(call.given, "{name}")' if is_list else f'"{name}" in call.given'
 
     def code(self, expr: Expr) -> str:
         match expr:

@@ -76,6 +76,8 @@ def imports(project: Project) -> dict[str, str]:
         names["expressions"] = "Affine, item, power, prod, wrap_axis"
     if any(op.rules.axes for op in ops):
         names["axes"] = "Axes"
+    if any(kernel.is_nondeterministic for op in ops for kernel in op.kernels):
+        names["determinism"] = "Nondeterministic"
     if any(op.batching.folds for op in ops):
         names["folding"] = "Fold"
     if any(op.rules.item_groups for op in ops):
@@ -95,6 +97,8 @@ def imports(project: Project) -> dict[str, str]:
         op.schema.mutated and (op.autograd.formulas or op.fallback or op.variant_of) for op in ops
     ):
         names["old_values"] = "define_old_value"
+    if any(map(descriptions.has_write_shortcut, ops)):
+        names["write_shortcut"] = "with_write_shortcut"
     if any(map(needs_lists, nodes)) or any(map(_has_formulas_for_lists, ops)):
         names["lists"] = "add_lists, has_item, incoming_items, metadata_of_items, total, zipped"
     if any(op.autograd.auto or op.fallback for op in ops):
@@ -118,8 +122,7 @@ def imports(project: Project) -> dict[str, str]:
 
 
 def _has_formulas_for_lists(op: Op) -> bool:
-    has_lists = any(value.is_list and value.holds_tensors for value in op.schema.values.values())
-    return has_lists and bool(op.autograd.formulas)
+    return op.schema.has_tensor_lists and bool(op.autograd.formulas)
 
 
 def _vmap(op: Op) -> str:

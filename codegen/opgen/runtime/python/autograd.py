@@ -53,7 +53,7 @@ def recorder_for(op: Op, values: Sequence[Any], may_ask_engine: bool = True) -> 
     return _recorder(op, tuple(inputs), tuple(outputs), flags, is_large)
 
 
-def _picker(op: Op, labels: Sequence[str]) -> Callable[[Any], Any]:
+def picker(op: Op, labels: Sequence[str]) -> Callable[[Any], Any]:
     positions = [op.positions[name] for name in dict.fromkeys(map(name_of, labels))]
     if op.has_tensor_lists:
         return lambda values: [tensor for i in positions for tensor in tensors_in(values[i])]
@@ -71,16 +71,18 @@ class Recorder:
         self.op, self.inputs, self.outputs = op, inputs, outputs
         self.needs = needs = Needs(list(compress(inputs, flags)), op.derivatives)
         self.asks_engine = len(needs.wanted) > 1 and (bool(needs.missing) or is_large)
-        self.pick_inputs, self.pick_outputs = _picker(op, inputs), _picker(op, outputs)
-        self.pick_saved = _picker(op, needs.tensors)
+        self.pick_inputs, self.pick_outputs = picker(op, inputs), picker(op, outputs)
+        self.pick_saved = picker(op, needs.tensors)
         self.tensors = [op.positions[name] for name in op.tensor_names]
         self.node = _node(op)
 
-    def record(self, values: list[Any], modes: Any = None, apply: Any = None) -> None:
+    def record(self, values: list[Any], modes: Any = None, node: Any = None, *inputs: Any) -> None:
         """Without `modes`, no input has a tangent, and no transform is active."""
-        apply = apply or (partial(private.apply_node, self.node) if modes else self.node.apply)
+        apply = (
+            partial(private.apply_node, node or self.node) if modes else (node or self.node).apply
+        )
         try:
-            apply((self, values, modes), *self.pick_inputs(values))
+            apply((self, values, modes), *(inputs or self.pick_inputs(values)))
         finally:  # checkpointing ends its recomputation by raising in there
             for i in self.tensors:  # `True` stands for a tensor that is saved, or not needed
                 values[i] = type(values[i]) is Tensor or map_tensors(lambda _: True, values[i])

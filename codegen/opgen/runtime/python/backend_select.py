@@ -9,7 +9,7 @@ import torch
 
 from . import private, private_extras
 from .description import Op
-from .kernels import alert_not_deterministic, raise_if_out_of_memory
+from .kernels import raise_if_out_of_memory
 from .results import own
 
 _EXPLICIT = "CompositeExplicitAutograd"
@@ -78,7 +78,7 @@ def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
         if key not in cpp_keys:
             return redispatch(rest, *args, **kwargs)
         if key in op.nondeterministic:
-            alert_not_deterministic(op)
+            op.nondeterministic.alert()
         with private.without_autocast(), private.without_autograd():
             return run(rest, args, kwargs)
 

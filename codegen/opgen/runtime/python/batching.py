@@ -99,7 +99,7 @@ def _broadcast(op: Op, values: dict[str, Any]) -> tuple[list[Any], list[int]] | 
 def _loop(op: Op, size: int, values: dict[str, Any], batched: set[str], call: Any) -> list[Any]:
     # A batch of 0 still needs shapes, dtypes and a graph, so one sample of zeros runs.
     count = max(int(size), 1)
-    columns = [_samples(values[p.name], count, p.is_mutated) for p in op.arguments]
+    columns = [_samples(value, count, bool(op.mutated)) for value in values.values()]
     rows = [{n: column[i] for n, column in zip(values, columns, strict=True)} for i in range(count)]
     results = zip(*(op.unpack(call(op, row)) for row in rows), strict=True)
     return [
@@ -108,17 +108,17 @@ def _loop(op: Op, size: int, values: dict[str, Any], batched: set[str], call: An
     ]
 
 
-def _samples(value: Any, count: int, is_mutated: bool) -> Sequence[Any]:
+def _samples(value: Any, count: int, is_written: bool) -> Sequence[Any]:
     if isinstance(value, list) and _is_batched(value):
-        columns = (_samples(item, count, is_mutated) for item in value)
+        columns = (_samples(item, count, is_written) for item in value)
         return [list(items) for items in zip(*columns, strict=True)]
     if not isinstance(value, Batched):
         return [value] * count
     tensor = value.tensor
     if tensor.shape[0] == 0:
         return [torch.cat([tensor, tensor.new_zeros(1, *tensor.shape[1:])])[0]]
-    # Autograd refuses writes to the views of `unbind`, whose backward is the cheaper.
-    return [tensor[i] for i in range(count)] if is_mutated else tensor.unbind()
+    # Autograd refuses writes to the base of `unbind`, whose backward is the cheaper.
+    return [tensor[i] for i in range(count)] if is_written else tensor.unbind()
 
 
 def _stack(op: Op, samples: Sequence[Any], size: int) -> Any:

@@ -95,9 +95,6 @@ class Derivative(Call):
     def needs_grad(self, name: str) -> bool:
         return name in self.wanted
 
-    def has_incoming(self, name: str) -> bool:
-        return name in self.given
-
     def incoming(self, name: str) -> Tensor:
         if name in self.given:
             return self.given[name]

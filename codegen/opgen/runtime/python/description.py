@@ -81,7 +81,7 @@ class Op:
     is_implicit: bool = False
     is_dynamic: bool = False
     is_random: bool = False
-    nondeterministic: Sequence[str] = ()
+    nondeterministic: Any = ()
     folds: Sequence[Any] = ()
     core_ranks: Mapping[str, int] = field(default_factory=dict)  # the dims after each `...`
     inputs: Sequence[str] = ()  # differentiable
@@ -90,6 +90,7 @@ class Op:
     tangents: Sequence[Formula] = ()
     covered_by_tangents: Sequence[str] = ()
     reference: str = ""
+    shortcut: Callable[..., Callable[..., Any]] | None = None  # in place of `with_shortcut`
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:

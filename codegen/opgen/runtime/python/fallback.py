@@ -8,11 +8,12 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from . import private
+from . import private, private_extras
 from .call import Call
-from .derivative import Derivative
+from .derivative import Derivative, can_differentiate
 from .description import Op, Step
 from .kernels import python_kernel
 from .library import Library
@@ -20,7 +21,7 @@ from .lists import replaced
 from .new_values import new_values
 from .stand_in import either
 from .traced import traced
-from .transposes import Tensors, among, derived, picked, pulled_back, transpose_of
+from .transposes import Tensors, among, derived, picked, pulled_back, pushed_forward
 from .values import by_label, map_tensors
 
 Kernel = Callable[..., Any]
@@ -54,21 +55,39 @@ def trace_reference(op: Op) -> None:
     _differentiable_reference(op)
 
 
-def _results_of_reference(call: Derivative, varied: Tensors) -> Tensors:
+def _results(
+    call: Derivative, wanted: Collection[str], is_backward: bool, varied: Tensors
+) -> Tensors:
     op, values = call.op, replaced(call.values, varied)
     values |= {name: map_tensors(Tensor.clone, values[name]) for name in op.mutated}
+    unchanged = [tensor.grad_fn for tensor in by_label(values, op.mutated).values()]
     returned = _differentiable_reference(op)(*(values[p.name] for p in op.arguments))
     values.update(zip((result.name for result in op.returns), op.unpack(returned), strict=True))
     results = by_label(values | new_values(op, values), op.outputs)
-    for label in call.given.keys() - results.keys():
+    for label in set(wanted) - results.keys():
         call.fail(f"its reference, {op.reference}, gave no tensor for {label}")
-    return results
+    made = (
+        t.requires_grad and not (t.grad_fn and t.grad_fn in unchanged) for t in results.values()
+    )
+    if is_backward and not any(made) and not _is_expected(call, varied):
+        call.fail(f"its reference, {op.reference}, has no gradient. Does it run under no_grad?")
+    return picked(results, wanted)
+
+
+def _is_expected(call: Derivative, varied: Tensors) -> bool:
+    """That no result has a history. It is, if they depend on other inputs than those that vary."""
+    every = {n: t for n, t in by_label(call.values, call.op.inputs).items() if can_differentiate(t)}
+    if every.keys() <= varied.keys():
+        return False
+    with private_extras.without_saved_tensor_hooks():
+        torch.func.vjp(partial(_results, call, call.given, True), every)  # raises if not
+    return True
 
 
 def gradients_by_reference(inputs: Collection[str]) -> Step:
     def step(call: Derivative) -> None:
         point = picked(by_label(call.values, inputs), among(call.wanted, inputs))
-        found = pulled_back(partial(_results_of_reference, call), point, dict(call.given))
+        found = pulled_back(partial(_results, call, call.given, True), point, dict(call.given))
         for label, gradient in found.items():
             call.add(label, gradient)
 
@@ -76,7 +95,15 @@ def gradients_by_reference(inputs: Collection[str]) -> Step:
 
 
 def tangents_by_reference(inputs: Collection[str], results: Collection[str]) -> Step:
-    return transpose_of(gradients_by_reference(inputs), inputs, results)
+    def step(call: Derivative) -> None:
+        varied, wanted = among(call.given, inputs), among(call.wanted, results)
+        if varied and wanted:
+            point, tangents = by_label(call.values, inputs), picked(call.given, varied)
+            found = pushed_forward(partial(_results, call, wanted, False), point, tangents)
+            for label, tangent in found.items():
+                call.add(label, tangent)
+
+    return step
 
 
 def or_else(

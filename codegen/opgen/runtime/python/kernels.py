@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from operator import attrgetter
@@ -119,20 +118,20 @@ class _Runner:
         if op.is_implicit:  # the ops inside are its meaning, so autograd and autocast see them
             return partial(self._run, call)
         device = _index_to_enter(call.device)
-        if self._needs_only_a_result(call, arguments):
+        is_plain = self._passes_arguments_on(call, arguments)
+        if is_plain and not op.mutated and len(op.returns) == len(call.plans) == 1:
             return self._for_one_result(call, device)
+        if is_plain and not op.returns:  # whatever the kernel returns is dropped
+            return lambda given: (_run_plainly(self.function(), device, given), None)[1]
         return lambda given: _run_plainly(self._run, device, (call, given))
 
-    def _needs_only_a_result(self, call: Call, arguments: Sequence[Any]) -> bool:
-        op = self.op
-        if op.mutated or self.keywords or self.is_nondeterministic or call.expansions:
-            return False
-        orders = (one and one.order for one in (*op.arguments, *call.plans.values()))
-        if self.through or any(orders):
+    def _passes_arguments_on(self, call: Call, arguments: Sequence[Any]) -> bool:
+        orders = (one and one.order for one in (*self.op.arguments, *call.plans.values()))
+        if self.keywords or self.is_nondeterministic or call.expansions or self.through:
             return False
         tensors = tensors_in([arguments[index] for index in self.contiguous])
         is_laid_out = all(type(t) in PLAIN_TENSORS and t.is_contiguous() for t in tensors)
-        return len(op.returns) == len(call.plans) == 1 and is_laid_out and not op.has_tensor_lists
+        return is_laid_out and not any(orders) and not self.op.has_tensor_lists
 
     def _for_one_result(self, call: Call, device: int | None) -> Kernel:
         """`_run`, less the steps that such a call doesn't need."""
@@ -162,7 +161,7 @@ class _Runner:
     def _run(self, call: Call, given: Sequence[Any]) -> Any:
         op, arguments = self.op, list(given)
         if self.is_nondeterministic:
-            alert_not_deterministic(op)
+            op.nondeterministic.alert()
         if call.expansions:
             arguments = [expand(call, *pair) for pair in zip(op.parameters, given, strict=False)]
         for index in self.contiguous:
@@ -174,7 +173,7 @@ class _Runner:
         if not op.mutated:
             return op.pack(results)
         for name in op.mutated:
-            _copy_back(given[op.positions[name]], arguments[op.positions[name]])
+            copy_back(given[op.positions[name]], arguments[op.positions[name]])
         return op.with_mutated(results, dict(zip(op.parameters, given, strict=False)))
 
     def _invoke(self, call: Call, arguments: list[Any]) -> list[Any]:
@@ -210,21 +209,7 @@ class _Runner:
         return [None] * count
 
 
-def _copy_back(original: Any, copy: Any) -> None:
-    if isinstance(original, LISTS):
-        for pair in zip(original, copy, strict=True):
-            _copy_back(*pair)
-    elif copy is not original:
-        original.copy_(copy)
-
-
-def alert_not_deterministic(op: Op) -> None:
-    if not torch.are_deterministic_algorithms_enabled():
-        return
-    message = (
-        f"{op.name} does not have a deterministic implementation,"
-        " but torch.use_deterministic_algorithms(True) is set"
-    )
-    if not torch.is_deterministic_algorithms_warn_only_enabled():
-        raise RuntimeError(message)
-    warnings.warn(message, stacklevel=2)
+def copy_back(original: Any, copy: Any) -> None:
+    for target, source in zip(tensors_in(original), tensors_in(copy), strict=True):
+        if source is not target:
+            target.copy_(source)

@@ -5,31 +5,30 @@ torch's own fallback misses the items of a `Tensor?[]`, and asserts on most ops 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
 from . import private_extras
 from .description import Op
-from .values import map_tensors, tensors_in
+from .kernels import copy_back
+from .values import map_tensors
 
 
 def resolving_kernel(op: Op) -> Callable[..., Any]:
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        return through_copies(op, op.gather(args, kwargs), op.positions, _resolved)
+        return through_copies(op, op.gather(args, kwargs), _resolved)
 
     return kernel
 
 
-def through_copies(op: Op, given: dict[str, Any], names: Collection[str], copy: Any) -> Any:
-    """Call the op on copies of some arguments, and write back those that it mutates."""
-    values = {n: map_tensors(copy, value) if n in names else value for n, value in given.items()}
+def through_copies(op: Op, given: dict[str, Any], copy: Callable[[Tensor], Tensor]) -> Any:
+    """Call the op on what `copy` gives for each tensor, and write back those that it mutates."""
+    values = {name: map_tensors(copy, value) for name, value in given.items()}
     results = op.unpack(op.call(values))
     for name in op.mutated:
-        for original, new in zip(tensors_in(given[name]), tensors_in(values[name]), strict=True):
-            if new is not original:
-                original.copy_(new)
+        copy_back(given[name], values[name])
     return op.with_mutated(results, given)
 
 

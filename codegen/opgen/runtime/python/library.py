@@ -53,4 +53,5 @@ class Library:
         """A quicker `dispatch`, which takes all of an op's arguments by position."""
         op = self.ops[name]
         fast: Kernel | None = self.binary and self.binary.bind(op, dispatch)
-        return fast or with_shortcut(op, dispatch, self.kernels[op.name])
+        shortcut = op.shortcut or with_shortcut
+        return (not op.shortcut and fast) or shortcut(op, fast or dispatch, self.kernels[op.name])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from typing import Any, NamedTuple
 
 import torch
@@ -44,6 +44,7 @@ class _Extent(NamedTuple):
 def without_overlap(op: Op, kernel: Kernel) -> Kernel:
     """As torch does, refuse arguments on which the result would depend on a loop's order."""
 
+    @wraps(kernel)
     def checked(*args: Any, **kwargs: Any) -> Any:
         check_overlap(op, op.gather(args, kwargs))
         return kernel(*args, **kwargs)

@@ -19,7 +19,7 @@ from .derivative import can_differentiate, tangent_needs
 from .description import Op
 from .lazy_bits import through_copies
 from .lists import replaced
-from .old_values import old_values, read_by_formulas
+from .old_values import keeper, old_values, read_by_formulas
 from .values import by_label, name_of
 
 Kernel = Callable[..., Any]
@@ -66,7 +66,8 @@ def _write_with_history(
                 outputs[new.name + label.removeprefix(new.source)] = tensor
             elif label in duals or autograd.needs_grad([tensor]):
                 cut.append(tensor)
-    _check_can_write(op, [*outputs.values()], cut, [*sources.values()])
+    _check_can_write([*outputs.values(), *cut], [*sources.values()])
+    _check_apart(op, values, [*outputs.values()])
     read = read_by_formulas(op, tuple(sources), bool(incoming)) if has_node else ()
     if incoming and outputs:
         tangent_needs(op, list(outputs), incoming)  # raises while nothing is written
@@ -90,17 +91,37 @@ def _write_with_history(
     return returned
 
 
-def _check_can_write(
-    op: Op, outputs: list[Tensor], cut: list[Tensor], sources: list[Tensor]
-) -> None:
-    for tensor in (*outputs, *cut):
+def _check_can_write(tensors: list[Tensor], sources: list[Tensor]) -> None:
+    for tensor in tensors:
         source = tensor if autograd.needs_grad([tensor]) else next(iter(sources), None)
         if source is not None and private_extras.cannot_take_history(tensor):
             tensor.copy_(source)  # raises, in torch's words
-    places = [private_extras.place_of(tensor) for tensor in outputs[1:] and outputs]
-    places = [place for place in places if place]
-    if len(set(places)) < len(places):
-        raise RuntimeError(f"{op.name}: a tensor that is written twice can't have a derivative")
+
+
+def _check_apart(op: Op, values: dict[str, Any], outputs: list[Tensor]) -> None:
+    """What a reference makes of one tensor in two roles hangs on the order of its steps."""
+    read_only = [p.name for p in op.arguments if op.reference and not p.is_mutated]
+    others = by_label(values, read_only).values()
+    if len(outputs) > 1 or (outputs and others):
+        places = list(filter(None, map(private_extras.place_of, outputs)))
+        if len({*places}) < len(places) or {*places} & {*map(private_extras.place_of, others)}:
+            twice = "a tensor that is written can't have a derivative if it is passed twice"
+            raise RuntimeError(f"{op.name}: {twice}. Clone it for one of the two")
+
+
+def recorder_and_views(
+    op: Op, values: dict[str, Any], inputs: Tensors, outputs: Tensors, read: Collection[str]
+) -> tuple[autograd.Recorder, list[str]]:
+    """The views are those of `outputs` that the node can't stand for itself."""
+    views = [label for label, tensor in outputs.items() if private_extras.is_view(tensor)]
+    # The engine doesn't know a node that stands inside a view's, so it can't be asked about it.
+    recorder = autograd.recorder_for(op, [*values.values()], may_ask_engine=not views)
+    if views and len(recorder.outputs) == 1 and not recorder.asks_engine:
+        is_first = next(iter(inputs.values())) is outputs[views[0]]
+        views = (
+            [] if is_first and name_of(views[0]) not in read else views
+        )  # or it would own itself
+    return recorder, views
 
 
 def _record(
@@ -112,21 +133,13 @@ def _record(
     read: Collection[str],
 ) -> Tensors:
     """Make the node. The result has an alias for each of `outputs` that must still adopt one."""
-    views = [label for label, tensor in outputs.items() if private_extras.is_view(tensor)]
-    # The engine doesn't know a node that stands inside a view's, so it can't be asked about it.
-    recorder = autograd.recorder_for(op, [*values.values()], may_ask_engine=not views)
-    if views and len(recorder.outputs) == 1 and not recorder.asks_engine:
-        is_first = next(iter(inputs.values())) is outputs[views[0]]
-        views = [] if is_first and name_of(views[0]) not in read else views
+    recorder, views = recorder_and_views(op, values, inputs, outputs, read)
     aliases = {label: _alias(outputs[label], name_of(label) in read) for label in views}
     values = replaced(values, aliases) if aliases else values
     dirty = {label: tensor for label, tensor in outputs.items() if label not in aliases}
     later = [*(outputs[label] for label in aliases), *cut]
-
-    def apply(call: Any, *_old_values: Tensor) -> None:
-        private.apply_node(_writing_node(op), (call, dirty, later), *inputs.values())
-
-    recorder.record([*values.values()], private.differentiation_modes(), apply)
+    writes, modes = (list(dirty), list(dirty.values()), later), private.differentiation_modes()
+    recorder.record([*values.values()], modes, writing_node(op), *inputs.values(), writes)
     return aliases
 
 
@@ -139,18 +152,19 @@ def _alias(tensor: Tensor, is_read: bool) -> Tensor:
 
 
 @cache
-def _writing_node(op: Op) -> Any:
-    def forward(ctx: Any, writes: tuple[Any, Tensors, list[Tensor]], *_inputs: Tensor) -> Any:
-        call, dirty, later = writes
-        ctx.dirty = list(dirty)
+def writing_node(op: Op) -> Any:
+    """Its last input has the labels of the tensors that it stands for, those, and the others."""
+
+    def forward(ctx: Any, call: Any, *inputs: Any) -> Any:
+        ctx.dirty, dirty, later = inputs[-1]
         if dirty:
-            ctx.mark_dirty(*dirty.values())
+            ctx.mark_dirty(*dirty)
         if later:  # now, or what the node saves would seem to be overwritten when they adopt
             torch.autograd.graph.increment_version(later)
         return autograd.forward(ctx, call)
 
-    def jvp(ctx: Any, _writes: None, *tangents: Tensor | None) -> Any:
-        recorder, _, modes = ctx.call
+    def jvp(ctx: Any, _call: None, *inputs: Tensor | None) -> Any:
+        (recorder, _, modes), tangents = ctx.call, inputs[:-1]
         given = dict(zip(recorder.inputs, tangents, strict=True))
         sources = {new.name: new.source for new in op.new_values}
         with private.set_differentiation_modes(*modes):
@@ -163,7 +177,10 @@ def _writing_node(op: Op) -> Any:
                 found[label] = _overwritten(old, found[label])
         return tuple(found.values())
 
-    return private.node_class(op.name, forward, autograd.backward, jvp)
+    def backward(ctx: Any, *grads: Tensor | None) -> Any:
+        return *autograd.backward(ctx, *grads), None
+
+    return private.node_class(op.name, forward, backward, jvp)
 
 
 def _overwritten(old: Tensor | None, new: Tensor | None) -> Tensor | None:
@@ -205,4 +222,4 @@ def call_on_copies(op: Op, values: dict[str, Any]) -> Any:
     """For vmap's loop. The samples share a version, so each write would spoil what was saved."""
     if not torch.is_grad_enabled():
         return op.call(values)
-    return through_copies(op, values, op.mutated, Tensor.clone)
+    return through_copies(op, values, keeper(op, by_label(values, op.mutated).values()))

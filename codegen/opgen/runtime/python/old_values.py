@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any
 
@@ -31,15 +31,16 @@ def old_values(
     op: Op, values: dict[str, Any], read: Collection[str], written: Collection[Tensor]
 ) -> dict[str, Any]:
     """The arguments that are read, with a copy of each tensor that the write may change."""
-    storages = set(map(private_extras.storage_of, written)) if read else ()
-
-    def kept(tensor: Tensor) -> Tensor:
-        return old_value(op, tensor) if private_extras.storage_of(tensor) in storages else tensor
-
-    return {name: map_tensors(kept, values[name]) for name in read if name in values}
+    keep = keeper(op, written if read else ())
+    return {name: map_tensors(keep, values[name]) for name in read if name in values}
 
 
-def old_value(op: Op, tensor: Tensor) -> Any:
+def keeper(op: Op, written: Collection[Tensor]) -> Callable[[Tensor], Tensor]:
+    storages = set(map(private_extras.storage_of, written))
+    return lambda t: _copy(op, t) if private_extras.storage_of(t) in storages else t
+
+
+def _copy(op: Op, tensor: Tensor) -> Any:
     """torch.compile would repeat a `clone` in the backward, from the input that is overwritten."""
     if not private.count_dispatch_modes():
         return tensor.clone()

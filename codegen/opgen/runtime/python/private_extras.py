@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.utils import _pytree
 
 from .private import (
@@ -27,6 +28,7 @@ from .private import (
 
 _C: Any = torch._C
 pytree: Any = _pytree
+any_requires_grad = find("_any_requires_grad")
 without_subclass_hooks = find("DisableTorchFunctionSubclass")
 
 
@@ -80,6 +82,17 @@ def without_saved_tensor_hooks() -> Iterator[None]:
             _C._autograd._pop_saved_tensors_default_hooks()
             stack.callback(_C._autograd._push_saved_tensors_default_hooks, *hooks)
         yield
+
+
+@contextmanager
+def new_forward_level() -> Iterator[Callable[[Tensor], Tensor]]:
+    """That of torch.func.jvp, which itself refuses to start among dual tensors. It gives `unwrap`."""
+    with forward_ad._set_fwd_grad_enabled(True):
+        level = _C._functorch._jvp_increment_nesting()
+        try:
+            yield lambda tensor: _C._functorch._unwrap_for_grad(tensor, level)
+        finally:
+            _C._functorch._jvp_decrement_nesting()
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def with_shortcut(op: Op, dispatch: Kernel, kernels: Mapping[str, Any]) -> Kerne
         if private.is_call_watched():
             return dispatch(*args)
         if lists:
-            args = _with_new_lists(args, lists)
+            args = with_new_lists(args, lists)
         try:
             key = private.is_any_autocast_enabled(), len(private.python_impls), signature(*args)
             route = routes.get(key)
@@ -54,7 +54,7 @@ def with_shortcut(op: Op, dispatch: Kernel, kernels: Mapping[str, Any]) -> Kerne
         kernel, recorder = route
         if kernel is None:
             return dispatch(*args)
-        returned = kernel(_with_new_lists(args, lists) if lists and recorder else args)
+        returned = kernel(with_new_lists(args, lists) if lists and recorder else args)
         if recorder and torch.is_grad_enabled() and not private.is_autograd_excluded():
             recorder.record([*args, returned] if is_single else [*args, *returned])
         return returned
@@ -62,7 +62,7 @@ def with_shortcut(op: Op, dispatch: Kernel, kernels: Mapping[str, Any]) -> Kerne
     return call
 
 
-def _with_new_lists(args: Any, lists: list[tuple[int, int]]) -> Any:
+def with_new_lists(args: Any, lists: list[tuple[int, int]]) -> Any:
     args = list(args)
     for index, length in lists:
         if isinstance(args[index], LISTS):
@@ -80,11 +80,14 @@ def _is_exact(parameter: Parameter, value: Any) -> bool:
     return fits and all(type(item) in _EXACT_TYPES.get(parameter.base, ()) for item in items)
 
 
+def keys_for(op: Op, args: Any, state: Any) -> tuple[Any, str]:
+    if not (tensors := tensors_in(args)) or not all(map(_is_exact, op.arguments, args)):
+        return None, ""
+    return _device_kernel(op, private.key_number(tensors), tensors[0].device, state)
+
+
 def _route(op: Op, kernels: Mapping[str, Any], args: Any, state: Any) -> _Route:
-    tensors = tensors_in(args)
-    if not tensors or not all(map(_is_exact, op.arguments, args)):
-        return None, None
-    keys, key = _device_kernel(op, private.key_number(tensors), tensors[0].device, state)
+    (keys, key), tensors = keys_for(op, args, state), tensors_in(args)
     kernel: Any = key and (kernels.get(key) or kernels.get("BackendSelect"))
     if not hasattr(kernel, "prepare"):
         return None, None

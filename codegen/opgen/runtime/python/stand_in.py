@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from . import private
-from .derivative import Metadata, can_differentiate
-from .transposes import Function, Tensors, picked, pulled_back, transposed
+from .derivative import can_differentiate
+from .transposes import Function, Tensors, picked, pulled_back, pushed_forward
 
 
 def either(own: Function, other: Function, point: Tensors, results: list[str]) -> Tensors:
@@ -67,10 +67,6 @@ def _gradients(varied: list[str], function: Function, point: Tensors, incoming: 
     return pulled_back(lambda some: function(point | some), picked(point, varied), incoming)
 
 
-def _tangents(results: Any, function: Function, point: Tensors, incoming: Tensors) -> Tensors:
-    return transposed(partial(_gradients, list(incoming), function, point), results, incoming)
-
-
 class _Node(torch.autograd.Function):
     @staticmethod
     def forward(pair: _Pair, *tensors: Tensor) -> tuple[Tensor, ...]:
@@ -80,9 +76,8 @@ class _Node(torch.autograd.Function):
         )
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+    def setup_context(ctx: Any, inputs: Any, _output: Any) -> None:
         ctx.pair, *tensors = inputs
-        ctx.results = dict(zip(ctx.pair.results, map(Metadata, output), strict=True))
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
@@ -105,7 +100,7 @@ class _Node(torch.autograd.Function):
         incoming = {label: t for label, t in given if t is not None and can_differentiate(t)}
         with private.set_differentiation_modes(torch.is_grad_enabled(), True):
             point = pair.named(map(private.primal, ctx.saved_tensors))
-            found = pair.derived(partial(_tangents, ctx.results), point, incoming, pair.results)
+            found = pair.derived(pushed_forward, point, incoming, pair.results)
         return tuple(map(found.get, pair.results))
 
     @staticmethod

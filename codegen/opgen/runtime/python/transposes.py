@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from . import private_extras
 from .derivative import Derivative, Metadata, Needs
@@ -33,8 +34,15 @@ def pulled_back(function: Function, point: Tensors, gradients: Tensors) -> Tenso
     return found
 
 
-def transposed(linear: Function, domain: Mapping[str, Metadata], tangents: Tensors) -> Tensors:
-    return pulled_back(linear, {label: one.zeros() for label, one in domain.items()}, tangents)
+def pushed_forward(function: Function, point: Tensors, tangents: Tensors) -> Tensors:
+    """Only for use while a tangent is computed, since it takes the dual level that is open."""
+    with private_extras.new_forward_level() as unwrap:
+        duals = {
+            label: forward_ad.make_dual(point[label].contiguous(), tangent, level=0)
+            for label, tangent in tangents.items()
+        }
+        pairs = {n: forward_ad.unpack_dual(t, level=0) for n, t in function(point | duals).items()}
+        return {n: unwrap(torch.zeros_like(p) if t is None else t) for n, (p, t) in pairs.items()}
 
 
 def fitted(term: Tensor, model: Metadata) -> Tensor:
@@ -60,9 +68,9 @@ def transpose_of(backward: Step, inputs: Collection[str], results: Collection[st
     def step(call: Derivative) -> None:
         varied, wanted = among(call.given, inputs), among(call.wanted, results)
         if varied and wanted:
-            found = transposed(
+            found = pulled_back(
                 lambda gradients: derived(call, backward, call.values, gradients, varied),
-                {label: call.metadata(label) for label in wanted},
+                {label: call.metadata(label).zeros() for label in wanted},
                 picked(call.given, varied),
             )
             for label, tangent in found.items():

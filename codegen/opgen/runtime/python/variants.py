@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -15,13 +15,12 @@ from . import private, private_extras
 from .autograd import needs_grad
 from .call import Call
 from .description import Op
-from .kernels import alert_not_deterministic
 from .library import Library
 from .memo import PLAIN_TENSORS, UNKNOWN, remember
 from .mutation import check_overlap
-from .old_values import old_value, read_by_formulas
+from .old_values import old_values, read_by_formulas
 from .results import allocate, checked_call, expand, prefilled
-from .values import LISTS, by_label, equal, holds, is_known, show
+from .values import LISTS, by_label, equal, holds, is_known, show, tensors_in
 
 Kernel = Callable[..., Any]
 _EXPLICIT = "CompositeExplicitAutograd"
@@ -34,8 +33,7 @@ def in_place_kernel(variant: Op, op: Op) -> Kernel:
     def kernel(*args: Any, **kwargs: Any) -> Any:
         values = op.gather(args, kwargs)
         target = values[first]
-        if target is not None and _may_be_saved(op, first, values):
-            values[first] = old_value(op, target)
+        values |= old_values(op, values, _may_be_saved(op, values), tensors_in(target))
         with private.without_autocast():  # as torch has it, since a cast would change the dtype
             result = op.call(values)
         if result.dtype != target.dtype or not holds(equal(result.shape, target.shape)):
@@ -46,15 +44,15 @@ def in_place_kernel(variant: Op, op: Op) -> Kernel:
     return kernel
 
 
-def _may_be_saved(op: Op, name: str, values: dict[str, Any]) -> bool:
+def _may_be_saved(op: Op, values: dict[str, Any]) -> Collection[str]:
     if not torch.is_grad_enabled() or not op.outputs:
-        return False
+        return ()
     inputs, is_hidden = by_label(values, op.inputs), private.has_transform()
     wanted = tuple(label for label, tensor in inputs.items() if is_hidden or tensor.requires_grad)
     has_tangents = is_hidden or any(map(private.has_tangent, inputs.values()))
-    if not wanted and not has_tangents:
-        return False
-    return op.is_implicit or name in read_by_formulas(op, wanted, has_tangents)
+    if op.is_implicit and (wanted or has_tangents):
+        return op.tensor_names
+    return read_by_formulas(op, wanted, has_tangents)
 
 
 def buffers(where: str, out: Any, count: int) -> Any:
@@ -80,7 +78,7 @@ def out_kernel(variant: Op, op: Op, library: Library, writer: str = "") -> Kerne
         keys = private.key_of_device(call.device), _EXPLICIT
         key = next((k for k in keys if private.has_kernel(library.ops[writer].name, k)), "")
         if key in op.nondeterministic:
-            alert_not_deterministic(op)
+            op.nondeterministic.alert()
         return call if key and call.device.type != "meta" else None
 
     def kernel(*args: Any, **kwargs: Any) -> Any:

@@ -47,3 +47,12 @@ def turn(z, angle):
 
 def double(x):
     return 2 * x
+
+
+@torch.no_grad()
+def step_(p, g):
+    p.sub_(g)
+
+
+def second(unused, x):
+    return x * x
