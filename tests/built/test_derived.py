@@ -113,7 +113,7 @@ def test_a_cpp_kernel_is_left_out_without_a_compiler(ops):
 def test_a_reference_under_no_grad_raises(ops):
     for p in (numbers(3), leaf() * 1):
         ops.step_(p, leaf())
-        with pytest.raises(RuntimeError, match="step_: its reference, .* has no gradient"):
+        with pytest.raises(RuntimeError, match=r"step_: its reference, .* has no gradient"):
             p.sum().backward()
 
 

@@ -148,7 +148,7 @@ def test_an_input_that_shares_the_base_also_under_vmap(whole, plain, op):
 
 def test_a_tensor_that_is_written_twice_has_no_derivative(whole):
     x = leaf() * 1
-    with pytest.raises(RuntimeError, match="whole::step: .* if it is passed twice"):
+    with pytest.raises(RuntimeError, match=r"whole::step: .* if it is passed twice"):
         whole.step([x, x[:]], [numbers(4)] * 2, numbers())
 
 

@@ -62,7 +62,8 @@ LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
         ),
         (
             "- func: f(Tensor! total, Tensor a, Tensor b) -> ()\n"
-            "  tensors: {total: 'T[()]', 'a, b': 'T[...]'}\n  ‸derivatives: {total: grad, a: grad, b: grad}",
+            "  tensors: {total: 'T[()]', 'a, b': 'T[...]'}\n"
+            "  ‸derivatives: {total: grad, a: grad, b: grad}",
             "'total' has no `...`",
         ),
         (f"{OP}\n  ‸tangents: auto", "there are none"),

@@ -166,7 +166,9 @@ def _adjoint(op: Op, formula: Formula | None, ops: _Ops) -> Formula | None:
     callee, given = ops[call.callee.full_name], e.arguments_by_name(call)
     grads = [(name, argument) for name, argument in given.items() if e.incoming(argument)]
     is_simple = len(grads) == len(op.autograd.results) == 1 and call.kind is Kind.TENSOR
-    if not is_simple or not callee.has_derived_fake or callee.rules.is_dynamic:
+    if not is_simple or callee.schema.has_tensor_lists:
+        return None
+    if not callee.has_derived_fake or callee.rules.is_dynamic:
         return None
     (name, grad), result = grads[0], callee.schema.returns[0]
     own = next((f for f in callee.autograd.derivatives if f.expr and name in f.targets), None)

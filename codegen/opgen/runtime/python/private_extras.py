@@ -86,7 +86,7 @@ def without_saved_tensor_hooks() -> Iterator[None]:
 
 @contextmanager
 def new_forward_level() -> Iterator[Callable[[Tensor], Tensor]]:
-    """That of torch.func.jvp, which itself refuses to start among dual tensors. It gives `unwrap`."""
+    """That of torch.func.jvp, which won't itself start among dual tensors. It gives `unwrap`."""
     with forward_ad._set_fwd_grad_enabled(True):
         level = _C._functorch._jvp_increment_nesting()
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,11 +13,13 @@ from torch.autograd import forward_ad
 from . import private_extras
 from .derivative import Derivative, Metadata, Needs
 from .description import Op, Step
+from .memo import remember
 from .results import checked_call
-from .values import by_label, equal, is_known, map_tensors, name_of
+from .values import LISTS, equal, is_known, map_tensors, name_of
 
 Tensors = dict[str, Tensor]  # by label
 Function = Callable[[Tensors], Tensors]
+_planned: dict[Any, Any] = {}  # what `_plan` gave, by op and arguments
 
 
 def among(labels: Iterable[str], names: Collection[str]) -> list[str]:
@@ -45,12 +48,14 @@ def pushed_forward(function: Function, point: Tensors, tangents: Tensors) -> Ten
         return {n: unwrap(torch.zeros_like(p) if t is None else t) for n, (p, t) in pairs.items()}
 
 
-def fitted(term: Tensor, model: Metadata) -> Tensor:
+def fitted(term: Tensor, model: Metadata | Tensor) -> Tensor:
     """What autograd makes of a gradient or a tangent that has another shape or dtype."""
     if not is_known(equal(term.shape, model.shape)):
         term = term.expand(torch.broadcast_shapes(term.shape, model.shape))
         term = term.sum_to_size(model.shape)
-    return (term.real if term.is_complex() and not model.dtype.is_complex else term).to(model.dtype)
+    if term.dtype == model.dtype:
+        return term
+    return (term if model.dtype.is_complex else term.real).to(model.dtype)
 
 
 def derived(
@@ -96,15 +101,36 @@ def below_transform(tangents: Step) -> Step:
 
 def adjoint(callee: Op, name: str, tangent: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
     """The transpose of one call that is linear in `name`: its own formula, with no kernel run."""
-    values, result = callee.gather(args, kwargs), callee.returns[0].name
-    call = checked_call(callee, dict(values))
-    plan = call.plans[result]
+    values, needs = callee.gather(args, kwargs), _needs(callee, name)
+    try:
+        planned = _planned.get(key := (callee, *map(_described, values.values())))
+    except TypeError:  # a size is symbolic
+        planned = _plan(callee, values)
+    if planned is None:
+        remember(_planned, key, planned := _plan(callee, values))
+    bound, dtype, shape = planned
+    if tangent.dtype != dtype or not is_known(equal(tangent.shape, shape)):
+        tangent = tangent.to(dtype).expand(shape)
+    incoming = {callee.returns[0].name: tangent}
+    sums = Derivative(callee, values, bound, {}, incoming, needs.wanted).derive(needs.steps)
+    return fitted(sums[name], values[name])
+
+
+@cache
+def _needs(op: Op, name: str) -> Needs:
+    return Needs([name], op.derivatives)
+
+
+def _described(value: Any) -> Any:
+    if isinstance(value, LISTS):
+        return tuple(map(_described, value))
+    return (value.shape, value.dtype) if isinstance(value, Tensor) else value
+
+
+def _plan(op: Op, values: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """The dims of a call, and the dtype and shape of its result."""
+    call = checked_call(op, dict(values))
+    plan = call.plans[op.returns[0].name]
     assert plan is not None
     like = call[plan.like] if plan.like else plan
-    incoming = {result: tangent.to(plan.dtype or like.dtype).expand(like.shape)}
-    needs = Needs([name], callee.derivatives)
-    shapes = {label: Metadata(t) for label, t in by_label(values, needs.shapes).items()}
-    sums = Derivative(callee, values, call.bound, shapes, incoming, needs.wanted).derive(
-        needs.steps
-    )
-    return fitted(sums[name], Metadata(values[name]))
+    return call.bound, plan.dtype or like.dtype, like.shape

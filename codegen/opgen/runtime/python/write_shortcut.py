@@ -54,7 +54,7 @@ def with_write_shortcut(op: Op, dispatch: Kernel, kernels: Mapping[str, Any]) ->
         except (*UNKNOWN, AttributeError):
             return dispatch(*args)
         if route is False:
-            remember(routes, key, route := _route(op, kernels, args, state))
+            remember(routes, key, route := _route(op, dispatch, kernels, args, state))
         if not route or not _lie_apart(pick_tensors(args)):
             return dispatch(*args)
         kernel, recorder, copied, dirty, pick_dirty, pick_others = route
@@ -94,7 +94,9 @@ def _lie_apart(tensors: Sequence[Tensor | None]) -> bool:
     return True
 
 
-def _route(op: Op, kernels: Mapping[str, Any], args: Any, state: Any) -> _Route | None:
+def _route(
+    op: Op, dispatch: Kernel, kernels: Mapping[str, Any], args: Any, state: Any
+) -> _Route | None:
     keys, key = keys_for(op, args, state)
     if not key or any(_kind(args[op.positions[name]])[2] for name in op.mutated):
         return None
@@ -111,22 +113,8 @@ def _route(op: Op, kernels: Mapping[str, Any], args: Any, state: Any) -> _Route 
     recorder, views = recorder_and_views(op, values, inputs, by_label(values, dirty), read)
     if not sources or views or any(values[name].requires_grad for name in others):
         return None
-    kernel = _prepared(op, kernels.get(key) or kernels.get("BackendSelect"), keys, args)
+    kernel: Any = kernels.get(key) or kernels.get("BackendSelect")
+    run = hasattr(kernel, "prepare") and kernel.prepare(keys, args)
     copied = [op.positions[name] for name in op.mutated if name in read]
     pickers = picker(op, [*dirty.values()]), picker(op, others)
-    return _Route(kernel, recorder, copied, [*dirty], *pickers)
-
-
-def _prepared(op: Op, kernel: Any, keys: Any, args: Any) -> Kernel:
-    """What runs the device's kernel on a tuple of arguments."""
-    if hasattr(kernel, "prepare") and (run := kernel.prepare(keys, args)):
-        return run  # type: ignore[no-any-return]
-    redispatch = private_extras.redispatcher(op.overload)
-    keys = keys | private.key_set("BackendSelect")
-
-    def run_in_cpp(given: Any) -> Any:
-        positional, named = op.split(dict(zip(op.parameters, given, strict=False)))
-        return redispatch(keys, *positional, **named)
-
-    has_keywords = any(parameter.is_keyword_only for parameter in op.arguments)
-    return run_in_cpp if has_keywords else lambda given: redispatch(keys, *given)
+    return _Route(run or (lambda given: dispatch(*given)), recorder, copied, [*dirty], *pickers)
