@@ -48,16 +48,26 @@ def choose_fast_path(project: Project, op: Op) -> FastPath | None:
 
 def _translate(project: Project, op: Op, formula: Formula) -> FastFormula:
     if op.schema.mutated:
-        raise NeedsPython("is that of a mutating op")
+        _check_write(op, formula)
     if formula.is_open:
         raise NeedsPython("may need the reference, for an op that it calls")
     if any(isinstance(node, e.Comprehension) for node in formula.expressions):
         raise NeedsPython("has a comprehension")
     mentioned = (node.name for node in formula.expressions if isinstance(node, e.ValueRef))
+    values = op.formula_values
     for name in (*formula.targets, *op.autograd.results, *mentioned):
-        if op.schema.values[name].is_list and op.schema.values[name].holds_tensors:
+        if values[name].is_list and values[name].holds_tensors:
             raise NeedsPython(f"depends on the list {name}")
     return FastFormula(formula, Formulas(project, op).body(formula), _integer_limit(op, formula))
+
+
+def _check_write(op: Op, formula: Formula) -> None:
+    (first, *others), autograd = op.schema.mutated, op.autograd
+    new = autograd.new_values[first.name].name
+    if others or first.is_list or first.is_optional or new not in autograd.results:
+        raise NeedsPython("is not for a write to one differentiable tensor")
+    if any(isinstance(node, e.ValueRef) and node.name == new for node in formula.expressions):
+        raise NeedsPython(f"uses {new}")
 
 
 def _integer_limit(op: Op, formula: Formula) -> int:

@@ -45,6 +45,11 @@ void add_and_scale(Tensor w, Tensor x, Tensor total, Tensor square) {
   product(square, total, total);
 }
 
+void square(Tensor x, std::optional<Tensor> w, Tensor cube) {
+  fill(cube, [&](auto i) { return std::pow(get(x, i), 3); });
+  fill(x, [&](auto i) { return get(x, i) * get(x, i) + (w ? get(*w, i) : 0); });
+}
+
 void remember(Tensor x, Tensor last, Tensor out) {
   product(out, x, last);
   fill(last, [&](auto i) { return get(x, i); });

@@ -47,6 +47,16 @@ ops:
     tangents:
       result: 2 * x * x_t + torch.zeros_like(out) * out_t
 
+  - func: square_(Tensor! x, Tensor? w=None) -> Tensor cube
+    dispatch: {CPU: kernels::square}
+    structured: true
+    <<: *floats
+    tensors: {"x, w, cube": "T[*S]"}
+    derivatives:
+      x: 2 * x * grad_x + 3 * x * x * grad_cube
+      w: grad_x
+    tangents: auto
+
   - func: remember(Tensor x, Tensor! last) -> Tensor
     dispatch: {CPU: kernels::remember}
     structured: true

@@ -31,6 +31,10 @@ class Expressions:
         self.names = spell_all(names, lambda name: text.is_reserved(name) or name in types)
 
     def reference(self, name: str) -> str:
+        """A new value has the place of its argument."""
+        name = next(
+            (old for old, new in self.op.autograd.new_values.items() if new.name == name), name
+        )
         return f"{'var' if name in self.op.rules.variables else 'arg'}::{self.names[name]}"
 
     def references(self, names: Iterable[str]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from opgen.emit.fast_path import choose_fast_path
 from opgen.emit.names import spell_all
 from opgen.emit.python import text
 from opgen.emit.python.derivatives import Derivatives, Functions
@@ -49,15 +50,18 @@ def describe(project: Project, op: Op) -> tuple[Functions, str]:
         "derivatives": _list(derivatives.backward()),
         "tangents": _list(derivatives.forward()),
         "covered_by_tangents": _names(autograd.covered_by_tangents),
-        "shortcut": has_write_shortcut(op) and "with_write_shortcut",
+        "shortcut": has_write_shortcut(project, op) and "with_write_shortcut",
         "reference": op.fallback and text.literal(op.reference),
     }
     return functions, text.construct("Op", [name], fields, 5)
 
 
-def has_write_shortcut(op: Op) -> bool:
+def has_write_shortcut(project: Project, op: Op) -> bool:
     is_differentiable = bool(op.schema.mutated and op.autograd.covered_by_derivatives)
-    return is_differentiable and not op.schema.has_tensor_lists
+    if not is_differentiable or op.schema.has_tensor_lists:
+        return False
+    fast_path = choose_fast_path(project, op)
+    return not fast_path or bool(fast_path.left_out or op.autograd.by_reference)
 
 
 def policy(autocast: Autocast) -> str:

@@ -97,7 +97,7 @@ def imports(project: Project) -> dict[str, str]:
         op.schema.mutated and (op.autograd.formulas or op.fallback or op.variant_of) for op in ops
     ):
         names["old_values"] = "define_old_value"
-    if any(map(descriptions.has_write_shortcut, ops)):
+    if any(descriptions.has_write_shortcut(project, op) for op in ops):
         names["write_shortcut"] = "with_write_shortcut"
     if any(map(needs_lists, nodes)) or any(map(_has_formulas_for_lists, ops)):
         names["lists"] = "add_lists, has_item, incoming_items, metadata_of_items, total, zipped"

@@ -20,6 +20,11 @@ def add_and_scale(w, x, total, square):
     product(square, total, total)
 
 
+def square(x, w, cube):
+    product(cube, x * x, x)
+    x.square_().add_(0 if w is None else w)
+
+
 def remember(x, last, out):
     product(out, x, last)
     last.copy_(x)

@@ -21,6 +21,12 @@ def square_into(x, *, out):
     return out.copy_(x * x)
 
 
+def square_(x, w=None):
+    old = x.clone()
+    x.copy_(old * old + (0 if w is None else w))
+    return old**3
+
+
 def remember(x, last):
     result = x * last.detach().clone()
     last.copy_(x.detach())

@@ -36,6 +36,31 @@ bool is_below(const Value& value, int64_t limit) {
          std::ranges::all_of(tensor.sizes(), [&](auto n) { return n < limit; });
 }
 
+// An op that mutates has formulas here only if it writes one tensor, which is its first input.
+bool is_plain_write(const FastPath& fast, const Value* arguments) {
+  const int written = fast.inputs[0].index;
+  if (is_absent(arguments[written])) return false;
+  const Tensor& tensor = arguments[written].toTensor();
+  bool is_plain = !tensor.is_view() || fast.outputs.size() == 1;
+  for (int i = 0; i < fast.op.argument_count; ++i) {
+    for_each_tensor(arguments[i], [&](const Tensor& other, size_t) {
+      is_plain = is_plain && other.has_storage() && (i == written || !other.is_alias_of(tensor));
+    });
+  }
+  return is_plain;
+}
+
+bool reads_old_value(const FastPath& fast, const Value* arguments) {
+  const auto is_wanted = [&](Place target) {
+    return !is_absent(arguments[target.index]) &&
+           arguments[target.index].toTensor().requires_grad();
+  };
+  return std::ranges::any_of(fast.derivatives, [&](const FastPath::Formula& formula) {
+    return std::ranges::count(formula.tensors, fast.inputs[0].index, &Place::index) > 0 &&
+           std::ranges::any_of(formula.targets, is_wanted);
+  });
+}
+
 enum class Route { kNoHistory, kHistory, kPython };
 
 Route choose_route(const FastPath& fast, DispatchKeySet keys, const Value* arguments) {
@@ -59,6 +84,9 @@ Route choose_route(const FastPath& fast, DispatchKeySet keys, const Value* argum
   for (int i = 0; op.mutates && i < op.argument_count; ++i) {
     if (op.values[i].is(Op::kMutated)) look_at(i);
   }
+  if (route == Route::kHistory && op.mutates && !is_plain_write(fast, arguments)) {
+    return Route::kPython;
+  }
   for (int i = 0; fast.integer_limit && route == Route::kHistory && i < op.argument_count; ++i) {
     if (!is_below(arguments[i], fast.integer_limit)) return Route::kPython;
   }
@@ -74,10 +102,11 @@ void run_autograd(const FastPath& fast, const OperatorHandle& handle, DispatchKe
   if (route == Route::kNoHistory) return redispatch(op, handle, keys, stack);
 
   Small<Value, 16> values(arguments, arguments + op.argument_count);
-  redispatch(op, handle, keys, stack);
-  values.append(results_on(stack, op), stack.data() + stack.size());
-
-  const auto node = make_node<Backward>(fast);
+  Tensor written;
+  if (op.mutates) {
+    written = values[fast.inputs[0].index].toTensor();
+    torch::autograd::check_inplace(written, /*requires_grad=*/true);
+  }
   torch::autograd::edge_list edges;
   edges.reserve(fast.inputs.size());
   for (const Place input : fast.inputs) {
@@ -86,14 +115,22 @@ void run_autograd(const FastPath& fast, const OperatorHandle& handle, DispatchKe
     edges.push_back(is_tensor ? torch::autograd::impl::gradient_edge(given.toTensor())
                               : torch::autograd::Edge());
   }
+  if (op.mutates && reads_old_value(fast, arguments))
+    values[fast.inputs[0].index] = written.clone();
+  redispatch(op, handle, keys, stack);
+  values.append(results_on(stack, op), stack.data() + stack.size());
+
+  const auto node = make_node<Backward>(fast);
   node->set_next_edges(std::move(edges));
   for (const Place output : fast.outputs) {
     const Value& result = values[output.index];
-    if (!is_absent(result) &&
-        torch::autograd::isDifferentiableType(result.toTensor().scalar_type())) {
-      torch::autograd::set_history(result.toTensor(), node);
-    } else {
+    if (is_absent(result) ||
+        !torch::autograd::isDifferentiableType(result.toTensor().scalar_type())) {
       node->add_input_metadata(torch::autograd::Node::undefined_input());
+    } else if (output.index < op.argument_count) {
+      torch::autograd::rebase_history(written, node);
+    } else {
+      torch::autograd::set_history(result.toTensor(), node);
     }
   }
   node->save(values);  // last, since a saved result must have its history
