@@ -128,7 +128,7 @@ void run_autograd(const FastPath& fast, const OperatorHandle& handle, DispatchKe
         !torch::autograd::isDifferentiableType(result.toTensor().scalar_type())) {
       node->add_input_metadata(torch::autograd::Node::undefined_input());
     } else if (output.index < op.argument_count) {
-      torch::autograd::rebase_history(written, node);
+      torch::autograd::impl::rebase_history(written, {node, node->add_input_metadata(written)});
     } else {
       torch::autograd::set_history(result.toTensor(), node);
     }
