@@ -180,6 +180,7 @@ LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
         (f"{OP}\n‸generated_dir: csrc", "overlaps csrc/cpu/"),
         (f"{OP}\nbuild: {{cuda_defines: [‸-DX]}}", "not a macro"),
         (f"{OP}\nversion: ‸2", "choose from 1"),
+        ("- func: f(Tensor(a) x) -> ‸Tensor(a!)", "disagree on `!`"),
         ("- func: f(Scalar ‸s) -> ()\nkernel_api: stable", "stable API has no Scalar"),
     ],
 )

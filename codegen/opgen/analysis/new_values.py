@@ -31,7 +31,9 @@ class NewValues:
 
 def new_values_of(schema: Schema, taken: set[str]) -> NewValues:
     returns = {
-        r.name: source for r in schema.returns if r.is_mutated and (source := schema.source_of(r))
+        result.name: source
+        for result in schema.returns
+        if result.is_mutated and (source := schema.source_of(result)) and source.is_mutated
     }
     by_argument = {}
     for argument in schema.mutated:
