@@ -198,6 +198,7 @@ def test_a_mistake_is_pointed_at(tmp_path, ops, message):
     ("ops", "message"),
     [
         (f"{LIST}\n    xs: ‸T[...]", "write `each(T[...])`"),
+        (f"{LIST}\n    result: ‸like(xs) if len(xs) > 1 else None", "where this rule gives None"),
         (f"{OP}{RULES}\n  require: H > 1\n  batchable: [‸H]", "condition computes with it"),
         (f"{OP}\n  tensors:\n    x: T[N]\n  batchable: [‸N]", "a return has no rule"),
         (f"{AXIS}\n  tensors:\n    x, result: T[*S]\n  batchable: [‸S]", "not under `axes`"),

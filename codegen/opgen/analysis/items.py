@@ -47,7 +47,7 @@ def group_lists(
     return tuple(groups)
 
 
-def warn_of_broadcast_items(
+def warn_of_list_rules(
     schema: Schema, rules: Rules, places: Mapping[str, Position], diagnostics: Diagnostics
 ) -> None:
     for name, entry in rules.inputs.items():
@@ -55,3 +55,7 @@ def warn_of_broadcast_items(
         if is_shared and any(form.broadcasts for form in r.forms(entry.rule)):
             hint = f"if their shapes may differ, write `each({entry.text})`"
             diagnostics.warn(places[name], f"the items of '{name}' are broadcast together", hint)
+    for name, entry in rules.results.items():
+        if schema.values[name].is_list and r.Absent() in r.leaves(entry.rule):
+            message = f"'{name}' is a list, so the op raises where this rule gives None"
+            diagnostics.warn(places[name], message, "remove the `if`, or add a `require`")

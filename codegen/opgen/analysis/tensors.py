@@ -8,7 +8,7 @@ from dataclasses import replace
 from opgen import keys
 from opgen.analysis.expressions import Checker, Scope
 from opgen.analysis.fields import Fields, texts
-from opgen.analysis.items import group_lists, warn_of_broadcast_items
+from opgen.analysis.items import group_lists, warn_of_list_rules
 from opgen.analysis.names import Variables, check_axes_stay, check_new_name, read_axes, with_lets
 from opgen.analysis.rule import RuleChecker
 from opgen.analysis.signature import find_name, find_value, split_names
@@ -70,7 +70,7 @@ def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tupl
         return rules, scope
     _check_results(fields, schema, rules, written, diagnostics)
     places = {name: expression.text.position for name, expression in written.items()}
-    warn_of_broadcast_items(schema, rules, places, diagnostics)
+    warn_of_list_rules(schema, rules, places, diagnostics)
     groups = group_lists(schema, rules, variables.of_items, likes, places, diagnostics)
     return replace(rules, item_groups=groups), scope
 
