@@ -39,7 +39,7 @@ def compile_project(manifest: Manifest, lock: int) -> Path:
     variant = f"torch-{torch.version}-{sys.implementation.cache_tag}-{manifest.abi}"
     folder = manifest.root / BUILD_FOLDER / manifest.package / (variant + "-cuda" * bool(cuda))
     sources += cuda_sources if cuda else []
-    write_ninja_file(folder, Toolchain(manifest, torch, cuda), sources)
+    write_ninja_file(folder, Toolchain(manifest, torch, cuda), sources, _jobs())
     _run_ninja(folder, manifest, lock)
     link_log = (folder / LINK_LOG).read_text(errors="replace")
     if symbols := explain.undefined_symbols(link_log):

@@ -7,6 +7,7 @@ import os
 import shlex
 from pathlib import Path
 
+from .batches import plan_batches
 from .files import write_if_changed
 from .sources import missing_declarations
 from .toolchain import Toolchain
@@ -47,10 +48,10 @@ rule link
 """
 
 
-def write_ninja_file(folder: Path, toolchain: Toolchain, sources: list[str]) -> None:
+def write_ninja_file(folder: Path, toolchain: Toolchain, sources: list[str], jobs: int) -> None:
     graph = _Graph(folder, toolchain)
     graph.add_tools()
-    graph.add_generated()
+    graph.add_generated(jobs)
     graph.add_user_sources(sources)
     write_if_changed(folder / "build.ninja", graph.text().encode())
 
@@ -61,6 +62,11 @@ def _escape(path: object) -> str:
 
 def _command(words: list[str]) -> str:
     return shlex.join(words).replace("$", "$$")
+
+
+def _stem(sources: list[str]) -> str:
+    unique = hashlib.sha256("\n".join(sources).encode()).hexdigest()[:8]
+    return f"{Path(sources[0]).stem}.{unique}"
 
 
 class _Graph:
@@ -90,39 +96,48 @@ class _Graph:
             self.tool("nvcc", toolchain.nvcc())
 
     def edge(
-        self, rule: str, output: str, source: str, tool: str, more: list[str], after: str = ""
+        self, rule: str, output: str, sources: list[str], tool: str, more: list[str], after: str
     ) -> None:
-        path = os.path.relpath(self.manifest.root / source, self.folder)
-        if not (self.folder / path).exists():  # `..` leads elsewhere from a linked build folder
-            path = str(self.manifest.root / source)
+        path = self.path_of(sources[0]) if len(sources) == 1 else self.joined(sources)
+        others = f" and {len(sources) - 1} more" if sources[1:] else ""
         self.lines += [
             f"build {_escape(output)}: {rule} {_escape(path)} | {self.compiler_stamp} {after}",
             f"  tool = ${tool}",
             f"  more = {_command(more)}",
-            f"  shown = {source.replace('$', '$$')}",
+            f"  shown = {sources[0].replace('$', '$$')}{others}",
         ]
 
-    def compile(self, source: str, tool: str, more: list[str], after: str = "") -> None:
-        unique = hashlib.sha256(source.encode()).hexdigest()[:8]
-        self.objects.append(f"objects/{Path(source).stem}.{unique}.o")
-        self.edge("compile", self.objects[-1], source, tool, more, after)
+    def path_of(self, source: str) -> str:
+        path = os.path.relpath(self.manifest.root / source, self.folder)
+        is_reached = (self.folder / path).exists()  # `..` leads elsewhere from a linked folder
+        return path if is_reached else str(self.manifest.root / source)
 
-    def add_generated(self) -> None:
+    def joined(self, sources: list[str]) -> str:
+        path, lines = f"batches/{_stem(sources)}.cpp", [f'#include "{s}"\n' for s in sources]
+        write_if_changed(self.folder / path, "".join(lines).encode())
+        return path
+
+    def compile(self, sources: list[str], tool: str, more: list[str], after: str = "") -> None:
+        """Into one object."""
+        self.objects.append(f"objects/{_stem(sources)}.o")
+        self.edge("compile", self.objects[-1], sources, tool, more, after)
+
+    def add_generated(self, jobs: int) -> None:
         toolchain = self.toolchain
         folder, sources = self.manifest.generated_dir, self.manifest.sources
         ops = [source for source in sources if source.startswith(f"{folder}/ops/")]
         calls, cuda_calls = f"{folder}/calls.cpp", f"{folder}/calls.cu"
         if cuda_calls in sources and toolchain.cuda:
             # nvcc has no -iquote, which is how the others find `build.headers`.
-            self.compile(cuda_calls, "nvcc", [f"-I{self.manifest.root}"])
+            self.compile([cuda_calls], "nvcc", [f"-I{self.manifest.root}"])
         if calls in sources:
             # Not the user's headers: each new op changes them, and precompiling is slow.
             if toolchain.can_precompile:
-                self.edge("find_large_headers", "large.h", calls, "calls", [])
-            self.compile(calls, "calls", *self.precompile("large.h", "calls"))
+                self.edge("find_large_headers", "large.h", [calls], "calls", [], "")
+            self.compile([calls], "calls", *self.precompile("large.h", "calls"))
         for source in sorted(set(sources) - {*ops, calls, cuda_calls}):
             version = f'-DOPGEN_TORCH_VERSION="{toolchain.torch.version}"'
-            self.compile(source, "runtime", [version] if source.endswith("/stamp.cpp") else [])
+            self.compile([source], "runtime", [version] if source.endswith("/stamp.cpp") else [])
 
         more: list[str] = []
         after = ""
@@ -130,8 +145,8 @@ class _Graph:
             runtime = f"{folder}/opgen/{toolchain.target.cpp_header}"
             write_if_changed(self.folder / "precompiled.h", f'#include "{runtime}"\n'.encode())
             more, after = self.precompile("precompiled.h", "op")
-        for source in ops:
-            self.compile(source, "op", more, after)
+        for batch in plan_batches(self.folder, self.manifest, ops, jobs):
+            self.compile(batch, "op", more, after)
 
     def precompile(self, header: str, tool: str) -> tuple[list[str], str]:
         """The flags that use a header of the build folder precompiled, and the file they need."""
@@ -148,7 +163,7 @@ class _Graph:
     def add_user_sources(self, sources: list[str]) -> None:
         for source, headers in missing_declarations(self.manifest, sources).items():
             more = [word for h in headers for word in ("-include", str(self.manifest.root / h))]
-            self.compile(source, "nvcc" if source.endswith(".cu") else "cxx", more)
+            self.compile([source], "nvcc" if source.endswith(".cu") else "cxx", more)
 
     def text(self) -> str:
         toolchain = self.toolchain
