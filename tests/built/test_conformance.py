@@ -27,6 +27,7 @@ SYMPTOMS = {
     "gradgrad": "derivative of x.grad",
     "vmap": "against a loop",
     "compile": "[Dd]ata.dependent",
+    "autogen": "with out=, the kernel writes outside the buffer",
     "cuda": "on CUDA against CPU",
     "reference": "against torch:tanh",
 }

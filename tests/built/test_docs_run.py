@@ -32,7 +32,7 @@ def test_the_tutorial(bare, sources):
         elif language == "python" and not lead.startswith("Write"):
             outputs.append(bare.run(bare.python, "-c", code))
         else:
-            with (folder / lead.split("`")[1]).open("a" if lead.startswith("Add") else "w") as file:
+            with (folder / lead.split("`")[1]).open("a" if "Add this" in lead else "w") as file:
                 file.write(code)
     assert "CPU (stub)" in outputs[1]
     assert re.search(r"CPU \(stub\), else reference +fp32 +reference +reference", outputs[1])

@@ -1,9 +1,14 @@
+from functools import cache
+
 import pytest
 import torch
 import yaml
 
 from corpus import registry
+from opgen import testing
 from support.commands import invoke
+
+_load_project = cache(testing.load_project)
 
 
 @pytest.fixture(scope="session")
@@ -13,6 +18,12 @@ def corpus_spec(tmp_path_factory):
     (folder / "ops.yaml").write_text(yaml.safe_dump(spec))
     invoke(folder, "generate")
     return folder / "ops.yaml"
+
+
+@pytest.fixture(autouse=True)
+def read_once(monkeypatch):
+    """Reading the whole corpus takes longer than checking one of its ops."""
+    monkeypatch.setattr(testing, "load_project", _load_project)
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,9 @@
 """A CXX for tests: `caching_compiler.py CACHE c++ ...`.
 
-Every project compiles the same two runtime files, which take most of a small build's time.
+Projects compile the same runtime and precompile the same headers, and many are copies of one.
 """
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -14,21 +15,28 @@ cache, *command = sys.argv[1:]
 
 
 def after(flag):
-    return Path(command[command.index(flag) + 1])
+    return command[command.index(flag) + 1]
 
 
-if "-c" not in command or after("-c").name not in ("runtime.cpp", "binding.cpp"):
+# What follows a precompiled header is quick, and seldom seen twice.
+if "-c" not in command or ("precompiled.h" in command and after("-c") != "precompiled.h"):
     os.execvp(command[0], command)
 
-parts = sorted(after("-c").resolve().parent.iterdir())
-flags = [word for word in command if word.startswith(("-O", "-W", "-f", "-D")) or "/torch/" in word]
-key = "".join([after("-c").name, *flags, *(part.read_text() for part in parts)])
-cached = Path(cache, hashlib.sha256(key.encode()).hexdigest())
-if cached.exists():
-    shutil.copy(cached, after("-o"))
-    names = " ".join(os.path.relpath(part) for part in parts)
-    after("-MF").write_text(f"{after('-MT')}: {names}\n")
-else:
-    if code := subprocess.run(command).returncode:
-        sys.exit(code)
-    os.replace(shutil.copy(after("-o"), f"{cached}.{os.getpid()}"), cached)
+output = after("-o")
+preprocess = ["-E" if word == "-c" else "-" if word == output else word for word in command]
+# This also writes the list of headers that ninja reads.
+text = subprocess.run([*preprocess, "-P", "-dD"], capture_output=True)
+if text.returncode:
+    os.execvp(command[0], command)
+
+flags = " ".join(word for word in command if word.startswith(("-O", "-W", "-f", "-g", "-m", "-x")))
+source = text.stdout.replace(os.fsencode(after("-iquote")), b"")  # as in `__FILE__`
+cached = Path(cache, hashlib.sha256(flags.encode() + source).hexdigest())
+with open(f"{cached}.lock", "w") as lock:
+    fcntl.flock(lock, fcntl.LOCK_EX)  # the other test process may be at the same file
+    if not cached.exists():
+        if code := subprocess.run(command).returncode:
+            sys.exit(code)
+        os.replace(output, cached)
+Path(output).unlink(missing_ok=True)
+shutil.copy(cached, output)

@@ -53,10 +53,12 @@ void two(const Tensor& x, Optional w, Optional b, Tensor& first, Tensor& second)
 void fused_add_rms_norm(Tensor& x, Tensor& residual, Tensor& weight, double eps) {
   add_(residual, x);
   const int64_t width = weight.numel();
+  double squares = 0;  // of the row that `i` is in
   fill(x, [&](int64_t i) {
-    double squares = 0;
-    for (int64_t j = 0; j < width; ++j)
-      squares += std::pow(Elements(residual)[i - i % width + j], 2);
+    if (i % width == 0) {
+      squares = 0;
+      for (int64_t j = 0; j < width; ++j) squares += std::pow(Elements(residual)[i + j], 2);
+    }
     return Elements(residual)[i] / std::sqrt(squares / width + eps) * Elements(weight)[i % width];
   });
 }

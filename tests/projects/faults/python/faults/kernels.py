@@ -23,6 +23,10 @@ def picky(x, y, k, mode):
     return -x
 
 
+def ignores_offset(x, out):
+    out.as_strided(out.shape, out.stride(), 0).copy_(x)
+
+
 def as_half(x):
     return torch.empty_like(x, dtype=torch.float16)
 
