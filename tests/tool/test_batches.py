@@ -37,7 +37,8 @@ def test_a_change_disturbs_only_the_batch_of_its_op(plan):
     ops = entries(6)
     first = plan(ops)
     assert plan(ops, jobs=16) == first
-    assert plan(ops := entries(7)) == first | {frozenset(["f6"])}
+    ops = entries(7)
+    assert plan(ops) == first | {frozenset(["f6"])}
     ops["f0"] += "\n  autocast: fp32"
     del ops["f2"]
     assert plan(ops) == set(map(frozenset, [["f0"], ["f4"], ["f1", "f3", "f5"], ["f6"]]))
