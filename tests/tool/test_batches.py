@@ -58,6 +58,12 @@ def test_a_kernel_whose_name_has_another_meaning_is_compiled_alone(plan, rival):
     assert frozenset(["g"]) in batches and any(batch >= {"f0", "f1"} for batch in batches)
 
 
+@pytest.mark.parametrize("inner", ["std", "torch"])
+def test_a_kernel_whose_namespace_hides_another_is_compiled_alone(plan, inner):
+    ops = entries(2) | {"g": f"(Tensor x) -> Tensor\n  dispatch: {{CPU: my::{inner}::f}}"}
+    assert plan(ops, jobs=1) == {frozenset(["g"]), frozenset(["f0", "f1"])}
+
+
 def test_a_damaged_record_is_made_again(plan, tmp_path):
     first = plan(entries(6))
     (tmp_path / "build/batches.json").write_text('[{"csrc')

@@ -17,6 +17,7 @@ from .manifest import Manifest
 
 _RECORD = "batches.json"
 _LARGEST = 10
+_USED_IN_HEADERS = {"std", "at", "c10", "torch", "opgen"}
 
 
 def plan_batches(folder: Path, manifest: Manifest, ops: list[str], jobs: int) -> list[list[str]]:
@@ -45,11 +46,16 @@ def _recorded(folder: Path) -> list[dict[str, str]]:
 
 
 def _clashing(manifest: Manifest) -> set[str]:
-    """The headers whose kernel shares its name. Beside the other, a call might reach that one."""
+    """The headers whose kernel shares its name, or whose namespace hides one that others use."""
     declared = [kernel for kernel in manifest.kernels if kernel.header]
     meanings = defaultdict(set)
     for kernel in declared:
         meanings[name := kernel.function].add(kernel.signature)
         while name := name.rpartition("::")[0]:
             meanings[name].add("a namespace")
-    return {kernel.header for kernel in declared if len(meanings[kernel.function]) > 1}
+    return {
+        kernel.header
+        for kernel in declared
+        if len(meanings[kernel.function]) > 1
+        or _USED_IN_HEADERS.intersection(kernel.function.split("::")[1:-1])
+    }
