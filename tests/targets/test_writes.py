@@ -207,3 +207,57 @@ def test_a_compiled_backward_sees_the_old_value_of_a_graph_input(whole, op):
         getattr(whole, op), fullgraph=True, backend="aot_eager_decomp_partition"
     )
     assert_close(gradients(compiled), gradients(getattr(whole, op)))
+
+
+def refuse_to_save(tensor):
+    raise MemoryError("no room")
+
+
+@pytest.mark.parametrize("part", [..., slice(1, 3)])
+def test_a_write_that_could_not_save_raises_in_backward(whole, part):
+    x, w = leaf() * 1, leaf()[part]
+    hooks = torch.autograd.graph.saved_tensors_hooks(refuse_to_save, lambda tensor: tensor)
+    with hooks, pytest.raises(MemoryError):
+        whole.scale_(x if part is ... else x[part], w)
+    with pytest.raises(RuntimeError, match="scale_: can't differentiate a call that raised"):
+        x.sum().backward()
+
+
+def test_a_write_that_could_not_save_an_inference_tensor_raises_in_backward(whole):
+    x, w = leaf() * 1, torch.inference_mode()(numbers)(4)
+    with pytest.raises(RuntimeError, match="Inference tensors cannot be saved"):
+        whole.scale_(x, w)
+    with pytest.raises(RuntimeError, match="scale_: can't differentiate a call that raised"):
+        x.sum().backward()
+
+
+def test_a_retained_gradient_follows_a_write_beside_a_result(whole):
+    x, mean = torch.var_mean(leaf(2, 4), 0)
+    x.retain_grad()
+    mean.retain_grad()
+    whole.square_(x)
+    x.mul_(2)
+    (10 * x + 3 * mean).sum().backward()
+    assert (x.grad.tolist(), mean.grad.tolist()) == ([10] * 4, [3] * 4)
+
+
+@pytest.mark.parametrize("is_list", [False, True])
+def test_retained_gradients_follow_a_write_to_several_tensors(whole, is_list):
+    x, y = leaf() * 1, leaf() * 1
+    x.retain_grad()
+    y.retain_grad()
+    if is_list:
+        whole.step([x, y], [leaf(), leaf()], leaf()[0])
+    else:
+        whole.add_and_scale(leaf(), x, y)
+    (10 * x + 3 * y).sum().backward()
+    assert (x.grad.tolist(), y.grad.tolist()) == ([10] * 4, [3] * 4)
+
+
+def test_a_second_output_that_retains_its_gradient_is_not_written(whole):
+    variance, mean = torch.var_mean(leaf(2, 4), 0)
+    variance.retain_grad()
+    mean.retain_grad()
+    with pytest.raises(RuntimeError, match="scale_: can't write to a tensor that retains its grad"):
+        whole.scale_(mean, leaf())
+    assert mean._version == 0

@@ -50,8 +50,9 @@ class AutogradReader:
     def read(self, is_implicit: bool, has_fallback: bool) -> Autograd:
         """With a fallback, the reference has the derivatives that no entry speaks of."""
         before = len(self.diagnostics.mistakes)
-        results = [result for result in self.schema.fresh_returns if result.holds_tensors]
-        results += self.new_values.by_argument.values()
+        # New values come first, since a written tensor should be its node's first output.
+        results = list(self.new_values.by_argument.values())
+        results += (result for result in self.schema.fresh_returns if result.holds_tensors)
         backward = self.entries("derivatives", self.schema.tensor_arguments, "a tensor argument")
         what = "a tensor return" + ", or a new value" * bool(self.schema.mutated)
         forward = self.entries("tangents", results, what)

@@ -67,6 +67,7 @@ def _write_with_history(
             elif label in duals or autograd.needs_grad([tensor]):
                 cut.append(tensor)
     _check_can_write([*outputs.values(), *cut], [*sources.values()])
+    _check_retains_as_first_output(op, [*outputs.values(), *cut])
     _check_apart(op, values, [*outputs.values()])
     read = read_by_formulas(op, tuple(sources), bool(incoming)) if has_node else ()
     if incoming and outputs:
@@ -98,6 +99,13 @@ def _check_can_write(tensors: list[Tensor], sources: list[Tensor]) -> None:
             tensor.copy_(source)  # raises, in torch's words
 
 
+def _check_retains_as_first_output(op: Op, tensors: list[Tensor]) -> None:
+    """At a write, torch looks for the old `retain_grad` hook under the new output's number."""
+    if any(tensor.retains_grad and tensor.output_nr for tensor in tensors):
+        what = "a tensor that retains its gradient and is not the first output of its node"
+        raise RuntimeError(f"{op.name}: can't write to {what}. Clone it first")
+
+
 def _check_apart(op: Op, values: dict[str, Any], outputs: list[Tensor]) -> None:
     """What a reference makes of one tensor in two roles hangs on the order of its steps."""
     read_only = [p.name for p in op.arguments if op.reference and not p.is_mutated]
@@ -109,10 +117,10 @@ def _check_apart(op: Op, values: dict[str, Any], outputs: list[Tensor]) -> None:
             raise RuntimeError(f"{op.name}: {twice}. Clone it for one of the two")
 
 
-def recorder_and_views(
+def recorder_and_adopters(
     op: Op, values: dict[str, Any], inputs: Tensors, outputs: Tensors, read: Collection[str]
 ) -> tuple[autograd.Recorder, list[str]]:
-    """The views are those of `outputs` that the node can't stand for itself."""
+    """The adopters are those of `outputs` that the node can't stand for itself."""
     views = [label for label, tensor in outputs.items() if private_extras.is_view(tensor)]
     # The engine doesn't know a node that stands inside a view's, so it can't be asked about it.
     recorder = autograd.recorder_for(op, [*values.values()], may_ask_engine=not views)
@@ -121,7 +129,8 @@ def recorder_and_views(
         views = (
             [] if is_first and name_of(views[0]) not in read else views
         )  # or it would own itself
-    return recorder, views
+    retaining = (n for n, t in outputs.items() if t.retains_grad and n != recorder.outputs[0])
+    return recorder, list(dict.fromkeys([*views, *retaining]))
 
 
 def _record(
@@ -133,8 +142,8 @@ def _record(
     read: Collection[str],
 ) -> Tensors:
     """Make the node. The result has an alias for each of `outputs` that must still adopt one."""
-    recorder, views = recorder_and_views(op, values, inputs, outputs, read)
-    aliases = {label: _alias(outputs[label], name_of(label) in read) for label in views}
+    recorder, adopters = recorder_and_adopters(op, values, inputs, outputs, read)
+    aliases = {label: _alias(outputs[label], name_of(label) in read) for label in adopters}
     values = replaced(values, aliases) if aliases else values
     dirty = {label: tensor for label, tensor in outputs.items() if label not in aliases}
     later = [*(outputs[label] for label in aliases), *cut]

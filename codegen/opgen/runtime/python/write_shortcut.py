@@ -17,7 +17,7 @@ from .autograd import Recorder, picker
 from .derivative import can_differentiate
 from .description import Op
 from .memo import UNKNOWN, remember
-from .new_values import recorder_and_views, writing_node
+from .new_values import recorder_and_adopters, writing_node
 from .old_values import read_by_formulas
 from .shortcut import keys_for, with_new_lists
 from .values import by_label
@@ -77,7 +77,7 @@ def with_write_shortcut(op: Op, dispatch: Kernel, kernels: Mapping[str, Any]) ->
 
 def _kind(tensor: Tensor) -> Any:
     refuses = tensor.is_inference() or private_extras.cannot_take_history(tensor)
-    return tensor.dtype, private_extras.is_view(tensor), refuses
+    return tensor.dtype, private_extras.is_view(tensor), refuses or tensor.retains_grad
 
 
 def _lie_apart(tensors: Sequence[Tensor | None]) -> bool:
@@ -110,8 +110,8 @@ def _route(
     dirty = {new: old for new, old in dirty.items() if can_differentiate(values[old])}
     others = [name for name in op.mutated if name not in dirty.values()]
     read = read_by_formulas(op, sources, False)
-    recorder, views = recorder_and_views(op, values, inputs, by_label(values, dirty), read)
-    if not sources or views or any(values[name].requires_grad for name in others):
+    recorder, adopters = recorder_and_adopters(op, values, inputs, by_label(values, dirty), read)
+    if not sources or adopters or any(values[name].requires_grad for name in others):
         return None
     kernel: Any = kernels.get(key) or kernels.get("BackendSelect")
     run = hasattr(kernel, "prepare") and kernel.prepare(keys, args)

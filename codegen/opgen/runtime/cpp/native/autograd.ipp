@@ -41,7 +41,7 @@ bool is_plain_write(const FastPath& fast, const Value* arguments) {
   const int written = fast.inputs[0].index;
   if (is_absent(arguments[written])) return false;
   const Tensor& tensor = arguments[written].toTensor();
-  bool is_plain = !tensor.is_view() || fast.outputs.size() == 1;
+  bool is_plain = !tensor.retains_grad() && (!tensor.is_view() || fast.outputs.size() == 1);
   for (int i = 0; i < fast.op.argument_count; ++i) {
     for_each_tensor(arguments[i], [&](const Tensor& other, size_t) {
       is_plain = is_plain && other.has_storage() && (i == written || !other.is_alias_of(tensor));

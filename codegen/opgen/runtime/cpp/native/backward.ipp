@@ -87,6 +87,7 @@ class Backward final : public torch::autograd::Node {
     for (const int index : call_.saved_at) {
       tensors_.emplace_back(values[index].toTensor(), /*is_output=*/index >= op.argument_count);
     }
+    is_saved_ = true;
   }
 
   void release_variables() override {
@@ -95,6 +96,7 @@ class Backward final : public torch::autograd::Node {
   }
 
   void compiled_args(compiled::CompiledNodeArgs& args) const override {
+    check_is_saved();
     args.collect(fast_.op.name);
     for (const Value& value : call_.values) args.collect(value, /*nested=*/true);
     for (size_t i = 0; i < tensors_.size(); ++i) {
@@ -155,6 +157,11 @@ class Backward final : public torch::autograd::Node {
     }
   }
 
+  // A written tensor has its history before anything is saved, which may fail.
+  void check_is_saved() const {
+    if (!is_saved_) fail(fast_.op.name + ": can't differentiate a call that raised an error");
+  }
+
   bool is_result(size_t saved) const { return call_.saved_at[saved] >= fast_.op.argument_count; }
 
   Tensor unpack(size_t i) {
@@ -174,12 +181,14 @@ class Backward final : public torch::autograd::Node {
 
   variable_list apply(variable_list&& grads) override {
     const std::lock_guard lock(mutex_);
+    check_is_saved();
     return differentiate(fast_, call_, [&](size_t i) { return unpack(i); }, grads, wanted_now());
   }
 
   const FastPath& fast_;
   SavedCall call_;
   std::vector<SavedVariable> tensors_;
+  bool is_saved_ = false;
 };
 
 }  // namespace
