@@ -31,7 +31,7 @@ LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
         (f"{WRITE}\n  tangents:\n    ‸x: x_t", "choose from x_new"),
         (
             f"{WRITE[:-2]}Tensor\n  derivatives:\n    x: ‸grad\n    y: grad_x",
-            "can use grad_result, grad_x",
+            "can use grad_x, grad_result",
         ),
         (
             f"{WRITE[:-2]}Tensor\n  ‸derivatives: {{x: grad_result, y: grad_result}}",

@@ -118,11 +118,8 @@ def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
     if not op.derivatives:
         raise not_implemented(op, "derivative")
     values, saved = dict(zip(op.parameters, kept)), iter(ctx.saved_tensors)  # noqa: B905
-    try:
-        for name in needs.tensors:
-            values[name] = _filled(values[name], saved) if op.has_tensor_lists else next(saved)
-    except StopIteration:  # a written tensor has its history before anything is saved
-        raise RuntimeError(f"{op.name}: can't differentiate a call that raised an error") from None
+    for name in needs.tensors:
+        values[name] = _filled(values[name], saved) if op.has_tensor_lists else next(saved)
     bound, shapes = (ctx.bound, ctx.shapes) if needs.shapes or needs.dims else ({}, {})
     if recorder.asks_engine:
         flags = private.gradients_wanted(ctx)[1:]

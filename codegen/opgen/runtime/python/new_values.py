@@ -187,7 +187,10 @@ def writing_node(op: Op) -> Any:
         return tuple(found.values())
 
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        return *autograd.backward(ctx, *grads), None
+        try:
+            return *autograd.backward(ctx, *grads), None
+        except StopIteration as error:  # the tensor took its history, and then a save failed
+            raise RuntimeError(f"{op.name}: can't differentiate a call that raised") from error
 
     return private.node_class(op.name, forward, backward, jvp)
 

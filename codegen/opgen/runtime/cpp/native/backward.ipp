@@ -159,7 +159,7 @@ class Backward final : public torch::autograd::Node {
 
   // A written tensor has its history before anything is saved, which may fail.
   void check_is_saved() const {
-    if (!is_saved_) fail(fast_.op.name + ": can't differentiate a call that raised an error");
+    if (!is_saved_) fail(fast_.op.name + ": can't differentiate a call that raised");
   }
 
   bool is_result(size_t saved) const { return call_.saved_at[saved] >= fast_.op.argument_count; }
