@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 OLDEST_TORCH = (2, 11)
 TORCH_REQUIREMENT = "torch>={}.{}".format(*OLDEST_TORCH)
+CPP_NAMESPACES = frozenset(["at", "c10", "opgen", "std", "torch"])  # that generated C++ names
 
 
 @dataclass(frozen=True)

@@ -35,11 +35,9 @@ from opgen.model.schema import Schema
 from opgen.spec_file import digest
 from opgen.syntax.document import Items, Text, parse_document
 from opgen.syntax.schema import parse_schema, registered_name
-from opgen.targets import TARGETS, Target
+from opgen.targets import CPP_NAMESPACES, TARGETS, Target
 
-_TAKEN_NAMESPACES = (
-    "aten", "prim", "prims", "quantized", "higher_order", "at", "c10", "torch", "std", "opgen", "_",
-)  # fmt: skip
+_TAKEN_NAMESPACES = ("aten", "prim", "prims", "quantized", "higher_order", "_", *CPP_NAMESPACES)
 # torch.ops.<namespace> has attributes of these names, which would hide an op.
 _TAKEN_OP_NAMES = (
     "name", "_dir", "_generated", "_opgen_C", "_opgen_old_value", "_opgen_opaque",

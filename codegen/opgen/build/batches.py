@@ -12,12 +12,13 @@ import math
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
+from opgen.targets import CPP_NAMESPACES
+
 from .files import write_if_changed
 from .manifest import Manifest
 
 _RECORD = "batches.json"
 _LARGEST = 10
-_USED_IN_HEADERS = {"std", "at", "c10", "torch", "opgen"}
 
 
 def plan_batches(folder: Path, manifest: Manifest, ops: list[str], jobs: int) -> list[list[str]]:
@@ -57,5 +58,5 @@ def _clashing(manifest: Manifest) -> set[str]:
         kernel.header
         for kernel in declared
         if len(meanings[kernel.function]) > 1
-        or _USED_IN_HEADERS.intersection(kernel.function.split("::")[1:-1])
+        or CPP_NAMESPACES.intersection(kernel.function.split("::")[1:-1])
     }

@@ -66,15 +66,15 @@ def _write_with_history(
                 outputs[new.name + label.removeprefix(new.source)] = tensor
             elif label in duals or autograd.needs_grad([tensor]):
                 cut.append(tensor)
-    _check_can_write([*outputs.values(), *cut], [*sources.values()])
-    _check_retains_as_first_output(op, [*outputs.values(), *cut])
+    changed = (*outputs.values(), *cut)
+    _check_can_write(changed, [*sources.values()])
+    _check_retains_as_first_output(op, changed)
     _check_apart(op, values, [*outputs.values()])
     read = read_by_formulas(op, tuple(sources), bool(incoming)) if has_node else ()
     if incoming and outputs:
         tangent_needs(op, list(outputs), incoming)  # raises while nothing is written
     old = old_values(op, values, read, written.values())
 
-    changed = (*outputs.values(), *cut)
     versions = tuple([private_extras.version_of(tensor) for tensor in changed])
     returned = write()
     private_extras.set_versions(changed, versions)  # the nodes count each write again
@@ -92,14 +92,14 @@ def _write_with_history(
     return returned
 
 
-def _check_can_write(tensors: list[Tensor], sources: list[Tensor]) -> None:
+def _check_can_write(tensors: Collection[Tensor], sources: list[Tensor]) -> None:
     for tensor in tensors:
         source = tensor if autograd.needs_grad([tensor]) else next(iter(sources), None)
         if source is not None and private_extras.cannot_take_history(tensor):
             tensor.copy_(source)  # raises, in torch's words
 
 
-def _check_retains_as_first_output(op: Op, tensors: list[Tensor]) -> None:
+def _check_retains_as_first_output(op: Op, tensors: Collection[Tensor]) -> None:
     """At a write, torch looks for the old `retain_grad` hook under the new output's number."""
     if any(tensor.retains_grad and tensor.output_nr for tensor in tensors):
         what = "a tensor that retains its gradient and is not the first output of its node"
