@@ -100,10 +100,11 @@ def check(spec: Path, abi: str | None) -> None:
 @main.command()
 @_spec
 @_abi
-def build(spec: Path, abi: str | None) -> None:
+@click.option("--library", is_flag=True, help="Also write build/lib<namespace>.so, for libtorch.")
+def build(spec: Path, abi: str | None, library: bool) -> None:
     """Generate, then compile in place, so that the package is importable."""
-    built = commands.build(spec, abi)
-    click.echo(f"opgen: {built.relative_to(commands.root_of(spec))} is up to date")
+    for step in (commands.build, commands.build_library) if library else (commands.build,):
+        click.echo(f"opgen: {step(spec, abi).relative_to(commands.root_of(spec))} is up to date")
 
 
 def _narrowing(command: Callable[..., None]) -> Callable[..., None]:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from opgen import writer
 from opgen.analysis.project import load_project
-from opgen.build.compile import compile_project
-from opgen.build.files import locked
-from opgen.build.manifest import read_manifest
+from opgen.build.compile import compile_library, compile_project
+from opgen.build.files import locked, write_if_changed
+from opgen.build.manifest import BuildError, read_manifest
+from opgen.emit.cpp import library
 from opgen.emit.project import Output, emit
+from opgen.layout import BUILD_FOLDER
 from opgen.model.project import Project
 from opgen.summary import compiler_hint
+from opgen.targets import TARGETS
 from opgen.torch_names import verify_calls
 
 
@@ -54,6 +58,26 @@ def build(spec: Path, abi: str | None) -> Path:
         return (
             compile_project(manifest, lock) if project.target.has_binary else manifest.package_dir
         )
+
+
+def build_library(spec: Path, abi: str | None) -> Path:
+    """It follows `build`, whose objects it shares."""
+    project, root = load_project(spec, abi), root_of(spec)
+    if not library.library_ops(project):
+        raise BuildError("--library holds only C++ kernels, and this build has none.")
+    with locked(root) as lock:
+        if not project.target.has_fast_path:  # a stable binary leaves part of each call to Python
+            folder = f"{BUILD_FOLDER}/{project.package}/library"
+            project = replace(project, target=TARGETS["native"], generated_dir=folder)
+            for path, text in emit(project).generated.items():
+                if path.startswith(f"{folder}/"):
+                    write_if_changed(root / path, text.encode())
+        manifest = read_manifest(root, project.generated_dir)
+        assert manifest is not None
+        built = compile_library(manifest, lock, library.files(project))
+    if left_out := [op.schema.full_name for op in project.ops if not op.cpp_kernels]:
+        print(f"opgen: the library lacks the ops with no C++ kernel: {', '.join(left_out)}")
+    return built
 
 
 def _write(root: Path, output: Output) -> writer.Changes:

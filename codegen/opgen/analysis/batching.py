@@ -19,7 +19,7 @@ def read_batching(fields: Fields, scope: Scope, rules: Rules, diagnostics: Diagn
     dims = [name for name in rules.dims if name != "..."]
     obstacle = _obstacle(schema, rules)
     # One more dim would give an axis another meaning, unless vmap knows of it and can shift it.
-    fixes_rank = _undeclared_axis(schema, rules) or _axis_in_checks(rules)
+    fixes_rank = undeclared_axis(schema, rules) or _axis_in_checks(rules)
     folds = {}
     for text in fields.texts("batchable"):
         name = text.value.removeprefix("*")
@@ -34,7 +34,8 @@ def read_batching(fields: Fields, scope: Scope, rules: Rules, diagnostics: Diagn
             folds[name] = fold
         else:
             message = f"vmap can't fold its batch into {name}, since {fold}"
-            diagnostics.warn(text.position, message, "it loops instead; remove this name")
+            hint = "it loops instead; remove this name, or list it under `shardable`"
+            diagnostics.warn(text.position, message, hint)
     return Batching(
         tuple(folds.values()), {} if obstacle or fixes_rank else _core_ranks(schema, rules)
     )
@@ -56,7 +57,7 @@ def _axis_in_checks(rules: Rules) -> str:
     return next((f"a rule or condition reads the axis '{name}'" for name in axes), "")
 
 
-def _undeclared_axis(schema: Schema, rules: Rules) -> str:
+def undeclared_axis(schema: Schema, rules: Rules) -> str:
     """By its name, such as `dim`, `axis` or `start_dim`. One that a rule uses is a size."""
     entries = (*rules.inputs.values(), *rules.results.values())
     nodes = (

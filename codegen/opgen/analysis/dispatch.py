@@ -1,4 +1,4 @@
-"""`dispatch`, `nondeterministic` and `tags`."""
+"""`dispatch`, `nondeterministic`, `inline` and `tags`."""
 
 from __future__ import annotations
 
@@ -61,6 +61,23 @@ def read_kernels(
             message = f"the op has no {name.value} kernel"
             diagnostics.error(name.position, message, "add it to `dispatch`")
     return tuple(kernels[key] for key in DISPATCH_KEYS if key in kernels)
+
+
+def with_inline_kernels(op: Op, fields: Fields, diagnostics: Diagnostics) -> Op:
+    """The reference of `fallback: devices` is the CompositeExplicitAutograd kernel."""
+    for name in () if "dispatch" in fields.malformed else fields.texts("inline"):
+        kernel = op.kernel(name.value)
+        if name.value in ("Meta", IMPLICIT):
+            message = f"torch.compile runs a {name.value} kernel anyway"
+            diagnostics.error(name.position, message, "remove it from `inline`")
+        elif kernel is None or kernel in op.cpp_kernels:
+            message = f"the op has no {name.value} kernel in Python"
+            diagnostics.error(name.position, message, "torch.compile can't look into any other")
+        elif not op.can_be_traced:
+            message = "torch.compile needs a rule for each result"
+            diagnostics.error(name.position, message, "add them under `tensors`")
+    listed = {name.value for name in fields.texts("inline")}
+    return replace(op, kernels=tuple(replace(k, is_inline=k.key in listed) for k in op.kernels))
 
 
 def read_python_function(fields: Fields, key: str, diagnostics: Diagnostics) -> str | None:

@@ -16,13 +16,16 @@ from opgen.analysis.dispatch import (
     read_kernels,
     read_python_function,
     read_tags,
+    with_inline_kernels,
     without_misleading_tags,
 )
 from opgen.analysis.fallback import read_fallback, with_reference_kernel
 from opgen.analysis.fields import Fields, read_fields
 from opgen.analysis.files import add_included, read_build, read_folders, read_limited, text_of
+from opgen.analysis.flops import check_overloads_count_alike, read_flops
 from opgen.analysis.formula import Callees
 from opgen.analysis.kernel_call import CallScope
+from opgen.analysis.sharding import read_shardable
 from opgen.analysis.signature import check_schema, check_stable_types, is_identifier
 from opgen.analysis.target import check_kernel_api, check_kernels
 from opgen.analysis.tensors import read_rules
@@ -113,6 +116,7 @@ def _read_file(
     ]
     ops = without_misleading_tags(ops, [entry.fields for entry in entries])
     if not diagnostics.mistakes:
+        check_overloads_count_alike(ops, [entry.fields for entry in entries], diagnostics)
         ops = with_derived_derivatives(ops, diagnostics)
         taken = {name.lower() for name in (*types, *(op.schema.flat_name for op in ops))}
         pairs = zip(ops, entries, strict=True)
@@ -128,6 +132,7 @@ def _read_file(
         python_dir=python_dir,
         generated_dir=generated_dir,
         namespace=namespace,
+        kernel_namespace=namespace,
         package=package,
         kernel_api=kernel_api,
         target=target,
@@ -227,6 +232,13 @@ def _read_op(
         samples=read_python_function(fields, "samples", diagnostics),
         testing=read_testing(fields, scope, rules, diagnostics),
         fallback=fallback,
+        onnx=read_python_function(fields, "onnx", diagnostics),
     )
     op = with_reference_kernel(op, target, fields, diagnostics)
-    return replace(op, tags=read_tags(fields, op, diagnostics))
+    op = with_inline_kernels(op, fields, diagnostics)
+    op = replace(op, tags=read_tags(fields, op, diagnostics))
+    return replace(
+        op,
+        shardable=read_shardable(fields, op, scope.is_complete, diagnostics),
+        flops=read_flops(fields, op, scope, diagnostics),
+    )

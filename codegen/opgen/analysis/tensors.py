@@ -64,6 +64,7 @@ def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tupl
         scratch={name: checked[name] for name in scratch if name in checked},
         lets=lets,
         axes=axes,
+        item_shape=variables.item_shape,
         host_ok=_read_host_ok(fields, schema, diagnostics),
     )
     if not scope.is_complete:

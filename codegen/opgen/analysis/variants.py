@@ -115,9 +115,11 @@ def _writer(op: Op) -> Op:
             arguments=tuple(replace(p, value=outs.get(p.value, p.value)) for p in kernel.arguments),
             takes_the_schema=kernel.takes_the_schema and kernel.origin is not Origin.PYTHON,
             is_nondeterministic=False,
+            is_inline=False,
         )
         for kernel in op.kernels
         if kernel.origin is not Origin.REFERENCE and kernel.key != "Meta"
     )
     schema = Schema(f"_opgen_{op.schema.flat_name}_into", "", arguments, ())
-    return replace(_variant(op, schema, kernels), rules=replace(op.rules, results={}))
+    rules = replace(op.rules, results={})
+    return replace(_variant(op, schema, kernels), rules=rules, flops=op.flops)

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Mapping
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from . import explain
 from .cuda import choose_cuda
 from .files import write_if_changed
 from .manifest import BuildError, Manifest
-from .ninja_file import LINK_LOG, LINKED, write_ninja_file
+from .ninja_file import LIBRARY, LINKED, write_ninja_file
 from .sources import user_sources
 from .toolchain import Toolchain
 from .torch_install import find_torch
@@ -28,6 +29,26 @@ from .torch_install import find_torch
 
 def compile_project(manifest: Manifest, lock: int) -> Path:
     """Return the binary. The caller holds the project's lock."""
+    folder = _build(manifest, lock, LINKED, {})
+    suffix = ".abi3.so" if TARGETS[manifest.abi].uses_stable_abi else EXTENSION_SUFFIXES[0]
+    binary = manifest.package_dir / (BINARY + suffix)
+    write_if_changed(binary, (folder / LINKED).read_bytes(), mode=0o777)
+    _record_sources(manifest, folder, binary)
+    return binary
+
+
+def compile_library(manifest: Manifest, lock: int, files: Mapping[str, str]) -> Path:
+    """`files` stay out of the generated folder, all of which a user's own build compiles."""
+    folder = _build(manifest, lock, LIBRARY, files)
+    if python := explain.python_symbols((folder / f"{LIBRARY}.log").read_text(errors="replace")):
+        raise BuildError(f"a source needs Python, for {python[0]}. List it in `build.exclude`.")
+    library = manifest.root / "build" / f"lib{manifest.namespace}.so"
+    write_if_changed(library, (folder / LIBRARY).read_bytes(), mode=0o777)
+    return library
+
+
+def _build(manifest: Manifest, lock: int, output: str, files: Mapping[str, str]) -> Path:
+    """Return the folder that holds `output`."""
     torch = find_torch()
     if torch is None:
         raise BuildError(f"torch is not installed. Run `pip install '{TORCH_REQUIREMENT}'`.")
@@ -39,17 +60,14 @@ def compile_project(manifest: Manifest, lock: int) -> Path:
     variant = f"torch-{torch.version}-{sys.implementation.cache_tag}-{manifest.abi}"
     folder = manifest.root / BUILD_FOLDER / manifest.package / (variant + "-cuda" * bool(cuda))
     sources += cuda_sources if cuda else []
+    for name, text in files.items():
+        write_if_changed(folder / name, text.encode())
     write_ninja_file(folder, Toolchain(manifest, torch, cuda), sources, _jobs())
-    _run_ninja(folder, manifest, lock)
-    link_log = (folder / LINK_LOG).read_text(errors="replace")
+    _run_ninja(folder, manifest, lock, output)
+    link_log = (folder / f"{output}.log").read_text(errors="replace")
     if symbols := explain.undefined_symbols(link_log):
         raise BuildError(explain.explain_undefined(manifest, symbols))
-
-    suffix = ".abi3.so" if TARGETS[manifest.abi].uses_stable_abi else EXTENSION_SUFFIXES[0]
-    binary = manifest.package_dir / (BINARY + suffix)
-    write_if_changed(binary, (folder / LINKED).read_bytes(), mode=0o777)
-    _record_sources(manifest, folder, binary)
-    return binary
+    return folder
 
 
 def _record_sources(manifest: Manifest, folder: Path, binary: Path) -> None:
@@ -86,12 +104,12 @@ def _jobs() -> int:
     return int(jobs)
 
 
-def _run_ninja(folder: Path, manifest: Manifest, lock: int) -> None:
+def _run_ninja(folder: Path, manifest: Manifest, lock: int, output: str) -> None:
     to_root = os.path.relpath(manifest.root, folder) + "/"
     failures: list[str] = []  # held back, so that their cause can be told first
     has_failed = False
     with subprocess.Popen(
-        [_find_ninja(), "-j", str(_jobs())],
+        [_find_ninja(), "-j", str(_jobs()), output],
         cwd=folder,
         env={**os.environ, "NINJA_STATUS": "[%f/%t] "},
         stdin=subprocess.DEVNULL,

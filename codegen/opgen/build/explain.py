@@ -10,11 +10,16 @@ from opgen.spec_file import decode, included
 from .manifest import ExpectedKernel, Manifest
 
 _UNDEFINED = re.compile(r"undefined (?:reference to [`']|symbol: )(.+?)'?$", re.MULTILINE)
+_OF_PYTHON = re.compile(r"_?Py[A-Z_]")
 
 
 def undefined_symbols(link_log: str) -> list[str]:
     symbols = dict.fromkeys(_UNDEFINED.findall(link_log))
-    return [symbol for symbol in symbols if not re.match(r"_?Py[A-Z_]", symbol)]
+    return [symbol for symbol in symbols if not _OF_PYTHON.match(symbol)]
+
+
+def python_symbols(link_log: str) -> list[str]:
+    return list(filter(_OF_PYTHON.match, _UNDEFINED.findall(link_log)))
 
 
 def explain_undefined(manifest: Manifest, symbols: list[str]) -> str:

@@ -13,7 +13,8 @@ from .sources import missing_declarations
 from .toolchain import Toolchain
 
 LINKED = "linked.so"
-LINK_LOG = "link.log"
+LIBRARY = "library.so"
+LIBRARY_SOURCE = "library.cpp"  # in the build folder
 OPS_WORTH_PRECOMPILING = 4
 # NDEBUG drops the assertions in torch's headers, as torch's own build does.
 _GENERATED_FLAGS = ("-DNDEBUG", "-fno-plt")
@@ -41,7 +42,7 @@ rule find_large_headers
 
 rule link
   command = $tool -shared @$out.rsp -o $out.tmp $more -Wl,-z,defs,--warn-unresolved-symbols $
-      2>{LINK_LOG} && mv $out.tmp $out || (cat {LINK_LOG}; exit 1)
+      2>$out.log && mv $out.tmp $out || (cat $out.log; exit 1)
   description = Linking
   rspfile = $out.rsp
   rspfile_content = $in
@@ -53,7 +54,8 @@ def write_ninja_file(folder: Path, toolchain: Toolchain, sources: list[str], job
     graph.add_tools()
     graph.add_generated(jobs)
     graph.add_user_sources(sources)
-    write_if_changed(folder / "build.ninja", graph.text().encode())
+    graph.add_links()
+    write_if_changed(folder / "build.ninja", "\n".join([*graph.lines, ""]).encode())
 
 
 def _escape(path: object) -> str:
@@ -165,11 +167,19 @@ class _Graph:
             more = [word for h in headers for word in ("-include", str(self.manifest.root / h))]
             self.compile([source], "nvcc" if source.endswith(".cu") else "cxx", more)
 
-    def text(self) -> str:
-        toolchain = self.toolchain
-        link = [
-            f"build {LINKED}: link {' '.join(map(_escape, self.objects))}",
-            f"  tool = LC_ALL=C {_command(toolchain.compiler + toolchain.openmp)}",
-            f"  more = {_command(toolchain.libraries())}",
+    def add_links(self) -> None:
+        toolchain, folder = self.toolchain, self.manifest.generated_dir
+        self.link(LINKED, self.objects, toolchain.libraries("torch_python"))
+        if (source := self.folder / LIBRARY_SOURCE).is_file():
+            binding = f"objects/{_stem([f'{folder}/opgen/binding.cpp'])}.o"
+            self.compile([str(source)], "runtime", [f"-I{self.manifest.root / folder}"])
+            name = f"-Wl,-soname,lib{self.manifest.namespace}.so"
+            objects = [one for one in self.objects if one != binding]
+            self.link(LIBRARY, objects, [name, *toolchain.libraries()])
+
+    def link(self, output: str, objects: list[str], more: list[str]) -> None:
+        self.lines += [
+            f"build {output}: link {' '.join(map(_escape, objects))}",
+            f"  tool = LC_ALL=C {_command(self.toolchain.compiler + self.toolchain.openmp)}",
+            f"  more = {_command(more)}",
         ]
-        return "\n".join([*self.lines, *link, ""])

@@ -11,8 +11,8 @@ from pathlib import Path
 from .files import is_marked
 from .manifest import BuildError, Manifest
 
-_COMPILED = (".cpp", ".cu")
-_HEADERS = (".h", ".hpp", ".cuh", ".inc", ".ipp")
+COMPILED = (".cpp", ".cu")
+HEADERS = (".h", ".hpp", ".cuh", ".inc", ".ipp")
 # A dot stays, since `x.add(y)` says nothing of a kernel named add.
 _BETWEEN_NAMES = {ord(char): " " for char in string.punctuation if char not in "_."}
 
@@ -26,7 +26,7 @@ def files_under(root: Path, folder: str) -> list[str]:
 def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
     """Those that are always compiled, and those that need CUDA."""
     root = manifest.root
-    found = [path for path in files_under(root, "csrc") if path.endswith(_COMPILED)]
+    found = [path for path in files_under(root, "csrc") if path.endswith(COMPILED)]
     for_cuda = _matches(manifest, "cuda_sources")
     found += _matches(manifest, "sources") + for_cuda
     # A source that serves as a header is compiled where it is included.
@@ -64,7 +64,7 @@ def distributed_files(manifest: Manifest) -> list[str]:
             near = os.listdir(manifest.root)
         else:
             near = files_under(manifest.root, folder) if _is_inside(folder) else []
-        found += [path for path in near if path.endswith(_HEADERS)]
+        found += [path for path in near if path.endswith(HEADERS)]
     return sorted(set(filter(_is_inside, map(os.path.normpath, found))))
 
 

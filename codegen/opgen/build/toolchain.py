@@ -128,12 +128,12 @@ class Toolchain:
             *_words("CUDAFLAGS"),
         ]
 
-    def libraries(self) -> list[str]:
+    def libraries(self, *of_torch: str) -> list[str]:
         options = self.manifest.options
         folders = [self.manifest.root / folder for folder in options["library_dirs"]]
         flags = [f"-Wl,-rpath,{folder}" for folder in folders]
         folders.append(self.torch.folder / "lib")
-        names = [*options["libraries"], "torch_python", "torch_cpu", "c10"]
+        names = [*options["libraries"], *of_torch, "torch_cpu", "c10"]
         if self.cuda:
             toolkit = [self.cuda.root / "lib64", self.cuda.root / "lib"]
             is_shared = any((folder / "libcudart.so").exists() for folder in toolkit)

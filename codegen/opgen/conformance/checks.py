@@ -10,6 +10,8 @@ from functools import cache, partial
 from opgen.conformance import (
     gradient_checks,
     kernel_checks,
+    onnx_checks,
+    sharding_checks,
     transform_checks,
     value_checks,
     variant_checks,
@@ -32,6 +34,11 @@ def _widest_dtypes(op: Op) -> list[str]:
     pairs = (("float64", "float32"), ("complex128", "complex64"))
     found = [next((name for name in pair if name in listed), "") for pair in pairs]
     return list(filter(None, found)) or listed[:1]
+
+
+def _exported_dtypes(op: Op) -> list[str]:
+    """ONNX Runtime has few kernels for other floats."""
+    return ["float32"] if "float32" in listed_dtypes(op) else listed_dtypes(op)[:1]
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,8 @@ CHECKS = {
     "vmap": Check(transform_checks.vmap),
     "compile": Check(transform_checks.compiled),
     "autogen": Check(variant_checks.autogen),
+    "sharding": Check(sharding_checks.sharding),
+    "onnx": Check(onnx_checks.onnx, _exported_dtypes),
     "cuda": Check(value_checks.cuda, spans_devices=True),
     "reference": Check(value_checks.reference),
 }

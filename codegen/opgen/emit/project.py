@@ -10,7 +10,7 @@ from opgen import keys
 from opgen.emit import manifest
 from opgen.emit.cpp import calls, kernels
 from opgen.emit.cpp import op as cpp_op
-from opgen.emit.python import registrations, wrappers
+from opgen.emit.python import late_imports, registrations, torchscript, wrappers
 from opgen.emit.templating import copies, module_copies, render
 from opgen.layout import MANIFEST, MARK
 from opgen.model.project import Origin, Project
@@ -31,7 +31,11 @@ class Output:
 
 def emit(project: Project) -> Output:
     files, cpp_checksum, folder = {}, "", project.generated_dir
-    runtime, backend = list(registrations.imports(project)), ["backend"]
+    runtime = [
+        *registrations.imports(project),
+        *(own for _, own in late_imports.extensions(project)),
+    ]
+    backend = ["backend"]
     if project.target.has_binary:
         files = _cpp_files(project)
         cpp_checksum = _checksum(files)
@@ -54,6 +58,7 @@ def emit(project: Project) -> Output:
         runtime.append("private_extras")
     files |= module_copies("runtime/python", f"{package}/_runtime", runtime)
     files[f"{package}/__init__.py"] = wrappers.module(project)
+    files[f"{package}/_torchscript.py"] = torchscript.module(project)
     files[f"{package}/_ops.py"] = registrations.module(project, _UNKNOWN, cpp_checksum)
     files[f"{package}/_ops.py"] = files[f"{package}/_ops.py"].replace(_UNKNOWN, _checksum(files), 1)
     # Last, so that a manifest which is current vouches for every other file.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from opgen.model.derivatives import Autograd
@@ -46,6 +47,7 @@ class Kernel:
     origin: Origin
     target: str = ""  # `ns::fn` or `package.module:fn`; empty where opgen names it
     is_nondeterministic: bool = False
+    is_inline: bool = False
     arguments: tuple[Passed, ...] = ()
     template: tuple[Expr, ...] = ()
     picks: tuple[int, ...] = ()  # the items of what it returns that are the op's results
@@ -96,6 +98,7 @@ class Rules:
     axes: Mapping[str, str] = field(default_factory=dict)  # the tensor of each
     host_ok: frozenset[str] = frozenset()
     item_groups: tuple[ItemGroup, ...] = ()
+    item_shape: str = ""  # the variable that stands for `...`, if only lists under `each` have it
 
     def get(self, name: str) -> TensorRule | None:
         return self.inputs.get(name) or self.results.get(name) or self.scratch.get(name)
@@ -200,6 +203,9 @@ class Op:
     has_dispatch: bool = True  # false for `dispatch: []`
     variants: Mapping[str, Op] = field(default_factory=dict)  # by one of VARIANTS, or WRITER
     variant_of: Schema | None = None
+    shardable: Mapping[str, bool] = field(default_factory=dict)  # whether a result may be a sum
+    flops: Expr | None = None
+    onnx: str | None = None
 
     def kernel(self, key: str) -> Kernel | None:
         return next((kernel for kernel in self.kernels if kernel.key == key), None)
@@ -226,14 +232,21 @@ class Op:
 
     @property
     def expressions(self) -> list[Expr]:
-        """Every node of its rules, kernel calls and formulas."""
+        """Every node of its rules, kernel calls, formulas and count of flops."""
         nodes = self.rules.expressions + self.rules.scratch_expressions
+        nodes += self.flops.walk() if self.flops else ()
         nodes += [node for kernel in self.kernels for node in kernel.expressions]
         return nodes + [node for formula in self.autograd.formulas for node in formula.expressions]
 
     @property
     def cpp_kernels(self) -> tuple[Kernel, ...]:
         return tuple(k for k in self.kernels if k.origin in (Origin.CPP, Origin.NAMED_BY_OPGEN))
+
+    @property
+    def python_functions(self) -> list[str]:
+        """Each `module:function` that the generated package may call."""
+        named = [kernel.target for kernel in self.kernels if kernel.origin is Origin.PYTHON]
+        return [*named, *filter(None, [self.reference if self.fallback else None, self.onnx])]
 
     def runs_on_reference(self, device: str) -> bool:
         """`device` is as in torch.device."""
@@ -297,10 +310,13 @@ class Op:
         return not self.schema.returns and not self.schema.mutated
 
     @property
-    def needs_twin(self) -> bool:
-        """torch compiles an op that returns its arguments only by a tag, or through a twin."""
+    def twin(self) -> Schema | None:
+        """torch compiles an op that returns its arguments only by a tag, or through this."""
         returns_argument = any(result.is_mutated for result in self.schema.returns)
-        return returns_argument and "pt2_compliant_tag" in self.tags and not self.is_implicit
+        if not returns_argument or "pt2_compliant_tag" not in self.tags or self.is_implicit:
+            return None
+        schema = self.schema.with_named_aliases()
+        return Schema(f"_opgen_{schema.flat_name}", "", schema.arguments, schema.fresh_returns)
 
     def skips_rule_if_none(self, name: str) -> bool:
         """An optional input may be None, unless its rule says when it is."""
@@ -324,6 +340,9 @@ class Project:
     python_dir: str
     generated_dir: str
     namespace: str
+    kernel_namespace: (
+        str  # of the C++ kernels that opgen names; `opgen.load` changes only the other
+    )
     package: str
     kernel_api: str
     target: Target
@@ -340,6 +359,13 @@ class Project:
     def registered_ops(self) -> list[Op]:
         """Each op, and after it its variants."""
         return [one for op in self.ops for one in (op, *op.variants.values())]
+
+    @cached_property
+    def overloads(self) -> dict[str, list[Schema]]:
+        found: dict[str, list[Schema]] = {}
+        for op in self.registered_ops:
+            found.setdefault(op.schema.name, []).append(op.schema)
+        return found
 
     def qualified_name(self, op: Op) -> str:
         return f"{self.namespace}::{op.schema.full_name}"

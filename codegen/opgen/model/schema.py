@@ -209,6 +209,26 @@ class Schema:
         source = self.source_of(result)
         return source is None or (source.is_optional and not result.is_optional)
 
+    def looks_like(self, other: Schema) -> bool:
+        """Whether it is another overload of this op, and some call may fit both."""
+        if self.name != other.name or self.overload == other.overload:
+            return False
+        for one, two in ((self, other), (other, self)):
+            for index, argument in enumerate(one.arguments):
+                if argument.default is None and not two._may_take(index, argument):
+                    return False
+        return True
+
+    def _may_take(self, index: int, argument: Value) -> bool:
+        if argument.is_keyword_only:
+            return any(own.name == argument.name for own in self.arguments)
+        own = self.arguments[index] if index < len(self.arguments) else None
+        if own is None or own.is_keyword_only:
+            return False
+        may_be_none = own.is_optional and argument.is_optional
+        is_alike = own.holds_tensors == argument.holds_tensors
+        return may_be_none or (is_alike and own.is_tensor == argument.is_tensor)
+
     def with_named_aliases(self) -> Schema:
         """`Tensor!` as `Tensor(x!)`, since TorchScript's alias analysis fails on the first."""
         taken = {name for value in self.arguments if value.alias for name in value.alias.names}

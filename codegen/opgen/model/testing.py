@@ -10,7 +10,8 @@ from opgen.model.expr import Expr
 BATCH = "..."
 CHECK_NAMES = (
     "runs", "opcheck", "fake", "strided", "empty", "written", "mutation", "autocast", "grad",
-    "tangent", "gradgrad", "vmap", "compile", "autogen", "cuda", "reference",
+    "tangent", "gradgrad", "vmap", "compile", "autogen", "sharding", "onnx", "cuda",
+    "reference",
 )  # fmt: skip
 
 

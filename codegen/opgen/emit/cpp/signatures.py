@@ -69,7 +69,7 @@ class Signatures:
         if kernel.origin is Origin.CPP:
             return kernel.target
         name = text.identifier(self.op.kernel_name)
-        return f"{text.namespace(self.project.namespace)}::{kernel.key.lower()}::{name}"
+        return f"{text.namespace(self.project.kernel_namespace)}::{kernel.key.lower()}::{name}"
 
     def declaration(self, kernel: Kernel, name: str, closing: str = ")") -> str:
         names, parameters = self.names(kernel), []

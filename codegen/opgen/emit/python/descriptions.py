@@ -52,6 +52,9 @@ def describe(project: Project, op: Op) -> tuple[Functions, str]:
         "covered_by_tangents": _names(autograd.covered_by_tangents),
         "shortcut": has_write_shortcut(project, op) and "with_write_shortcut",
         "reference": op.fallback and text.literal(op.reference),
+        "onnx": op.onnx and text.literal(op.onnx),
+        "shardable": text.mapping(op.shardable),
+        "flops": op.flops and f"lambda call: {Expressions().code(op.flops)}",
     }
     return functions, text.construct("Op", [name], fields, 5)
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from opgen.emit import fast_calls
-from opgen.emit.python import descriptions, text
+from opgen.emit.python import descriptions, late_imports, text
 from opgen.emit.python.expressions import Expressions, needs_helpers
 from opgen.emit.python.formulas import needs_lists
 from opgen.emit.templating import render
+from opgen.emit.torchscript import is_traced_by_torch, script_alias
 from opgen.model import expr as e
 from opgen.model.devices import DEVICES
 from opgen.model.formula_uses import uses
@@ -28,6 +29,8 @@ class _Entry:
     vmap: str
     backend_select: str
     policy: str
+    inline: str
+    torchscript: list[str]
 
 
 def module(project: Project, checksum: str, cpp_checksum: str) -> str:
@@ -50,6 +53,8 @@ def module(project: Project, checksum: str, cpp_checksum: str) -> str:
         provenance=text.construct("Provenance", [], fields, indent=4),
         op_names=text.strings(map(project.qualified_name, project.registered_ops), indent=5),
         has_traced_cpp=any(_is_traced(op, k) for op in project.ops for k in op.cpp_kernels),
+        extensions=late_imports.extensions(project),
+        late_imports=late_imports.statements(project),
         entries=[_entry(project, op) for op in project.registered_ops],
     )
 
@@ -64,6 +69,7 @@ def imports(project: Project) -> dict[str, str]:
         "call": "Call",
         "derivative": "Derivative",
         "description": "ANY, Dynamic, Form, Formula, Group, Op, Parameter",
+        "hooks": "AfterImport",
         "kernels": "fake_kernel, python_kernel",
         "library": "Library",
         "memo": "strided_key, tensor_key, type_key, value_key",
@@ -118,6 +124,10 @@ def imports(project: Project) -> dict[str, str]:
         names["torch_calls"] = "call_torch"
     if any(op.is_only_for_effect for op in ops):
         names["private_extras"] = "keep_in_graphs"
+    if any(kernel.is_inline for op in ops for kernel in op.kernels):
+        names["inline"] = "inline"
+    if any(_torchscript(project, op) for op in ops):
+        names["torchscript"] = "extend_torchscript"
     return dict(sorted(names.items()))
 
 
@@ -134,17 +144,23 @@ def _vmap(op: Op) -> str:
 
 def _twin(op: Op) -> list[str]:
     """Its schema, and any tag that makes it needless where torch knows it."""
-    schema = op.schema.with_named_aliases()
-    name = f"_opgen_{schema.flat_name}"
-    twin = replace(schema, name=name, overload="", returns=schema.fresh_returns)
-    tags = [tag for tag in op.tags if tag == schema.mutation_tag]
-    return list(map(text.literal, [str(twin), *tags])) if op.needs_twin else []
+    tags = [tag for tag in op.tags if tag == op.schema.mutation_tag]
+    return list(map(text.literal, [str(op.twin), *tags])) if op.twin else []
+
+
+def _torchscript(project: Project, op: Op) -> list[str]:
+    """The arguments of `extend_torchscript`, if the op needs it."""
+    if is_traced_by_torch(project, op):
+        return []
+    alias = script_alias(project, op)
+    return ["library", "op", *([text.literal(str(alias))] if alias else [])]
 
 
 def _entry(project: Project, op: Op) -> _Entry:
     functions, description = descriptions.describe(project, op)
     for kernel in filter(_has_own_call, op.kernels):
         functions[f"{_passing(op, kernel)}(call: Passing)"] = [_passes(kernel)]
+    inline = [kernel.key for kernel in op.kernels if kernel.is_inline]
     return _Entry(
         op,
         functions,
@@ -156,6 +172,8 @@ def _entry(project: Project, op: Op) -> _Entry:
         _vmap(op),
         _backend_select(project, op),
         descriptions.policy(op.autocast) if op.autocast else "",
+        text.strings(inline) if inline else "",
+        _torchscript(project, op),
     )
 
 

@@ -50,8 +50,9 @@ def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
         "dispatched": [_dispatched(signatures, op, argument) for argument in schema.arguments],
         "docstring": text.docstring(_documentation(project, op)),
         "definition": public,
-        "prelude": _prelude(signatures, op) + _with_out(signatures, op),
+        "prelude": prelude(signatures, op) + _with_out(signatures, op),
         "typed": None,
+        "onnx": op.onnx and text.literal(project.qualified_name(op)),
     }
     if op.typing.types:
         plain = signatures.new_name(f"_untyped_{schema.flat_name}")
@@ -60,7 +61,7 @@ def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
     return parts
 
 
-def _prelude(signatures: Signatures, op: Op) -> list[str]:
+def prelude(signatures: Signatures, op: Op) -> list[str]:
     """Deals with each None that the signature takes and the schema doesn't."""
     lines = []
     for argument in op.schema.arguments:

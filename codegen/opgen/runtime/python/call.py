@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import torch
 
 from .description import ANY, Dynamic, Form, Group, Op
-from .values import equal, holds, is_known, labelled, may_hold, show, show_tensor
+from .values import equal, holds, labelled, may_hold, show, show_tensor, stretches
 
 
 @dataclass(frozen=True)
@@ -162,9 +162,9 @@ class Call:
     def _fit_batch(self, dims: list[Any]) -> str:
         joined = [1] * (len(dims) - len(self.batch)) + self.batch
         for index, size in enumerate(dims, len(joined) - len(dims)):
-            if is_known(joined[index] == 1):
+            if stretches(joined[index], size):
                 joined[index] = size
-            elif not is_known(size == 1) and not holds(size == joined[index]):
+            elif not stretches(size, joined[index]) and not holds(size == joined[index]):
                 return f"its batch dims don't broadcast with {show(self.batch)}"
         self.batch = joined
         return ""

@@ -48,6 +48,8 @@ class Metadata:
     def __init__(self, tensor: Tensor) -> None:
         self.shape, self.dtype, self.device = tensor.shape, tensor.dtype, tensor.device
         self._strides = tensor.stride() if tensor.layout == torch.strided else ()
+        # A DTensor's zeros must be on its mesh.
+        self._zeros = tensor.new_empty(()).new_zeros if hasattr(tensor, "placements") else None
 
     def stride(self) -> Sequence[int]:
         return self._strides
@@ -59,7 +61,7 @@ class Metadata:
         return torch.empty_strided(self.shape, self._strides, device="meta").is_contiguous()
 
     def zeros(self) -> Tensor:
-        return torch.zeros(self.shape, dtype=self.dtype, device=self.device)
+        return (self._zeros or torch.zeros)(self.shape, dtype=self.dtype, device=self.device)
 
 
 class Derivative(Call):

@@ -90,6 +90,9 @@ class Op:
     tangents: Sequence[Formula] = ()
     covered_by_tangents: Sequence[str] = ()
     reference: str = ""
+    onnx: str = ""
+    shardable: Mapping[str, bool] = field(default_factory=dict)  # whether a result may be a sum
+    flops: Callable[[Any], Any] | None = None
     shortcut: Callable[..., Callable[..., Any]] | None = None  # in place of `with_shortcut`
 
     @cached_property

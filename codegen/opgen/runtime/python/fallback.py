@@ -20,7 +20,7 @@ from .library import Library
 from .lists import replaced
 from .new_values import new_values
 from .stand_in import either
-from .traced import traced
+from .traced import composite_kernel, traced
 from .transposes import Tensors, among, derived, picked, pulled_back, pushed_forward
 from .values import by_label, map_tensors
 
@@ -45,9 +45,7 @@ def _warn(message: str) -> None:
 
 @cache
 def _differentiable_reference(op: Op) -> Kernel:
-    """As a composite kernel, it gets its arguments checked and laid out, and autograd sees it."""
-    composite = replace(op, is_structured=False, is_implicit=True, signature=Op.signature)
-    return traced(python_kernel(composite, "reference", op.reference))
+    return traced(composite_kernel(op, "reference", op.reference))
 
 
 def trace_reference(op: Op) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 from . import private_extras
 from .description import Op, Parameter
 from .library import Library
+from .rewrites import add_rewrite
 from .values import labelled, tensors_in
 
 Kernel = Callable[..., Any]
@@ -125,16 +126,12 @@ def compile_through_twin(library: Library, op: Op, schema: str, tag: str = "") -
         results = zip(op.returns, op.unpack(op.overload(*args, **kwargs)), strict=True)
         return twin.pack([value for result, value in results if not result.is_mutated])
 
-    def functionalize(mode: Any, _overload: Any, _types: Any, args: Any, kwargs: Any) -> Any:
-        with mode:
-            made = iter(twin.unpack(twin.overload(*args, **kwargs)))
+    def through_twin(*args: Any, **kwargs: Any) -> Any:
+        made = iter(twin.unpack(twin.overload(*args, **kwargs)))
         results = [None if result.is_mutated else next(made) for result in op.returns]
         return op.with_mutated(results, op.gather(args, kwargs))
 
     library.define(twin, schema, ["pt2_compliant_tag"])
     library.impl(twin, "CompositeExplicitAutograd", only_fresh)
     library.register_fake(twin, only_fresh)
-    mode = private_extras.functionalizing_mode()
-    torch.library.register_torch_dispatch(
-        op.overload, mode, functionalize, lib=library.registrations
-    )
+    add_rewrite(library, op, lambda _values: through_twin)

@@ -48,6 +48,10 @@ def _copy(op: Op, tensor: Tensor) -> Any:
 
 
 def define_old_value(library: Library) -> None:
+    def of_dtensor(x: Any) -> Any:
+        layout = {"shape": x.shape, "stride": x.stride()}
+        return x.from_local(op.overload(x.to_local()), x.device_mesh, x.placements, **layout)
+
     op = Op(
         f"{library.origin.namespace}::{_NAME}",
         arguments=[Parameter("x", "Tensor")],
@@ -58,8 +62,10 @@ def define_old_value(library: Library) -> None:
         derivatives=[Formula(["x"], lambda call: call.add("x", call.given["copy"]))],
         tangents=[Formula(["copy"], lambda call: call.add("copy", call.given["x"]))],
         covered_by_tangents=["x"],
+        onnx="torch:clone",
     )
     library.define(op, f"{_NAME}(Tensor x) -> Tensor", ["pt2_compliant_tag"])
     library.impl(op, "CompositeExplicitAutograd", torch.clone)
     library.impl(op, "Autograd", autograd_kernel(op), with_keyset=True)
     library.impl(op, "FuncTorchBatched", vmap_kernel(op))
+    library.kernels[op.name]["DTensor"] = of_dtensor

@@ -52,3 +52,4 @@ def define_opaque(library: Library) -> None:
     library.impl(op, "CompositeExplicitAutograd", zero)
     library.impl(op, "Autograd", autograd_kernel(op), with_keyset=True)
     library.impl(op, "FuncTorchBatched", unbatched)
+    library.kernels[op.name]["DTensor"] = zero

@@ -34,6 +34,7 @@ _has_function_mode = find("_is_torch_function_mode_enabled")
 has_transform = find("_are_functorch_transforms_active")
 _is_profiling = find("_profiler_enabled", torch.autograd)
 _is_tracing = find("_is_tracing")
+replicates_implicitly = find("_get_dtensor_allow_implicit_replication")
 python_impls: set[str] = getattr(torch.library, "_impls", set())  # as "ns/op.overload/Key"
 
 if torch.backends.mps.is_built():  # which torch's function leaves out
@@ -46,6 +47,11 @@ def decide(how: str, condition: Any) -> bool:
     from torch.fx.experimental import symbolic_shapes
 
     return bool(getattr(symbolic_shapes, how)(condition))
+
+
+def example_of(size: Any) -> Any:
+    """What a symbolic size is in the call that is being traced; None if the data decides."""
+    return size if isinstance(size, int) else size.node.hint
 
 
 def change_default(config: Any, name: str, change: Callable[[Any], Any]) -> None:
@@ -237,6 +243,14 @@ class LegacyVmapLevel(VmapLevel):
 
     def below(self) -> Any:
         return nullcontext()
+
+
+def translate_to_onnx(overload: Any, function: Callable[..., Any]) -> None:
+    """A user's own translation, or decomposition, still goes first."""
+    from torch.onnx._internal.exporter._torchlib._torchlib_registry import onnx_impl
+
+    if overload not in torch._decomp.decomposition_table:
+        onnx_impl(overload, no_compile=True)(function)
 
 
 def key_of_device(device: torch.device) -> str:

@@ -142,6 +142,55 @@ def functionalizing_mode() -> Any:
     return torch._subclasses.functional_tensor.FunctionalTensorMode
 
 
+def is_traced_type(kind: type) -> bool:
+    functional, fake = torch._subclasses.functional_tensor, torch._subclasses.FakeTensor
+    return kind in (Tensor, functional.FunctionalTensor) or issubclass(kind, fake)
+
+
+def export_keeps_ops_whole() -> bool:
+    """True under torch.export, except for AOTInductor."""
+    from torch._functorch import config
+
+    return not config.decompose_custom_triton_ops
+
+
+def without_wrap_triton() -> Any:
+    return torch._library.triton.set_wrap_triton_enabled(False)
+
+
+def overload_for(qualified_name: str, args: Any, kwargs: Any) -> str:
+    return str(_C._jit_resolve_packet(qualified_name, *args, **kwargs))
+
+
+class Trace:
+    """The graph that torch.jit.trace is recording."""
+
+    def __init__(self) -> None:
+        self._state = _C._get_tracing_state()
+        self.constant = self._state.graph().insertConstant
+        self.value_of = _C._get_value_trace
+
+    @staticmethod
+    def schema_of(overload: Any) -> Any:
+        return overload._schema
+
+    def add(self, kind: str, inputs: list[Any]) -> Any:
+        """A node, with no outputs yet."""
+        return self._state.graph().insertNode(self._state.graph().create(kind, inputs, 0))
+
+    def set_value(self, tensor: Tensor, output: Any) -> None:
+        output.inferTypeFrom(tensor)
+        _C._set_value_trace(tensor, output)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        _C._set_tracing_state(None)
+        try:
+            yield
+        finally:
+            _C._set_tracing_state(self._state)
+
+
 def keep_in_graphs(overload: Any, library: Any) -> None:
     """An op with no result and no mutation is there for its effect, so it is not dead code."""
     effects = torch._library.effects

@@ -6,6 +6,7 @@ import hashlib
 import importlib.util
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from typing import Any
 import torch
 
 from .caches import add_tag, keep_tags
+from .description import Op
+from .kernels import python_kernel
 
 
 def traced(kernel: Any) -> Callable[..., Any]:
@@ -27,6 +30,12 @@ def traced(kernel: Any) -> Callable[..., Any]:
         return kernel(*args, **kwargs)
 
     return run
+
+
+def composite_kernel(op: Op, key: str, target: str) -> Callable[..., Any]:
+    """It gets its arguments checked and laid out, and autograd and tracing see the ops inside."""
+    composite = replace(op, is_structured=False, is_implicit=True, signature=Op.signature)
+    return python_kernel(composite, key, target)
 
 
 def add_files(paths: Iterable[Path]) -> None:

@@ -59,7 +59,8 @@ def constant(where: str, value: Any) -> Any:
     """torch.ops takes a tensor for a number, and would drop its gradient without a word."""
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors_in(value)):
         raise TypeError(f"{where} must be a number, not a tensor that requires grad")
-    return value
+    # A trace can't follow it either, and `item` warns of that.
+    return map_tensors(torch.Tensor.item, value) if torch.jit.is_tracing() else value  # type: ignore
 
 
 def holds(condition: Any) -> bool:
@@ -73,6 +74,14 @@ def may_hold(condition: Any) -> bool:
 
 def is_known(condition: Any) -> bool:
     return condition if isinstance(condition, bool) else private.decide("guard_or_false", condition)
+
+
+def stretches(size: Any, other: Any) -> bool:
+    """Whether a size is 1. ONNX export leaves that open, so `other` must then need it to be."""
+    is_one = is_known(size == 1)
+    return is_one or (
+        private.example_of(size) == 1 != private.example_of(other) and holds(size == 1)
+    )
 
 
 def equal(a: Sequence[Any], b: Sequence[Any]) -> Any:

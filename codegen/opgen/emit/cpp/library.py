@@ -1,0 +1,31 @@
+"""The one source that turns a project's objects into a library that needs no Python."""
+
+from __future__ import annotations
+
+from opgen.emit.cpp import text
+from opgen.emit.templating import copies, render
+from opgen.emit.torchscript import script_alias
+from opgen.model.project import Op, Project
+from opgen.model.schema import Schema
+
+
+def library_ops(project: Project) -> list[Op]:
+    return [op for op in project.registered_ops if op.cpp_kernels]
+
+
+def files(project: Project) -> dict[str, str]:
+    schemas = []
+    for op in library_ops(project):
+        schemas.append(_entry(op, op.schema.with_named_aliases()))
+        others = (op.twin, script_alias(project, op))
+        schemas += [_entry(op, other, project.qualified_name(op)) for other in others if other]
+    source = render("library.cpp", namespace=project.namespace, schemas=schemas)
+    return {"library.cpp": source} | copies("runtime/cpp/library", ".")
+
+
+def _entry(op: Op, schema: Schema, stands_for: str = "") -> str:
+    fields = [f".text = {text.string(str(schema))}"]
+    fields += [".is_random = true"] if op.is_random else []
+    fields += [".is_composite = true"] if op.is_implicit else []
+    fields += [f".stands_for = {text.string(stands_for)}"] if stands_for else []
+    return f"{{{', '.join(fields)}}}"

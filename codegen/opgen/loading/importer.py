@@ -1,0 +1,66 @@
+"""Imports a copy of a package under another name."""
+
+from __future__ import annotations
+
+import builtins
+import importlib
+import shutil
+import sys
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from opgen.loading.folders import own_folder
+from opgen.loading.python_code import CELLS
+
+
+def import_copy(folder: Path, name: str, written: str, functions: Mapping[str, Any]) -> Any:
+    """`written` is the name by which its own modules may import it."""
+    shutil.copytree(folder, own_folder() / name)
+    sys.meta_path.insert(0, _Finder(name, written))
+    cells = sys.modules[f"{name}.{CELLS}"] = ModuleType(f"{name}.{CELLS}")
+    vars(cells).update(functions)
+    importlib.invalidate_caches()
+    package = importlib.import_module(name)
+    vars(package).setdefault("namespace", name)
+    if functions:  # no file holds them, so torch.compile's caches could not tell an edit
+        sys.modules[f"{name}._generated._runtime.caches"].add_tag(uuid.uuid4().hex)
+    return package
+
+
+@dataclass(frozen=True)
+class _Finder:
+    name: str
+    written: str
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name.partition(".")[0] != self.name or "._generated" in name:
+            return None
+        spec = PathFinder.find_spec(name, path or [str(own_folder())])
+        if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _Loader(name, spec.origin, self)
+        return spec
+
+    def import_(
+        self, name: str, globals: Any = None, locals: Any = None, names: Any = (), level: int = 0
+    ) -> Any:
+        is_own = level == 0 and f"{name}.".startswith(f"{self.written}.")
+        if is_own and (names or "." not in self.written):
+            name = self.name + name.removeprefix(self.written)
+        return builtins.__import__(name, globals, locals, names, level)
+
+
+class _Loader(SourceFileLoader):
+    """In its module, `import myops` gives this copy, and not the package that it was made from."""
+
+    def __init__(self, name: str, path: str, finder: _Finder) -> None:
+        super().__init__(name, path)
+        self.builtins = vars(builtins) | {"__import__": finder.import_}
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = self.builtins
+        super().exec_module(module)

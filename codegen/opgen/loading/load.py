@@ -1,0 +1,92 @@
+"""Reads a spec, and finds it a namespace that this process has not used for other code."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from opgen.analysis.project import load_project, read_project
+from opgen.build.files import locked
+from opgen.loading.importer import import_copy
+from opgen.loading.python_code import PythonCode
+from opgen.loading.stage import Stage, source_files
+from opgen.model.project import Project
+from opgen.targets import TARGETS
+from opgen.torch_names import verify_calls
+
+
+@dataclass
+class _Load:
+    namespace: str
+    functions: Mapping[str, Any]  # of `__main__`
+    checksum: str = ""  # of the package's files, once it has been imported
+    package: Any = None
+
+
+_loads: dict[str, list[_Load]] = defaultdict(list)  # by the digest of their spec and sources
+
+
+def load(
+    spec: str | os.PathLike[str],
+    *,
+    sources: Mapping[str, str] | None = None,
+    abi: str | None = None,
+) -> Any:
+    """Build ops in the user's cache, and return their package.
+
+    `spec` is the path of an ops.yaml, or its text. `sources` maps file names to C++ or CUDA text.
+    After an edit, another load returns the new code, and the old package keeps working.
+    """
+    project, path = _read(spec, abi)
+    root = path.parent.resolve() if path else None
+    code, given = PythonCode(project, root), source_files(sources or {})
+    stage = Stage(project, root, given | code.files)
+    digest = _digest([dict(project.texts), given, project.target.name, root])
+    earlier = _loads[digest]
+    with locked(stage.folder) as lock:
+        # Only a build shows whether a file on disk has changed.
+        for last in earlier[-1:]:
+            may_serve = last.package and last.functions == code.functions
+            if (
+                may_serve
+                and _checksum(stage.build(code.renamed(last.namespace), lock)) == last.checksum
+            ):
+                return last.package
+        new = _Load(f"{project.namespace}_{_digest([digest, len(earlier)])}", code.functions)
+        built = stage.build(code.renamed(new.namespace), lock)
+        earlier.append(new)  # an import that fails may still have registered ops
+        new.package = import_copy(built, new.namespace, project.package, code.functions)
+        new.checksum = _checksum(built)
+    return new.package
+
+
+def _read(spec: str | os.PathLike[str], abi: str | None) -> tuple[Project, Path | None]:
+    if abi not in (None, *TARGETS):
+        raise ValueError(f"abi is {abi!r}. Choose from {', '.join(TARGETS)}.")
+    if isinstance(spec, str) and ("\n" in spec or ": " in spec):
+        project, path = read_project(spec.encode(), abi=abi), None
+    else:
+        path = Path(spec, "ops.yaml") if Path(spec).is_dir() else Path(spec)
+        project = load_project(path, abi)
+    for warning in project.warnings:
+        print(warning, file=sys.stderr)
+    verify_calls(project, path or Path(project.file_name))
+    needs_compiler = abi or any(op.cpp_kernels for op in project.ops)
+    return project if needs_compiler else replace(project, target=TARGETS["python"]), path
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:8]
+
+
+def _checksum(folder: Path) -> str:
+    total = hashlib.sha256()
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        total.update(os.fsencode(path) + hashlib.sha256(path.read_bytes()).digest())
+    return total.hexdigest()

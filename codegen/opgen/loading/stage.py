@@ -1,0 +1,104 @@
+"""A copy of a project in the user's cache. It lasts, so that a load compiles only what changed."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from opgen.build.compile import compile_project
+from opgen.build.files import write_if_changed
+from opgen.build.manifest import Manifest, read_manifest
+from opgen.build.sources import COMPILED, HEADERS, distributed_files, user_sources
+from opgen.emit.cpp.signatures import Signatures
+from opgen.emit.project import emit
+from opgen.layout import BUILD_FOLDER
+from opgen.loading.folders import cache_folder
+from opgen.model.project import Origin, Project
+
+
+def source_files(sources: Mapping[str, str]) -> dict[str, bytes]:
+    """By their paths in a project."""
+    if not isinstance(sources, Mapping) or not all(isinstance(t, str) for t in sources.values()):
+        raise TypeError("sources must map file names to their text, as in {'kernel.cpp': text}")
+    files = {}
+    for name, text in sources.items():
+        path = PurePosixPath(name)
+        if path.is_absolute() or any(part.startswith(".") for part in path.parts):
+            raise ValueError(f"sources has '{name}'. Give each a plain name, such as kernel.cpp.")
+        if path.suffix not in (*COMPILED, *HEADERS):
+            raise ValueError(f"sources has '{name}', which must end in .cpp, .cu, .h or .cuh.")
+        files[f"csrc/{path.as_posix().removeprefix('csrc/')}"] = text.encode()
+    return files
+
+
+class Stage:
+    def __init__(self, project: Project, root: Path | None, files: dict[str, bytes]) -> None:
+        """`root` is the user's project, which is only read. `files` go in place of its own."""
+        self.root, self.files = root, files
+        key = hashlib.sha256(os.fsencode(root or "")).hexdigest()[:8]
+        self.folder = cache_folder(f"load/{project.namespace}-{key}")
+
+    def build(self, project: Project, lock: int) -> Path:
+        """Return the package's folder."""
+        output = emit(project)
+        # A C++ stub would clash with a kernel that is in a file of another name.
+        texts = {path: text for path, text in output.stubs.items() if path.endswith(".py")}
+        texts |= {name or project.file_name: text for name, text in project.texts.items()}
+        generated = {path: text.encode() for path, text in output.generated.items()}
+        self._write(generated)
+        manifest = read_manifest(self.folder, project.generated_dir)
+        assert manifest is not None
+        files = {path: text.encode() for path, text in texts.items()}
+        files = self._users_files(manifest) | files | self.files | generated
+        self._write(files)
+        self._remove_all_but(files)
+        if project.target.has_binary:
+            compile_project(_without_unwritten_cuda(project, self._reaching_out(manifest)), lock)
+        return manifest.package_dir
+
+    def _users_files(self, manifest: Manifest) -> dict[str, bytes]:
+        if self.root is None or not manifest.sources:
+            return {}
+        paths = distributed_files(replace(manifest, root=self.root))
+        own = (path for path in paths if not path.startswith(f"{manifest.generated_dir}/"))
+        return {path: (self.root / path).read_bytes() for path in own}
+
+    def _write(self, files: Mapping[str, bytes]) -> None:
+        for path, content in files.items():
+            write_if_changed(self.folder / path, content)
+
+    def _remove_all_but(self, files: Mapping[str, bytes]) -> None:
+        kept = {self.folder / path for path in files}
+        for path in list(filter(Path.is_file, self.folder.rglob("*"))):
+            if path not in kept and not path.is_relative_to(self.folder / BUILD_FOLDER):
+                path.unlink()
+
+    def _reaching_out(self, manifest: Manifest) -> Manifest:
+        """With the full path of what `build` names and the copy lacks."""
+        root, options = self.root or Path.cwd(), manifest.options.copy()
+        for key in ("sources", "cuda_sources"):
+            options[key] = [
+                pattern if self.root and not pattern.startswith("..") else str(root / pattern)
+                for pattern in options[key]
+            ]
+        has_headers = bool(options["headers"]) and self.root is None
+        folders = [*options["include_dirs"], *(["."] if has_headers else [])]
+        options["include_dirs"] = options["include_dirs"] + [str(root / one) for one in folders]
+        options["library_dirs"] = [str(root / one) for one in options["library_dirs"]]
+        return replace(manifest, options=options)
+
+
+def _without_unwritten_cuda(project: Project, manifest: Manifest) -> Manifest:
+    """`dispatch` names a CUDA kernel by default. With no source for one, the CPU's will do."""
+    kernels = ((op, k) for op in project.ops for k in op.kernels if k.key == "CUDA")
+    named = {
+        Signatures(project, op).function(k)
+        for op, k in kernels
+        if k.origin is Origin.NAMED_BY_OPGEN
+    }
+    if user_sources(manifest)[1]:
+        return manifest
+    return replace(manifest, kernels=[k for k in manifest.kernels if k.function not in named])

@@ -1,0 +1,41 @@
+"""`onnx`: the function that torch.onnx.export calls in an op's place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch.onnx
+
+from . import private
+from .description import Op
+from .library import Library
+from .onnx_missing import refuse
+from .rewrites import add_rewrite
+from .traced import composite_kernel
+
+Kernel = Callable[..., Any]
+
+
+def register(library: Library) -> None:
+    for op in library.ops.values():
+        if op.onnx:
+            kernel = composite_kernel(op, "ONNX", op.onnx)
+            library.kernels[op.name]["ONNX"] = partial(_for_wrapper, op, kernel)
+        elif op.mutated:
+            kernel = partial(refuse, op)  # the exporter would not look this op up
+        else:
+            continue
+        # An op also gets into the graph through torch.ops, a variant, or an earlier export.
+        add_rewrite(library, op, partial(_if_exporting, kernel))
+
+
+def _if_exporting(kernel: Kernel, _values: Any) -> Kernel | None:
+    return kernel if torch.onnx.is_in_onnx_export() else None
+
+
+def _for_wrapper(op: Op, kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+    """The exporter applies autocast in a later step, so an op with a policy lasts until then."""
+    is_cast = private.is_any_autocast_enabled() and private.has_kernel(op.name, "AutocastCPU")
+    return (op.overload if is_cast else kernel)(*args, **kwargs)

@@ -1,0 +1,20 @@
+"""Tells the ONNX exporter what to say of an op that it can't translate."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, NoReturn
+
+from . import private
+from .description import Op
+from .library import Library
+
+
+def register(library: Library) -> None:
+    for op in (op for op in library.ops.values() if not op.is_implicit):
+        private.translate_to_onnx(op.overload, partial(refuse, op))
+
+
+def refuse(op: Op, /, *_args: Any, **_kwargs: Any) -> NoReturn:
+    cure = "Give it `onnx: package.module:function` in ops.yaml, which may name its reference"
+    raise NotImplementedError(f"{op.name} can't be exported to ONNX. {cure}")

@@ -1,0 +1,177 @@
+"""What each rank does for test_dtensor.py. The first prints every check's outcome, as JSON."""
+
+import itertools
+import json
+import random
+import traceback
+
+import parts
+import pytest
+import torch
+import torch._dynamo
+import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.debug import CommDebugMode
+from torch.distributed.tensor.experimental import implicit_replication
+from torch.testing import assert_close
+
+from integrations.sharded_calls import CALLS, QUIET
+from support.differential import flat, numbers
+
+
+def placement(letter):
+    return {"R": Replicate(), "P": Partial()}.get(letter) or Shard(int(letter))
+
+
+def letters(tensor):
+    return "".join(
+        "R" if p.is_replicate() else str(getattr(p, "dim", "P")) for p in tensor.placements
+    )
+
+
+def spread(tensor, mesh, spelling):
+    """`spelling` has a letter for each dim of the mesh."""
+    placements = list(map(placement, spelling.replace("P", "R")))
+    local = distribute_tensor(
+        tensor.detach().clone(), mesh, placements, src_data_rank=None
+    ).to_local()
+    for mesh_dim, letter in enumerate(spelling):
+        if letter == "P":  # shares that differ, and add up to 1
+            local = local * (3, -2)[mesh.get_local_rank(mesh_dim)]
+    layout = {"shape": tensor.shape, "stride": tensor.stride()}
+    spread = DTensor.from_local(local, mesh, list(map(placement, spelling)), **layout)
+    return spread.requires_grad_(tensor.requires_grad)
+
+
+def whole(value):
+    return value.full_tensor() if isinstance(value, DTensor) else value
+
+
+def observe(call, inputs, mesh=None):
+    """The results and the gradients. Each result is its own incoming gradient."""
+    torch.manual_seed(1)
+    results = flat(call.function(*inputs))
+    if not call.has_gradients:
+        return results, list(inputs)
+    outputs = [result for result in results if result.requires_grad]
+    incoming = [result.detach() for result in outputs]
+    if mesh:  # as autograd gives it for a sum
+        for index, one in enumerate(incoming):
+            with torch.utils._python_dispatch._disable_current_modes():
+                wanted = list(map(placement, letters(one).replace("P", "R")))
+                incoming[index] = one.redistribute(placements=wanted)
+    return results, torch.autograd.grad(outputs, inputs, incoming)
+
+
+def inputs_of(call):
+    made = (numbers(*shape, start=7 * index + 1) for index, shape in enumerate(call.shapes))
+    return [tensor.requires_grad_(call.has_gradients) for tensor in made]
+
+
+def compare(call, mesh, spellings, distributed_call=None):
+    """Return how many collectives ran, and the placements of the results."""
+    inputs = [spread(*pair) for pair in zip(inputs_of(call), itertools.repeat(mesh), spellings)]
+    if distributed_call:
+        found, count = observe(distributed_call, inputs, mesh), None
+    else:
+        with CommDebugMode() as communication:
+            found = observe(call, inputs, mesh)
+        count = communication.get_total_counts()
+    expected = flat(observe(call, inputs_of(call)))
+    assert_close(list(map(whole, flat(found))), expected, msg=lambda m: f"{spellings}: {m}")
+    return count, [letters(result) for result in found[0] if isinstance(result, DTensor)]
+
+
+def any_placements(call, mesh):
+    """A mutated tensor is sharded as its op allows, if at all."""
+    rng = random.Random(0)
+    for _ in range(6):
+        options = [["R", "P", *map(str, range(len(shape)))] for shape in call.shapes]
+        options[: len(call.written)] = call.written
+        compare(call, mesh, ["".join(rng.choices(some, k=mesh.ndim)) for some in options])
+
+
+def quiet(name, given, results, mesh):
+    found = compare(CALLS[name], mesh, given.split())
+    assert found == (0, results.split()), found
+
+
+def compiled(mesh):
+    for name, given in ("product", "1 0"), ("norm", "1 R R"), ("write", "0 0"), ("gate", "0 1"):
+        call = CALLS[name]
+        function = torch.compile(call.function, fullgraph=True, backend="aot_eager")
+        compare(call, mesh, given.split(), call._replace(function=function))
+    call = CALLS["accumulate"]
+    function = torch.compile(call.function, fullgraph=True, backend="aot_eager")
+    compare(call, mesh, ["0", "1"], call._replace(function=function))
+
+
+def replicated(mesh):
+    """What may not be split is gathered, and comes back whole."""
+    for name in ("running", "shrink", "noise", "positives", "unruled", "softmax_along_rows"):
+        count, placements = compare(CALLS[name], mesh, ["0"])
+        assert count > 0 and placements == ["R"], name
+
+
+def errors(mesh):
+    x, w = spread(numbers(5, 3), mesh, "0"), numbers(3)
+    with pytest.raises(
+        RuntimeError, match=r"parts::norm: got mixed torch.Tensor and DTensor: weight"
+    ):
+        parts.norm(x, w)
+    with implicit_replication():
+        assert_close(parts.norm(x, w).full_tensor(), parts.norm(numbers(5, 3), w))
+        assert letters(parts.gate(x, numbers(5, 3))) == "0"
+    with pytest.raises(RuntimeError, match=r"b must be T\[K, N\], but got float64\[5, 3\]: K is 3"):
+        parts.product(x, x)
+    sums = spread(w, mesh, "P")
+    with pytest.raises(RuntimeError, match=r"sums is mutated, so it keeps its placements"):
+        parts.accumulate(sums, x)
+    assert_close(sums.full_tensor(), w)
+    other = DeviceMesh("cpu", [[0, 1]])
+    with pytest.raises(RuntimeError, match=r"y is on DeviceMesh.* but another is on"):
+        parts.gate(x, spread(numbers(5, 3), other, "RR"))
+
+
+def other_modes(mesh):
+    a, b = numbers(4, 3).float(), numbers(3, 2).float()
+    sharded = spread(a, mesh, "0"), spread(b, mesh, "R")
+    with torch.autocast("cpu"):
+        assert_close(parts.product(*sharded).full_tensor(), parts.product(a, b))
+    with torch.inference_mode():
+        assert_close(parts.product(*sharded).full_tensor(), a @ b)
+    out = torch.empty_like(sharded[0])
+    assert parts.gate(sharded[0], sharded[0], out=out) is out
+    assert_close(out.full_tensor(), a.sin() * a)
+    table, index = numbers(5, 3), torch.tensor([4, 0, 4])
+    rows = parts.lookup(spread(table, mesh, "0"), spread(index, mesh, "0"))
+    assert letters(rows) == "0" and torch.equal(rows.full_tensor(), table[index])
+
+
+def on_some_ranks(_mesh):
+    mesh = DeviceMesh("cpu", [0, 1])
+    x = distribute_tensor(numbers(5, 3), mesh, [Shard(0)], src_data_rank=None)
+    result = parts.total(x, 1)
+    assert result.shape == (5,) and letters(result) == "0"
+    assert_close(result.to_local(), numbers(5, 3).sum(1).split([3, 2, 0, 0])[dist.get_rank()])
+
+
+def checks(mesh):
+    yield from ((f"any-{name}", (any_placements, call)) for name, call in CALLS.items())
+    for name, given, results in QUIET[mesh.ndim]:
+        yield f"quiet-{name}-{given}", (quiet, name, given, results)
+    others = (compiled, replicated, errors, other_modes) if mesh.ndim == 1 else (on_some_ranks,)
+    yield from ((check.__name__, (check,)) for check in others)
+
+
+def main():
+    mesh, outcomes = init_device_mesh("cpu", (2,) * (dist.get_world_size() // 2)), {}
+    for name, (check, *arguments) in checks(mesh):
+        try:
+            outcomes[name] = check(*arguments, mesh) or "ok"
+        except (Exception, pytest.fail.Exception):
+            outcomes[name] = traceback.format_exc()
+    dist.all_gather_object(every := [None] * dist.get_world_size(), outcomes)
+    if dist.get_rank() == 0:
+        print("\n" + json.dumps({name: sorted({one[name] for one in every}) for name in outcomes}))
