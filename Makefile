@@ -33,10 +33,12 @@ HAND_WRITTEN_CPP = $(shell git ls-files '*.cpp' '*.cc' '*.cu' '*.cuh' '*.h' '*.i
 lint: $(VENV)/.ready
 	$(RUN) opgen generate
 	$(RUN) opgen generate examples/lie
+	$(RUN) opgen generate examples/tensor_parallel
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	MYPYPATH=examples/lie/python $(RUN) mypy examples/demo.py examples/lie/*.py examples/lie/python/lie
+	$(RUN) mypy examples/tensor_parallel
 	$(VENV)/bin/clang-format --dry-run --Werror $(HAND_WRITTEN_CPP)
 
 format: $(VENV)/.ready

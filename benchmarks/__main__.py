@@ -1,7 +1,7 @@
 import click
 import torch
 
-from benchmarks import derivatives, kernels, layer
+from benchmarks import derivatives, kernels, layer, loading
 
 SECTIONS = {
     "calls": layer.calls,
@@ -10,6 +10,7 @@ SECTIONS = {
     "rebuilds": layer.rebuilds,
     "headers": layer.with_headers,
     "generation": layer.generation,
+    "loading": loading.loading,
     "kernels": kernels.standard,
     "variants": kernels.variants,
     "memory": kernels.memory,

@@ -1,7 +1,5 @@
 """Reads an ops.yaml as text, and tells whether it has changed. Projects carry a copy."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import json

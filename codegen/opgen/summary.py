@@ -10,13 +10,15 @@ from opgen.model.project import EXPLICIT, IMPLICIT, VARIANTS, Kernel, Op, Origin
 from opgen.table import format_table
 
 Names = tuple[str, ...]
+_COLUMNS = (
+    "op", "kernels", "autocast", "derivatives", "tangents", "compile", "vmap", "DTensor",
+    "fast path",
+)  # fmt: skip
 _SHORT_KEYS = {IMPLICIT: "composite", EXPLICIT: "any device"}
 
 
 def summarize(project: Project, root: Path) -> str:
-    rows = [
-        ["op", "kernels", "autocast", "derivatives", "tangents", "compile", "vmap", "fast path"]
-    ]
+    rows = [list(_COLUMNS)]
     notes = []
     for op in project.ops:
         autograd, fast_path = op.autograd, choose_fast_path(project, op)
@@ -35,6 +37,7 @@ def summarize(project: Project, root: Path) -> str:
                 ),
                 _compile(op),
                 _vmap(op),
+                _sharding(op),
                 _fast_path(project, op, is_partial=bool(left_out)),
             ]
         )
@@ -95,6 +98,13 @@ def _compile(op: Op) -> str:
     if not op.can_be_traced:
         return "needs result rules"
     return "yes" if "pt2_compliant_tag" in op.tags or op.is_implicit else "no: returns an alias"
+
+
+def _sharding(op: Op) -> str:
+    if op.is_implicit or not op.schema.tensor_arguments:
+        return "traced" if op.is_implicit else "n/a"
+    dims = ("..." if name == op.rules.item_shape else name for name in op.shardable)
+    return f"shards {', '.join(dims)}" if op.shardable else "replicates"
 
 
 def _vmap(op: Op) -> str:

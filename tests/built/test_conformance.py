@@ -28,6 +28,8 @@ SYMPTOMS = {
     "vmap": "against a loop",
     "compile": "[Dd]ata.dependent",
     "autogen": "with out=, the kernel writes outside the buffer",
+    "sharding": r"with N split into \[1, 1, 0\], against one call, result differs",
+    "onnx": "in ONNX Runtime, against eager, result differs",
     "cuda": "on CUDA against CPU",
     "reference": "against torch:tanh",
 }

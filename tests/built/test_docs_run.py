@@ -9,14 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from support.projects import ROOT, opgen, python_in, replace_in, run
+from support.docs import blocks
+from support.projects import opgen, python_in, replace_in, run
 
 CALL = "import myops, torch; print(myops.scaled_add(torch.ones(()), torch.ones(())).item())"
-
-
-def blocks(page):
-    text = (ROOT / "docs" / page).read_text()
-    return re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)```", text, re.DOTALL)
 
 
 def test_the_tutorial(bare, sources):

@@ -6,6 +6,7 @@ from corpus import (
     wrong_derivatives,
     wrong_memory,
     wrong_semantics,
+    wrong_sharding,
     wrong_values,
 )
 
@@ -15,5 +16,6 @@ __all__ = [
     "wrong_derivatives",
     "wrong_memory",
     "wrong_semantics",
+    "wrong_sharding",
     "wrong_values",
 ]

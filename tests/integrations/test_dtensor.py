@@ -51,13 +51,14 @@ def test_it_is_imported_only_when_used_and_may_come_second(parts):
         before = set(sys.modules)
         import parts
         added = set(sys.modules) - before
-        late = ("dtensor", "sharding", "splits", "flops", "onnx_export", "onnx_missing", "_torchscript")
+        late = ("dtensor", "sharding", "splits", "flops", "_export", "_missing", "._torchscript")
         assert not [m for m in added if m.endswith(late) or m.startswith(("torch.", "onnx"))]
 
         import importlib.util
         assert importlib.util.find_spec("torch.distributed.tensor")  # which imports nothing
         from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
-        torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+        store = torch.distributed.HashStore()
+        torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
         x = distribute_tensor(torch.ones(2, 3), init_device_mesh("cpu", (1,)), [Shard(0)])
         print(parts.total(x, 1).placements)
         """

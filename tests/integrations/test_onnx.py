@@ -1,3 +1,4 @@
+import importlib
 import sys
 
 import onnxruntime
@@ -94,6 +95,24 @@ def test_the_rules_are_checked(parts):
 @pytest.mark.parametrize("op", ["norm", "scale_", "positives", "tiled"])
 def test_the_onnx_check_passes(parts, op):
     assert outcomes(parts.folder / "ops.yaml", op, checks=["onnx"]) == {"onnx": "ok"}
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x[x > 0.5], "in ONNX Runtime, against eager, result is float32"),
+        (lambda x: x.no_such_method(), "can't be exported: .* no attribute 'no_such_method'"),
+    ],
+)
+def test_the_onnx_check_finds_a_wrong_function(parts, monkeypatch, function, message):
+    right = importlib.import_module("parts.kernels").positives
+
+    def either(x):
+        return (function if torch.onnx.is_in_onnx_export() else right)(x)
+
+    monkeypatch.setattr(parts.kernels, "positives", either)
+    with pytest.raises(AssertionError, match=message):
+        outcomes(parts.folder / "ops.yaml", "positives", checks=["onnx"])
 
 
 def test_the_onnx_check_says_what_to_install(parts, monkeypatch):

@@ -1,4 +1,4 @@
-"""Runs a function on several gloo processes over loopback. `python ranks.py FILE COUNT` runs main."""
+"""`python ranks.py FILE COUNT` runs that file's `main` on gloo processes, over loopback."""
 
 import datetime
 import os

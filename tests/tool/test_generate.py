@@ -47,7 +47,8 @@ def test_only_what_changed_is_rewritten(project):
     replace_in(project / "ops.yaml", "ops:\n", "ops:\n- func: first() -> ()\n")
     invoke(project, "generate")
     changed = {path.name for path, stamp in before.items() if stamps(project)[path] != stamp}
-    assert changed == {"stamp.cpp", "sources.cmake", "manifest.json", "_ops.py", "__init__.py"}
+    in_python = {"_ops.py", "__init__.py", "_torchscript.py"}
+    assert changed == {"stamp.cpp", "sources.cmake", "manifest.json", *in_python}
 
 
 def test_check_reports_and_writes_nothing(project):

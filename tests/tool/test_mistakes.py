@@ -25,6 +25,17 @@ LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
 @pytest.mark.parametrize(
     ("ops", "message"),
     [
+        (f"{OP}{RULES}\n  shardable: [H, ‸V]", "'V' is not a dim of any input"),
+        (f"{OP}{RULES}\n  shardable: [‸...]", "'...' is not a dim of any input"),
+        (f"{OP}{RULES}\n  flops: 2 * ‸HW", "unknown name 'HW'"),
+        (f"{OP}{RULES}\n  flops: ‸x.shape", "expected an integer"),
+        (f"{OP}\n  {COMPOSITE % 'Implicit'}\n  ‸flops: 1", "the ops inside"),
+        (f"{OP}\n  ‸flops: 1\n{OP.replace('f(', 'f.b(')}", "can't tell this op from 'f.b'"),
+        (f"{OP}\n  onnx: ‸plain.f", "not a Python function's name"),
+        (f"{OP}{RULES}\n  inline: [‸CPU]", "no CPU kernel in Python"),
+        (f"{CALL}a:b{RULES}\n  inline: [‸CUDA]", "no CUDA kernel in Python"),
+        (f"{CALL}a:b\n  inline: [‸CPU]", "needs a rule for each result"),
+        (f"{OP}\n  {COMPOSITE % 'Implicit'}\n  inline: ‸CompositeImplicitAutograd", "anyway"),
         (f"{OP}{RULES}\n  require: [‸min(H, W) > 0]", "one condition, rule or formula a line"),
         (f"{OP}\n  derivatives: {{x: ‸mul(grad, y)}}", "one condition, rule or formula a line"),
         (f"{WRITE}\n  derivatives:\n    x, y: '[grad_x, ‸grad_y]'", "no 'grad_y' here"),

@@ -1,9 +1,8 @@
 """A build backend for pip and uv: setuptools, after generating and compiling."""
 
-from __future__ import annotations
-
 import importlib
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -19,7 +18,6 @@ import setuptools
 from setuptools import build_meta
 
 from opgen.layout import GENERATED
-from opgen.spec_file import current_digest, included
 
 from .environment import is_isolated_by_pip, run_in_target
 from .manifest import BuildError, Manifest, read_manifest
@@ -48,6 +46,12 @@ def _run_opgen(*arguments: str) -> subprocess.CompletedProcess[str] | None:
     )
 
 
+def _of_spec_file(manifest: Manifest, function: str) -> Any:
+    """What a function of spec_file.py gives, from the package's copy. None if that is missing."""
+    path, spec = manifest.package_dir / "_generated/_runtime/spec_file.py", Path(manifest.spec_file)
+    return runpy.run_path(str(path))[function](spec, manifest.include) if path.is_file() else None
+
+
 @cache
 def _generated() -> Manifest:
     root = Path.cwd()
@@ -55,7 +59,7 @@ def _generated() -> Manifest:
     spec = root / (manifest.spec_file if manifest else "ops.yaml")
     if not spec.is_file():
         raise BuildError(f"there is no {spec.name} beside pyproject.toml.")
-    is_current = manifest and manifest.spec_digest == current_digest(spec, manifest.include)
+    is_current = manifest and manifest.spec_digest == _of_spec_file(manifest, "current_digest")
     if manifest and os.environ.get("OPGEN_ABI", "").lower() not in ("", manifest.abi):
         is_current = False
     # A source distribution is built as it was released, whatever opgen is at hand.
@@ -125,7 +129,7 @@ def build_editable(*args: Any, **kwargs: Any) -> str:
 @_hook
 def build_sdist(*args: Any, **kwargs: Any) -> str:
     spec, folder = Path(_generated().spec_file), Path(_generated().generated_dir)
-    found = [spec, *included(spec, _generated().include), *folder.rglob("*.*")]
+    found = [spec, *_of_spec_file(_generated(), "included"), *folder.rglob("*.*")]
     files = [str(path) for path in found if path.suffix != ".pyc"]
     files += _extension().distributed_files(_generated()) if _extension() else []
 

@@ -1,7 +1,5 @@
 """Reaches the Python environment that a package is being installed into."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """Reads the manifest that `opgen generate` writes."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Sequence

@@ -172,7 +172,11 @@ class _Graph:
         self.link(LINKED, self.objects, toolchain.libraries("torch_python"))
         if (source := self.folder / LIBRARY_SOURCE).is_file():
             binding = f"objects/{_stem([f'{folder}/opgen/binding.cpp'])}.o"
-            self.compile([str(source)], "runtime", [f"-I{self.manifest.root / folder}"])
+            self.compile(
+                [os.path.relpath(source, self.manifest.root)],
+                "runtime",
+                [f"-I{self.manifest.root / folder}"],
+            )
             name = f"-Wl,-soname,lib{self.manifest.namespace}.so"
             objects = [one for one in self.objects if one != binding]
             self.link(LIBRARY, objects, [name, *toolchain.libraries()])

@@ -35,6 +35,7 @@ def emit(project: Project) -> Output:
         *registrations.imports(project),
         *(own for _, own in late_imports.extensions(project)),
     ]
+    runtime += ["expressions"] if wrappers.repeats_numbers(project) else []
     backend = ["backend"]
     if project.target.has_binary:
         files = _cpp_files(project)

@@ -13,6 +13,8 @@ from typing import Any
 
 from opgen.analysis.project import load_project, read_project
 from opgen.build.files import locked
+from opgen.build.manifest import BuildError
+from opgen.diagnostics import InvalidProject
 from opgen.loading.importer import import_copy
 from opgen.loading.python_code import PythonCode
 from opgen.loading.stage import Stage, source_files
@@ -43,9 +45,17 @@ def load(
     `spec` is the path of an ops.yaml, or its text. `sources` maps file names to C++ or CUDA text.
     After an edit, another load returns the new code, and the old package keeps working.
     """
-    project, path = _read(spec, abi)
+    try:
+        return _load(source_files(sources or {}), *_read(spec, abi))
+    except (InvalidProject, BuildError) as error:
+        # IPython shows these lines in place of opgen's own frames.
+        vars(error)["_render_traceback_"] = str(error).splitlines
+        raise error.with_traceback(None) from None
+
+
+def _load(given: dict[str, bytes], project: Project, path: Path | None) -> Any:
     root = path.parent.resolve() if path else None
-    code, given = PythonCode(project, root), source_files(sources or {})
+    code = PythonCode(project, root)
     stage = Stage(project, root, given | code.files)
     digest = _digest([dict(project.texts), given, project.target.name, root])
     earlier = _loads[digest]

@@ -134,7 +134,7 @@ class Drawer:
         if not self.subject.accepts(call.values):
             raise _Unmet(())
         plans = filter(None, call.plans.values())
-        results = (item.shape for plan in plans for item in plan.items or [plan])
+        results = (item.shape for plan in plans for item in getattr(plan, "plans", [plan]))
         shapes = [*(tensor.shape for tensor in all_tensors(call.values)), *results]
         counts = (math.prod(n for n in shape if isinstance(n, int)) for shape in shapes)
         sizes = {name: size for name, size in self.sizes.items() if name in self.used}

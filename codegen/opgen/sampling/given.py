@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from opgen.analysis.dtypes import possible_dtypes
-from opgen.runtime.python.values import map_tensors, repeated, show
+from opgen.runtime.python.expressions import repeated
+from opgen.runtime.python.values import map_tensors, show
 from opgen.sampling.devices import seeded
 from opgen.sampling.plan import Plan
 from opgen.sampling.sample import Sample

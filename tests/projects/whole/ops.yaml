@@ -15,6 +15,7 @@ ops:
       x: grad_x * w
       w: grad * x
     tangents: auto
+    tags: [pointwise]
 
   - func: exp_(Tensor! x) -> ()
     dispatch: {CPU: kernels::exp}
@@ -143,6 +144,7 @@ ops:
     structured: true
     <<: *floats
     tensors: {"x, w, result": "T[...]"}
+    shardable: [...]
     reference: whole_plain:wave
     fallback: true
     autogen: [out, inplace]
@@ -172,6 +174,7 @@ ops:
     derivatives:
       x: grad_product * y + 2 * x * grad_square
       y: grad_product * x
+    shardable: [S]
     tangents: auto
     autogen: [out]
 

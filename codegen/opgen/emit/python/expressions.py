@@ -16,7 +16,8 @@ _FUNCTIONS = {"min": "torch.sym_min", "max": "torch.sym_max"}
 def needs_helpers(node: Expr) -> bool:
     """Whether its code names something of the runtime's expressions.py."""
     is_function = getattr(node, "operator", "") in ("**", "prod")
-    return is_function or isinstance(node, e.Item | e.Affine | e.WrappedAxis)
+    reads_strides = isinstance(node, e.Property) and node.name in ("strides", "is_contiguous")
+    return is_function or reads_strides or isinstance(node, e.Item | e.Affine | e.WrappedAxis)
 
 
 class Expressions:
@@ -45,6 +46,10 @@ class Expressions:
         return f"lambda: {size}"
 
     def statement(self, method: str, *arguments: str) -> str:
+        if method == "plan_none":
+            method, arguments = "plan_as", (*arguments, "None")
+        if method in ("require", "plan_like", "fill"):  # which not every project carries
+            return text.wrap(f"{method}(", ["call", *arguments], ")", indent=4)
         return text.wrap(f"call.{method}(", arguments, ")", indent=4)
 
     def evaluated(self, expr: Expr) -> str:

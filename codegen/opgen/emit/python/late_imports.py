@@ -7,6 +7,7 @@ from opgen.layout import BINARY
 from opgen.model.project import Project
 
 _ONNX_TRANSLATIONS = "torch.onnx._internal.exporter._torchlib.ops"  # which an export imports
+_UNCHECKED = "# type: ignore[import, attr-defined, unused-ignore]"
 
 
 def extensions(project: Project) -> list[tuple[str, str]]:
@@ -28,8 +29,8 @@ def statements(project: Project) -> list[str]:
     own = [name for _, name in extensions(project)]
     lines = ["from . import _torchscript"]
     lines += [f"from ._runtime import {', '.join(own)}"] if own else []
-    lines += [f"from .. import {BINARY}"] if project.target.has_binary else []
-    return lines + [f"import {module}" for module in _modules(project)]
+    lines += [f"from .. import {BINARY}  {_UNCHECKED}"] if project.target.has_binary else []
+    return lines + [f"import {module}  {_UNCHECKED}" for module in _modules(project)]
 
 
 def _modules(project: Project) -> list[str]:

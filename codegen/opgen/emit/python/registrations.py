@@ -11,6 +11,7 @@ from opgen.emit.python.formulas import needs_lists
 from opgen.emit.templating import render
 from opgen.emit.torchscript import is_traced_by_torch, script_alias
 from opgen.model import expr as e
+from opgen.model import rules as r
 from opgen.model.devices import DEVICES
 from opgen.model.formula_uses import uses
 from opgen.model.project import EXPLICIT, IMPLICIT, WRITER, Kernel, Op, Origin, Project
@@ -68,18 +69,22 @@ def imports(project: Project) -> dict[str, str]:
         "batching": "vmap_kernel",
         "call": "Call",
         "derivative": "Derivative",
-        "description": "ANY, Dynamic, Form, Formula, Group, Op, Parameter",
+        "description": "ANY, Form, Formula, Group, Op, Parameter",
         "hooks": "AfterImport",
         "kernels": "fake_kernel, python_kernel",
         "library": "Library",
-        "memo": "strided_key, tensor_key, type_key, value_key",
+        "memo": "tensor_key, type_key, value_key",
         "provenance": "Provenance",
         "values": "equal",
     }
     if project.target.has_binary:
         names["binary"] = "Binary, routing_key, unbuilt_kernel"
-    if any(op.rules.axes or any(map(needs_helpers, op.expressions)) for op in ops):
-        names["expressions"] = "Affine, item, power, prod, wrap_axis"
+    if any(
+        op.rules.axes or op.rules.require or any(map(needs_helpers, op.expressions)) for op in ops
+    ):
+        names["expressions"] = "Affine, item, power, prod, require, strided_key, wrap_axis"
+    if any(map(_needs_plans, ops)):
+        names["plans"] = "Dynamic, fill, plan_like"
     if any(op.rules.axes for op in ops):
         names["axes"] = "Axes"
     if any(kernel.is_nondeterministic for op in ops for kernel in op.kernels):
@@ -129,6 +134,12 @@ def imports(project: Project) -> dict[str, str]:
     if any(_torchscript(project, op) for op in ops):
         names["torchscript"] = "extend_torchscript"
     return dict(sorted(names.items()))
+
+
+def _needs_plans(op: Op) -> bool:
+    entries = (*op.rules.results.values(), *op.rules.scratch.values())
+    branches = (branch for entry in entries for branch in r.branches(entry.rule))
+    return op.rules.is_dynamic or any(isinstance(one, r.Like | r.Filled) for one in branches)
 
 
 def _has_formulas_for_lists(op: Op) -> bool:

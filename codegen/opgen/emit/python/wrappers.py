@@ -31,11 +31,17 @@ def module(project: Project) -> str:
         alias={name: "" if new == name else f" as {new}" for name, new in signatures.names.items()},
         names=signatures.names,
         needs_builtins=signatures.needs_builtins,
+        needs_repeated=repeats_numbers(project),
+        needs_sequence=any(a.is_list for op in project.ops for a in op.schema.arguments) or classes,
         needs_buffers=any("out" in op.variants and op.schema.returns[1:] for op in project.ops),
         exports=text.wrap("__all__ = [", map(text.literal, sorted(public)), "]"),
         wrappers=wrappers,
         classes=classes,
     )
+
+
+def repeats_numbers(project: Project) -> bool:
+    return any(argument.list_size for op in project.ops for argument in op.schema.arguments)
 
 
 def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:

@@ -1,7 +1,5 @@
 """The Autocast kernel of every op that has a policy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -4,8 +4,6 @@ A node serves one level of torch.func, as a built-in op's does. The dispatcher b
 here for each other level.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache, partial
@@ -42,7 +40,7 @@ def needs_grad(tensors: Sequence[Tensor]) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
-def recorder_for(op: Op, values: Sequence[Any], may_ask_engine: bool = True) -> Recorder:
+def recorder_for(op: Op, values: Sequence[Any], may_ask_engine: bool = True) -> "Recorder":
     """`values` are those of `op.parameters`. It serves all calls of the same signature."""
     named = dict(zip(op.parameters, values, strict=True))
     inputs = by_label(named, op.inputs)

@@ -1,7 +1,5 @@
 """How the arguments under `axes` follow their tensors when vmap makes one call of a batch."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

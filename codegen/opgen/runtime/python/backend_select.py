@@ -1,7 +1,5 @@
 """Kernels for BackendSelect, the last dispatch key before a device's own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

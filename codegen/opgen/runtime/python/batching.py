@@ -1,7 +1,5 @@
 """The vmap rule of every op: fold the batch into a dim where the rules allow it, or else loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Loads a package's binary, after ruling out what would crash the process or run old code."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib
 import json

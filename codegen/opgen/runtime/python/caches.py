@@ -3,8 +3,6 @@
 A graph names an op, but neither its formulas nor the code inside a composite.
 """
 
-from __future__ import annotations
-
 import torch.compiler.config
 
 from . import private

@@ -1,27 +1,40 @@
 """One call of an op, as its rules see it. Round a C++ kernel, inputs.ipp makes the same checks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import torch
 
-from .description import ANY, Dynamic, Form, Group, Op
-from .values import equal, holds, labelled, may_hold, show, show_tensor, stretches
+from .description import ANY, Form, Group, Op, Parameter
+from .values import equal, holds, labelled, laid_out, may_hold, show, show_tensor, stretches
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A result, before it exists."""
+    """A result, before it exists. plans.py has those of the other rules."""
 
     dtype: torch.dtype | None = None
     shape: tuple[Any, ...] = ()
     order: Sequence[int] = ()  # of its dims in memory, if it is not contiguous
-    like: str = ""  # the argument that says what those three don't
-    fill: Any = None  # a number, or the name of the argument to copy
-    items: Sequence[Plan | None] | None = None  # of a list, in place of all else
+
+    def allocate(self, call: "Call", arguments: Sequence[Any]) -> Any:
+        if not self.order:
+            return torch.empty(size=self.shape, dtype=self.dtype, device=call.device)
+        return torch.empty_permuted(self.shape, [*self.order], dtype=self.dtype, device=call.device)
+
+    def conform(self, call: "Call", result: Parameter, value: Any, arguments: Sequence[Any]) -> Any:
+        """Tracing trusts the rule, so a result that differs is an error, or gets its strides."""
+        return laid_out(self.verify(call, result, value), self.order)
+
+    def verify(self, call: "Call", result: Parameter, value: Any) -> torch.Tensor:
+        if not isinstance(value, torch.Tensor):
+            call.refuse_result(result, value)
+        if value.dtype != self.dtype or not holds(equal(value.shape, self.shape)):
+            call.refuse_result(result, value, f", here {show_tensor(self.dtype, self.shape)}")
+        if value.device.type != call.device.type:
+            call.fail(f"the kernel returned {result.name} on {value.device}, not on {call.device}")
+        return value
 
 
 class Call:
@@ -99,6 +112,10 @@ class Call:
         rule = self.op.parameters[name].rule
         self.fail(f"{label} must be {rule}, but got {show(given)}" + (f": {why}" if why else ""))
 
+    def refuse_result(self, result: Parameter, value: Any, more: str = "") -> NoReturn:
+        gave = f"the kernel returned {show(value)} for {result.name}"
+        self.fail(f"{gave}, whose rule is {result.rule}{more}")
+
     def match(self, name: str, forms: Sequence[Form]) -> None:
         """With no form, the argument must be None."""
         if self.has(name) != bool(forms):
@@ -169,18 +186,6 @@ class Call:
         self.batch = joined
         return ""
 
-    def require(self, condition: Any, text: str, mentions: Sequence[str]) -> None:
-        if holds(condition):
-            return
-        shown = []
-        for name in mentions:
-            if name in self.values or name in self.bound:
-                value = self.values[name] if name in self.values else self[name]
-                shown.append(f"{name} = {show(value)}")
-                if isinstance(value, torch.Tensor) and not value.is_contiguous():
-                    shown[-1] += f" with strides {show(value.stride())}"
-        self.fail(f"requires {text}, but {', '.join(shown)}" if shown else f"requires {text}")
-
     def plan(self, name: str, form: Form, order: Sequence[int] = ()) -> None:
         dtype = self[form.dtype] if isinstance(form.dtype, str) else form.dtype
         shape: list[Any] = []
@@ -189,17 +194,11 @@ class Call:
                 shape += self.batch if axis is ... else self[axis.name]
             else:
                 shape.append(self[axis] if isinstance(axis, str) else axis)
-        if not all(isinstance(size, Dynamic) or holds(size >= 0) for size in shape):
+        if not all(hasattr(size, "plan_class") or holds(size >= 0) for size in shape):
             rule = self.op.scratch.get(name) or self.op.parameters[name].rule
             self.fail(f"{name} is {rule}, which these arguments make {show_tensor(dtype, shape)}")
-        self.plans[name] = Plan(dtype, tuple(shape), order)
+        kind = next((size.plan_class for size in shape if hasattr(size, "plan_class")), Plan)
+        self.plans[name] = kind(dtype, tuple(shape), order)
 
-    def plan_like(self, name: str, source: str, dtype: torch.dtype | None = None) -> None:
-        self[source]  # raises if it is None
-        self.plans[name] = Plan(dtype, like=source)
-
-    def fill(self, name: str, value: Any) -> None:
-        self.plans[name] = replace(self.plans[name] or Plan(), fill=value)
-
-    def plan_none(self, name: str) -> None:
-        self.plans[name] = None
+    def plan_as(self, name: str, plan: Plan | None, _like: str = "") -> None:
+        self.plans[name] = plan

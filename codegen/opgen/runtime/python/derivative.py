@@ -1,7 +1,5 @@
 """What the formulas of `derivatives` and `tangents` are written with."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """How the generated `_ops.py` describes an op."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,11 +35,6 @@ class Parameter:
 @dataclass(frozen=True)
 class Group:
     name: str
-
-
-@dataclass(frozen=True)
-class Dynamic:
-    bound: Any = None
 
 
 class Form:

@@ -1,7 +1,5 @@
 """For a kernel that is listed under `nondeterministic`."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass

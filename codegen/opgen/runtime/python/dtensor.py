@@ -1,7 +1,5 @@
 """Runs an op on the local parts of DTensors. Here all are replicated; sharding.py does better."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,6 +1,4 @@
-"""What only some rules and formulas are written with. numbers.ipp has the same."""
-
-from __future__ import annotations
+"""What only some ops' generated code is written with. numbers.ipp has the same arithmetic."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +8,8 @@ from typing import Any
 from torch import Tensor
 
 from .call import Call
-from .values import LISTS
+from .memo import tensor_key
+from .values import LISTS, holds, show
 
 prod = math.prod
 
@@ -70,3 +69,28 @@ def wrap_axis(call: Call, axis: Any, rank: int) -> Any:
             f" [{-count}, {count - 1}], but got {axis})"
         )
     return int(axis) % count
+
+
+def require(call: Call, condition: Any, text: str, mentions: Sequence[str]) -> None:
+    if holds(condition):
+        return
+    shown = []
+    for name in mentions:
+        if name in call.values or name in call.bound:
+            value = call.values[name] if name in call.values else call[name]
+            shown.append(f"{name} = {show(value)}")
+            if isinstance(value, Tensor) and not value.is_contiguous():
+                shown[-1] += f" with strides {show(value.stride())}"
+    call.fail(f"requires {text}, but {', '.join(shown)}" if shown else f"requires {text}")
+
+
+def strided_key(value: Any) -> Any:
+    """In place of `tensor_key`, where a rule reads the strides."""
+    if isinstance(value, LISTS):
+        return tuple(map(strided_key, value))
+    return tensor_key(value), isinstance(value, Tensor) and value.stride()
+
+
+def repeated(value: Any, count: int) -> Any:
+    """One number may stand for all of an `int[2]`."""
+    return value if value is None or isinstance(value, LISTS) else [value] * count

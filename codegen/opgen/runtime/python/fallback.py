@@ -1,7 +1,5 @@
 """`fallback`: an op's reference, in place of a kernel or a derivative that it lacks."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """`flops`, for FlopCounterMode."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How vmap makes one call of a batch, by folding it into a dim that is `batchable`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

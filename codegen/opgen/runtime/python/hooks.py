@@ -1,7 +1,5 @@
 """Extends the other parts of torch, once a program turns to them."""
 
-from __future__ import annotations
-
 import copy
 import sys
 import warnings

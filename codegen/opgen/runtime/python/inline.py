@@ -1,7 +1,5 @@
 """`inline`: torch.compile traces into a Python kernel, as it does into a `triton_op`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any

@@ -1,10 +1,9 @@
 """`each`: rules that see one item of their lists at a time. items.ipp does the same."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
-from .call import Call, Plan
+from .call import Call
+from .plans import Items
 
 
 def each_item(
@@ -28,4 +27,4 @@ def each_item(
     call.suffix = ""
     call.values.update(lists)
     for column, name in enumerate(results):
-        call.plans[name] = Plan(items=[row[column] for row in planned])
+        call.plans[name] = Items(plans=[row[column] for row in planned])

@@ -1,7 +1,5 @@
 """Calls a Python kernel that has an argument list of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +32,7 @@ class KernelCall:
 
     def __call__(self, call: Call, function: Callable[..., Any], values: Sequence[Any]) -> Any:
         """`values` are the op's arguments, then any results that are allocated."""
-        scratch = {name: allocate(call, call.plans[name], values) for name in call.op.scratch}
+        scratch = {name: allocate(call, name, values) for name in call.op.scratch}
         passing = Passing(call, dict(zip(call.op.parameters, values, strict=False)) | scratch)
         passing.run([self.arguments])
         returned = function(*passing.args, **passing.kwargs)

@@ -1,7 +1,5 @@
 """Fake kernels, and what wraps a kernel that is written in Python."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -29,12 +27,8 @@ def fake_kernel(op: Op) -> Kernel:
         for result in op.returns:
             if result.source and not result.is_optional and not call.has(result.source):
                 call.fail(f"without {result.source}, no rule says what the op returns")
-        return op.pack(
-            [
-                call.values[r.source] if r.source else allocate(call, call.plans[r.name], arguments)
-                for r in op.returns
-            ]
-        )
+        made = [allocate(call, result.name, arguments) for result in op.returns]
+        return op.with_mutated(made, call.values)
 
     return fake
 
@@ -138,11 +132,11 @@ class _Runner:
         result, is_structured = self.op.returns[0], self.op.is_structured
         plan = call.plans[result.name]
         # A complex one may be lazily conjugated.
-        is_real = plan and plan.dtype and not plan.like and not plan.dtype.is_complex
+        is_real = plan and plan.dtype and not plan.dtype.is_complex
         expected = plan and is_real and (plan.dtype, plan.shape, call.device)
 
         def fill(*given: Any) -> Any:
-            self.function()(*given, out := allocate(call, plan, given))
+            self.function()(*given, out := plan and plan.allocate(call, given))
             return out
 
         def run(given: Sequence[Any]) -> Any:
@@ -181,7 +175,7 @@ class _Runner:
         op, function, args = self.op, self.function(), arguments[: self.positional]
         kwargs = dict(zip(self.keywords, arguments[self.positional :], strict=True))
         allocated = op.returns if op.is_structured else ()
-        results = [allocate(call, call.plans.get(r.name), arguments) for r in allocated]
+        results = [allocate(call, r.name, arguments) for r in allocated]
         if self.through:
             returned = self.through(call, function, arguments + results)
         else:

@@ -3,8 +3,6 @@
 torch's own fallback misses the items of a `Tensor?[]`, and asserts on most ops that mutate.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

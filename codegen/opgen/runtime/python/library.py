@@ -1,7 +1,5 @@
 """Registers a package's ops with torch."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """What formulas over lists of tensors are written with. An item goes by its label, as `xs[2]`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

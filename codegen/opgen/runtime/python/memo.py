@@ -3,8 +3,6 @@
 An op's generated `signature` is a tuple of these keys, one for each argument.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch
@@ -28,12 +26,6 @@ def tensor_key(tensor: Any) -> Any:
         tensor.device, tensor.dtype, tensor.shape, tensor.is_contiguous(), tensor.is_neg(),
         tensor.is_conj(), tensor.requires_grad and (True, tensor.is_inference()),
     )  # fmt: skip
-
-
-def strided_key(value: Any) -> Any:
-    if isinstance(value, LISTS):
-        return tuple(map(strided_key, value))
-    return tensor_key(value), isinstance(value, torch.Tensor) and value.stride()
 
 
 def value_key(value: Any) -> Any:

@@ -1,7 +1,5 @@
 """The kernels below Autograd of an op that writes to its arguments."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from functools import cache, wraps

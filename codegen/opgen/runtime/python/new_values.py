@@ -5,8 +5,6 @@ arguments themselves. It allows that of a view only where the node has no other 
 the node gives an alias, whose history the view then adopts. Neither copies any data.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Any

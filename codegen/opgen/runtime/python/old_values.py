@@ -1,7 +1,5 @@
 """Keeps what a formula needs of a tensor that is about to be overwritten."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any

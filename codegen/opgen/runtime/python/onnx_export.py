@@ -1,7 +1,5 @@
 """`onnx`: the function that torch.onnx.export calls in an op's place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

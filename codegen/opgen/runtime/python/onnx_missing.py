@@ -1,7 +1,5 @@
 """Tells the ONNX exporter what to say of an op that it can't translate."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, NoReturn
 

@@ -1,7 +1,5 @@
 """Marks a non_differentiable result in a formula, so that a higher derivative through it raises."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -1,7 +1,5 @@
 """The APIs that torch doesn't promise to keep. One that is gone fails only when it is used."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial, reduce

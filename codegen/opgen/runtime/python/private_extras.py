@@ -1,7 +1,5 @@
 """The private APIs of torch that only some ops and types need. Other projects don't carry this."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache

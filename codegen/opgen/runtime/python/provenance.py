@@ -1,7 +1,5 @@
 """What a package was generated from, and the checks that keep old code from running unnoticed."""
 
-from __future__ import annotations
-
 import shlex
 import sys
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Puts other code in an op's place, at the step of compiling or exporting that removes mutation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

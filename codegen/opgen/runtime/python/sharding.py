@@ -1,7 +1,5 @@
 """Chooses, for each dim of a mesh, the split of a call that moves the least data."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterable

@@ -4,8 +4,6 @@ Each trip from the dispatcher into Python costs microseconds. So where the dispa
 through Autograd to a device, this takes those two steps itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any

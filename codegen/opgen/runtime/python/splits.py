@@ -1,7 +1,5 @@
 """The ways in which one call can be cut into smaller ones, along dims that are `shardable`."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -120,10 +118,10 @@ class _Naming(Call):
         self.plans[name] = None
         self.dims[name + self.suffix] = self._named(form.axes, len(self.batch))
 
-    def plan_like(self, name: str, source: str, dtype: Any = None) -> None:
+    def plan_as(self, name: str, plan: Any, like: str = "") -> None:
         self.plans[name] = None
-        for label, _ in labelled(source + self.suffix, self[source]):
+        for label, _ in labelled(like + self.suffix, self.values.get(like)):
             dims = self.dims.get(label, [])
             if label in self.batch_ranks:
                 dims = self._named([...], len(self.batch)) + dims[self.batch_ranks[label] :]
-            self.dims[name + label.removeprefix(source)] = dims
+            self.dims[name + label.removeprefix(like)] = dims

@@ -1,7 +1,5 @@
 """A function whose derivatives are those of another, at each order at which it lacks its own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -38,7 +36,7 @@ class _Pair:
     def named(self, tensors: Iterable[Any]) -> dict[str, Any]:
         return dict(zip(self.inputs, tensors, strict=True))
 
-    def batched(self, dims: Iterable[int | None]) -> _Pair:
+    def batched(self, dims: Iterable[int | None]) -> "_Pair":
         batch = partial(torch.vmap, in_dims=(self.named(dims),))
         return _Pair(batch(self.own), batch(self.other), self.inputs, self.results)
 

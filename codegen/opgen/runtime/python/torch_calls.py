@@ -1,7 +1,5 @@
 """Calls to torch in a formula: Python's function, or ATen's op where Python has none that fits."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache

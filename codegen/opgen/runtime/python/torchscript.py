@@ -1,7 +1,5 @@
 """For the ops that TorchScript would get wrong, or refuse, by their own schemas."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import Any

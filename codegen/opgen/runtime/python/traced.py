@@ -1,7 +1,5 @@
 """Kernels that tracing runs, in place of a fake. Their code goes into the key of its caches."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib.util
 import sys

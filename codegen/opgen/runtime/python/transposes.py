@@ -1,7 +1,5 @@
 """`tangents: auto`. A backward formula is linear in its gradient, so autograd can transpose it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
@@ -14,6 +12,7 @@ from . import private_extras
 from .derivative import Derivative, Metadata, Needs
 from .description import Op, Step
 from .memo import remember
+from .plans import Filled, Like
 from .results import checked_call
 from .values import LISTS, equal, is_known, map_tensors, name_of
 
@@ -132,5 +131,7 @@ def _plan(op: Op, values: dict[str, Any]) -> tuple[Any, Any, Any]:
     call = checked_call(op, dict(values))
     plan = call.plans[op.returns[0].name]
     assert plan is not None
-    like = call[plan.like] if plan.like else plan
-    return call.bound, plan.dtype or like.dtype, like.shape
+    plan = plan.empty if isinstance(plan, Filled) else plan
+    if not isinstance(plan, Like):
+        return call.bound, plan.dtype, plan.shape
+    return call.bound, plan.new_dtype or call[plan.source].dtype, call[plan.source].shape

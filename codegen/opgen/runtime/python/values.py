@@ -1,7 +1,5 @@
 """Tensors inside arguments, sizes that may be symbolic, and how both show in messages."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -50,11 +48,6 @@ def laid_out(tensor: torch.Tensor, order: Sequence[int] = ()) -> torch.Tensor:
     return tensor if view.is_contiguous() else view.contiguous().movedim(sorted(order), order)  # type: ignore[call-overload]
 
 
-def repeated(value: Any, count: int) -> Any:
-    """One number may stand for all of an `int[2]`."""
-    return value if value is None or isinstance(value, LISTS) else [value] * count
-
-
 def constant(where: str, value: Any) -> Any:
     """torch.ops takes a tensor for a number, and would drop its gradient without a word."""
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors_in(value)):
@@ -101,5 +94,5 @@ def show(value: Any) -> str:
     return f"'{value}'" if isinstance(value, str) else str(value)
 
 
-def show_tensor(dtype: torch.dtype, shape: Sequence[Any]) -> str:
+def show_tensor(dtype: torch.dtype | None, shape: Sequence[Any]) -> str:
     return show(dtype) + (show(shape) if len(shape) else "[()]")

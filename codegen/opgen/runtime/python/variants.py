@@ -1,11 +1,8 @@
 """`autogen`: an op's `out=` and in-place variants. Both are composites of the op itself."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from copy import copy
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -19,7 +16,8 @@ from .library import Library
 from .memo import PLAIN_TENSORS, UNKNOWN, remember
 from .mutation import check_overlap
 from .old_values import old_values, read_by_formulas
-from .results import allocate, checked_call, expand, prefilled
+from .plans import Filled
+from .results import checked_call, expand
 from .values import LISTS, by_label, equal, holds, is_known, show, tensors_in
 
 Kernel = Callable[..., Any]
@@ -140,13 +138,14 @@ def _write_straight(
     plans: list[Any] = [call.plans[result.name] for result in call.op.returns]
     on_meta = copy(call)
     on_meta.device = torch.device("meta")
-    models = [allocate(on_meta, replace(plan, fill=None), arguments) for plan in plans]
+    empty = (plan.empty if isinstance(plan, Filled) else plan for plan in plans)
+    models = [plan.allocate(on_meta, arguments) for plan in empty]
     _prepare(variant, outs, models, call.device)
     if not all(map(_is_laid_out_as, outs.values(), models)):
         return False
     for out, plan in zip(outs.values(), plans, strict=True):
-        if plan.fill is not None:
-            prefilled(call, plan, out, arguments)
+        if isinstance(plan, Filled):
+            plan.write(call, out, arguments)
     aliases = [out.detach() for out in outs.values()]  # a kernel may give its output other memory
     writer.call(values | dict(zip(writer.mutated, aliases, strict=True)))
     for out, alias in zip(outs.values(), aliases, strict=True):

@@ -4,8 +4,6 @@ As shortcut.py does, it saves the trips from the dispatcher into Python. It take
 case of new_values.py: dense tensors that lie apart, and one node that stands for all the writes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 

@@ -1,13 +1,18 @@
 // Does for a library with no Python the little of `_ops.py` that running a kernel needs.
 #pragma once
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
+#include <torch/csrc/autograd/VariableTypeUtils.h>
+#include <torch/csrc/autograd/functions/basic_ops.h>
+#include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/jit/frontend/function_schema_parser.h>
 #include <torch/library.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "opgen/compat.h"
 #include "opgen/definition.h"
 
 #pragma GCC visibility push(hidden)
@@ -57,29 +62,74 @@ class Standalone {
     parsed.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
     std::vector<at::Tag> tags;
     if (schema.is_random) tags.push_back(at::Tag::nondeterministic_seeded);
-    library.def(std::move(parsed), tags);
+    library.def(std::move(parsed), std::as_const(tags));
 
     if (schema.stands_for) {
       auto other = std::make_unique<OtherName>(torch::jit::parseName(schema.stands_for));
       return impl(Key::CompositeImplicitAutograd, Function::makeFromBoxedFunctor(std::move(other)));
     }
     if (schema.is_composite) return;
-    impl(Key::Autograd, torch::autograd::autogradNotImplementedFallback());
+    impl(Key::Autograd, Function::makeFromBoxedFunction<without_derivative>());
     if (mutates) impl(Key::ADInplaceOrView, Function::makeFromBoxedFunction<count_writes>());
     if (!has_tensor) impl(Key::BackendSelect, Function::makeFromBoxedFunction<pick_device>());
   }
 
+  static std::vector<at::Tensor> tensors_in(const c10::IValue& value) {
+    std::vector<at::Tensor> found;
+    value.visit([&](const c10::IValue& part) {
+      if (part.isTensor() && part.toTensor().defined()) found.push_back(part.toTensor());
+      return false;
+    });
+    return found;
+  }
+
+  // The tensors among a call's arguments: all, or only those that it mutates.
+  static std::vector<at::Tensor> inputs(const c10::OperatorHandle& op, torch::jit::Stack& stack,
+                                        bool only_mutated) {
+    std::vector<at::Tensor> found;
+    const size_t count = op.schema().arguments().size();
+    for (size_t i = 0; i < count; ++i) {
+      if (only_mutated && !op.schema().is_mutable({c10::SchemaArgType::input, i})) continue;
+      std::ranges::move(tensors_in(torch::jit::peek(stack, i, count)), std::back_inserter(found));
+    }
+    return found;
+  }
+
+  // Makes backward raise. torch's own such kernel overlooks a write to what is not returned.
+  static void without_derivative(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                                 torch::jit::Stack* stack) {
+    namespace autograd = torch::autograd;
+    const std::string& name = op.schema().name();
+    const auto has_tangent = [](const at::Tensor& tensor) { return tensor._fw_grad(0).defined(); };
+    const auto given = inputs(op, *stack, false), written = inputs(op, *stack, true);
+    TORCH_CHECK_NOT_IMPLEMENTED(std::ranges::none_of(given, has_tangent),
+                                "the forward-mode derivative for ", name, " is not implemented");
+    const bool needs_grad =
+        at::GradMode::is_enabled() && std::ranges::any_of(given, &at::Tensor::requires_grad);
+    for (const at::Tensor& tensor : written) autograd::check_inplace(tensor, needs_grad);
+    const auto edges = needs_grad ? autograd::collect_next_edges(given) : autograd::edge_list();
+    {
+      const at::AutoDispatchBelowAutograd guard;
+      op.redispatchBoxed(keys & c10::after_autograd_keyset, stack);
+    }
+    if (!needs_grad) return;
+    auto changed = written;
+    const auto& returns = op.schema().returns();
+    for (size_t i = 0; i < returns.size(); ++i) {
+      const c10::IValue& result = torch::jit::peek(*stack, i, returns.size());
+      std::ranges::move(tensors_in(result), std::back_inserter(changed));
+    }
+    for (const at::Tensor& tensor : changed) {
+      if (!autograd::isDifferentiableType(tensor.scalar_type())) continue;
+      autograd::rebase_history(
+          tensor, make_node<autograd::NotImplemented>(name, autograd::edge_list(edges)));
+    }
+  }
+
   static void count_writes(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                            torch::jit::Stack* stack) {
-    const auto& arguments = op.schema().arguments();
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      if (!op.schema().is_mutable({c10::SchemaArgType::input, i})) continue;
-      torch::jit::peek(*stack, i, arguments.size()).visit([](const c10::IValue& value) {
-        if (value.isTensor() && value.toTensor().defined()) {
-          value.unsafeToTensorImpl()->bump_version();
-        }
-        return false;
-      });
+    for (const at::Tensor& tensor : inputs(op, *stack, true)) {
+      tensor.unsafeGetTensorImpl()->bump_version();
     }
     const at::AutoDispatchBelowADInplaceOrView guard;
     op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);

@@ -1,0 +1,12 @@
+"""tests/integrations has the placements. This has the kernels and autograd of each target."""
+
+import sys
+
+from support.projects import ROOT, run
+
+
+def test_sharded_and_gathered_calls(whole):
+    env = {"PYTHONPATH": f"{whole.spec.parent}/python:{ROOT}/tests", "PACKAGE": whole.__name__}
+    scripts = ROOT / "tests/support/ranks.py", ROOT / "tests/targets/on_ranks.py"
+    output = run(sys.executable, "-P", *scripts, 2, env=env)
+    assert "sharded is quiet" in output and "gathered sends" in output
