@@ -5,6 +5,7 @@ import socket
 import sys
 
 import pytest
+import torch
 
 from support.commands import invoke
 from support.docs import write_files
@@ -82,7 +83,10 @@ def test_the_triton_kernel_runs_in_the_interpreter(page, tmp_path, monkeypatch):
     invoke(folder, "generate")
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     script = "import myops, torch; print(myops.square(torch.arange(300.0))[-1].item())"
-    assert python_in(folder, script).endswith("89401.0\n")
+    if hasattr(torch._library.triton, "_is_interpreted_triton_kernel"):
+        assert python_in(folder, script).endswith("89401.0\n")
+    else:
+        assert "wrap_triton only works on functions" in python_in(folder, script, code=1)
 
 
 @pytest.mark.gpu
