@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from opgen.analysis.project import read_project
+from support.commands import invoke
 from support.corpus import native_schemas, spec_of
 from support.projects import build_and_import, write
 
@@ -35,10 +36,11 @@ def test_every_type_compiles_and_registers_unchanged(tmp_path, quick_build, api,
         schemas = [s for s in schemas if "Scalar" not in s.replace("ScalarType", "")]
         schemas = [s for s in schemas if "Generator" not in s]
     drawn = covering_draw(schemas)
-    write(
-        tmp_path,
-        {"ops.yaml": spec_of(drawn, f"namespace: corpus_{api}\nkernel_api: {api}\nabi: {abi}")},
-    )
+    header = f"namespace: corpus_{api}\nkernel_api: {api}\nabi: {abi}\nbuild: {{exclude: csrc/cpu}}"
+    invoke(write(tmp_path, {"ops.yaml": spec_of(drawn, header)}), "generate")
+    # As one file, the stubs parse torch's headers once.
+    stubs = [f'#include "cpu/{path.name}"\n' for path in sorted(tmp_path.glob("csrc/cpu/*.cpp"))]
+    write(tmp_path, {"csrc/stubs.cpp": "".join(stubs)})
     build_and_import(tmp_path, f"corpus_{api}", quick_build)
     for text in drawn:
         expected = torch._C.parse_schema(f"corpus_{api}::{text}")

@@ -45,7 +45,7 @@ CALLS = {
     "noise": Call(op("noise"), [(5, 3)]),
     "positives": Call(op("positives"), [(7,)], False),
     "unruled": Call(op("unruled"), [(5,)], False),
-    "composite": Call(op("twice"), [(3, 3)]),
+    "composite": Call(op("twice"), [(3, 3)], False),
 }
 
 # By the rank of the mesh: inputs that need no collective, forward or backward, and their results.

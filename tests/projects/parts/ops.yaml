@@ -72,7 +72,7 @@ ops:
       CPU: torch:cumsum(x, 0)
     tensors: {"x, result": "T[...]"}
     derivatives:
-      x: running(grad.flip(0)).flip(0)
+      x: grad.sum(0, keepdim=True) - running(grad) + grad
     require: x.dim() > 0
 
   - func: shrink(Tensor x) -> Tensor
