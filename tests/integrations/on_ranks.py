@@ -14,6 +14,7 @@ from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.experimental import implicit_replication
+from torch.distributed.tensor.placement_types import _StridedShard
 from torch.testing import assert_close
 
 from integrations.sharded_calls import CALLS, QUIET
@@ -149,6 +150,26 @@ def other_modes(mesh):
     assert letters(rows) == "0" and torch.equal(rows.full_tensor(), table[index])
 
 
+def layouts(mesh):
+    """The second rank has one row, which is contiguous in any layout."""
+    x = spread(numbers(4, 3), mesh, "1").t()
+    assert [result.stride() for result in parts.layouts(x)] == [(1, 3), (1, 3)]
+    assert parts.layouts(x.contiguous())[1].stride() == (4, 1)
+
+
+def strided_shards(mesh):
+    placements, values = (_StridedShard(0, split_factor=2), Shard(0)), numbers(8, 3)
+    x, grad = (distribute_tensor(values.clone(), mesh, placements) for _ in range(2))
+    with CommDebugMode() as communication:
+        gated = parts.gate(x, grad)
+        parts.step([x], [grad], 0.5)
+    assert (communication.get_total_counts(), gated.placements) == (0, placements)
+    assert_close([gated.full_tensor(), x.full_tensor()], [values.sin() * values, values / 2])
+    for other in ("RR", "00", "R1"):
+        gated = parts.gate(grad, spread(values, mesh, other))
+        assert_close(gated.full_tensor(), values.sin() * values)
+
+
 def on_some_ranks(_mesh):
     mesh = DeviceMesh("cpu", [0, 1])
     x = distribute_tensor(numbers(5, 3), mesh, [Shard(0)], src_data_rank=None)
@@ -161,7 +182,8 @@ def checks(mesh):
     yield from ((f"any-{name}", (any_placements, call)) for name, call in CALLS.items())
     for name, given, results in QUIET[mesh.ndim]:
         yield f"quiet-{name}-{given}", (quiet, name, given, results)
-    others = (compiled, replicated, errors, other_modes) if mesh.ndim == 1 else (on_some_ranks,)
+    others = (compiled, replicated, errors, other_modes, layouts)
+    others = others if mesh.ndim == 1 else (strided_shards, on_some_ranks)
     yield from ((check.__name__, (check,)) for check in others)
 
 

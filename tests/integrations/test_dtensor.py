@@ -35,13 +35,14 @@ def test_no_collective_runs_where_the_rules_allow_none(parts, count, name, given
     assert_passes(parts, count, f"quiet-{name}-{given}")
 
 
-@pytest.mark.parametrize("check", ["compiled", "replicated", "errors", "other_modes"])
+@pytest.mark.parametrize("check", ["compiled", "replicated", "errors", "other_modes", "layouts"])
 def test_on_two_processes(parts, check):
     assert_passes(parts, 2, check)
 
 
-def test_a_rank_that_is_not_in_the_mesh_gets_the_shape(parts):
-    assert_passes(parts, 4, "on_some_ranks")
+@pytest.mark.parametrize("check", ["strided_shards", "on_some_ranks"])
+def test_on_four_processes(parts, check):
+    assert_passes(parts, 4, check)
 
 
 def test_it_is_imported_only_when_used_and_may_come_second(parts):

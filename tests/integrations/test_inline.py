@@ -59,3 +59,12 @@ def test_the_rules_are_still_checked(parts):
     function, _ = compiled_with_graphs(parts.gate)
     with pytest.raises(RuntimeError, match="parts::gate: y must be T"):
         function(torch.ones(2), torch.ones(2).double())
+
+
+def test_each_result_is_a_tensor_of_its_own(parts):
+    def function(x):
+        a, b, same = parts.twins(x)
+        return a.add_(1), b, same.add_(5), x
+
+    found = compiled_with_graphs(function)[0](torch.ones(()))
+    assert [tensor.item() for tensor in found] == [3, 2, 6, 1]

@@ -60,6 +60,14 @@ def test_an_exported_program_keeps_the_ops_and_can_still_go_to_onnx(parts):
     assert "MatMul" in exported(lambda x, w: with_rules(parts, x, w), through)
 
 
+def test_each_result_is_a_tensor_of_its_own(parts):
+    def function(x, w):
+        a, b, same = parts.twins(given := x + w)
+        return a.add_(1), b, same.add_(5), given
+
+    assert "Add" in exported(function)
+
+
 def test_a_dynamic_size_may_be_1_in_the_example(parts):
     assert "Sin" in exported(lambda x, w: parts.gate(parts.norm(x, w), x), rows=1)
 

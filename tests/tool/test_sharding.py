@@ -20,6 +20,7 @@ def read(tensors="T[N, D]", func="f(Tensor x, int n) -> Tensor", **keys):
         ({"tensors": "T[..., D]"}, ""),
         ({"tensors": "T[..., D]", "batchable": "..."}, ""),
         ({"tensors": "T[..., D]", "tags": "pointwise"}, "D ..."),
+        ({"tags": "pointwise", "func": "f(Tensor x, Tensor unruled) -> Tensor"}, ""),
         ({"batchable": "N"}, "N"),
         ({"tensors": "T[*S]", "func": "f(Tensor x, int dim) -> Tensor", "batchable": "S"}, ""),
         ({"tags": "pointwise", "require": "D % 8 == 0"}, "N"),

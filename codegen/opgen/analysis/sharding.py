@@ -24,7 +24,9 @@ def read_shardable(
     batchable = {text.value.removeprefix("*") for text in fields.texts("batchable")} - {BATCH}
     if undeclared_axis(op.schema, rules):
         batchable = {name for name in batchable if rules.variables.get(name) is Kind.INT}
-    claims = {name: False for name in rules.dims if name in batchable or "pointwise" in op.tags}
+    # A tensor with no rule would have to be split too, and nothing says where.
+    is_pointwise = "pointwise" in op.tags and len(rules.inputs) == len(op.schema.tensor_arguments)
+    claims = {name: False for name in rules.dims if name in batchable or is_pointwise}
     for text in fields.texts("shardable") if is_complete else ():
         spelling = text.value.removeprefix("*")
         if spelling not in by_spelling:

@@ -19,11 +19,12 @@ from opgen.sampling.samples import Samples
 from opgen.sampling.subject import Subject, Values, changed, copied, first_line
 
 _PACKAGES = ("onnx", "onnxscript", "onnxruntime")
+_NOT_IN_NUMPY = (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
 _MOST_MODELS = 3  # each takes a second or two
 
 
 def onnx(subject: Subject, samples: Samples) -> str | None:
-    if not subject.op.onnx:
+    if not subject.op.onnx or subject.op.is_only_for_effect:
         raise NotApplicable
     if absent := [name for name in _PACKAGES if importlib.util.find_spec(name) is None]:
         raise Skip(f"{', '.join(absent)} can't be imported: run `pip install {' '.join(absent)}`")
@@ -42,6 +43,9 @@ def onnx(subject: Subject, samples: Samples) -> str | None:
         given = dict(zip(_input_names(inputs), inputs.values(), strict=True))
         if not all(_fits(given[one.name], one.shape) for one in session.get_inputs()):
             raise NotApplicable
+        tensors = (*inputs.values(), *eager.expected.values())
+        if foreign := next((t.dtype for t in tensors if t.dtype in _NOT_IN_NUMPY), None):
+            raise Skip(f"it exports, but ONNX Runtime's Python API takes no {show(foreign)}")
         feeds = {one.name: given[one.name].cpu().numpy() for one in session.get_inputs()}
         outputs = map(torch.from_numpy, session.run(None, feeds))
         actual = dict(zip(eager.expected, outputs, strict=True))
@@ -107,4 +111,7 @@ def _session(subject: Subject, values: Values) -> Any:
     runtime = importlib.import_module("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    return runtime.InferenceSession(program.model_proto.SerializeToString(), options)
+    try:
+        return runtime.InferenceSession(program.model_proto.SerializeToString(), options)
+    except runtime.capi.onnxruntime_pybind11_state.NotImplemented as error:
+        raise Skip(f"it exports, but ONNX Runtime lacks a kernel: {first_line(error)}") from error

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from opgen.emit.names import spell_all, unused
 from opgen.model.project import Op, Project
-from opgen.model.schema import Alias, BaseType, Schema, Value
+from opgen.model.schema import Alias, BaseType, Schema, Type, Value
 
 _TRACED_ITEMS = ("Tensor", "int", "SymInt", "float", "bool")
 _TRACED = (*_TRACED_ITEMS, "str", "Scalar", "ScalarType", "Layout", "MemoryFormat")
@@ -21,17 +21,26 @@ def script_alias(project: Project, op: Op) -> Schema | None:
     schema = op.schema.with_named_aliases()
     words = [schema.name, *(a.name for a in schema.arguments if a.is_keyword_only)]
     is_unclear = any(map(schema.looks_like, project.overloads[schema.name]))
-    if not (is_unclear or any(map(keyword.iskeyword, words)) or mutates_list(op)):
+    is_unknown = any(value.base == "SymBool" for value in schema.values.values())
+    if not (is_unclear or is_unknown or any(map(keyword.iskeyword, words)) or mutates_list(op)):
         return None
     names = spell_all((argument.name for argument in schema.arguments), keyword.iskeyword)
-    arguments = [Value(names[a.name], a.type, names[a.name]) for a in schema.arguments]
+    arguments = [Value(names[a.name], _known(a.type), names[a.name]) for a in schema.arguments]
     if mutates_list(op):
         # TorchScript sees no write to a list's items. This says that any listed tensor may change.
         name = unused("anything", {*names.values()})
         escapes = Alias("(anything! -> *)", frozenset(["anything"]), is_write=True)
         arguments.append(Value(name, BaseType("Tensor", escapes), name))
     name = f"_opgen_script_{schema.flat_name}"
-    return replace(schema, name=name, overload="", arguments=tuple(arguments))
+    returns = (replace(result, type=_known(result.type)) for result in schema.returns)
+    return Schema(name, "", tuple(arguments), tuple(returns))
+
+
+def _known(type_: Type) -> Type:
+    """TorchScript has no SymBool."""
+    if isinstance(type_, BaseType):
+        return BaseType("bool") if type_.name == "SymBool" else type_
+    return replace(type_, element=_known(type_.element))
 
 
 def mutates_list(op: Op) -> bool:

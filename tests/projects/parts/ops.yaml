@@ -138,6 +138,21 @@ ops:
     onnx: parts.kernels:tiled_in_onnx
     samples: parts.kernels:tiled_samples
 
+  - func: twins(Tensor x) -> (Tensor a, Tensor b, Tensor same)
+    dispatch: {CPU: "parts.kernels:twins"}
+    tensors: {"x, a, b, same": "T[...]"}
+    inline: [CPU]
+    onnx: parts.kernels:twins
+
+  - func: layouts(Tensor x) -> (Tensor by_columns, Tensor as_given)
+    dispatch: {CPU: "parts.kernels:layouts"}
+    tensors: {x: "T[N, D]", by_columns: "permuted(T[N, D], [1, 0])", as_given: like(x)}
+    strided: [x]
+    batchable: [N]
+
+  - func: flagged(Tensor x, SymBool flag, int[4] pad=1, int[2] by=[1, 2]) -> (Tensor, SymBool)
+    dispatch: {CPU: "parts.kernels:flagged"}
+
   - func: twice(Tensor x) -> Tensor
     dispatch: {CompositeImplicitAutograd: "parts.kernels:twice"}
     tensors: {x: "T[N, N]"}

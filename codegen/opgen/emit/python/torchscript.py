@@ -18,17 +18,18 @@ from opgen.emit.torchscript import mutates_list, script_alias
 from opgen.model.project import Op, Project
 from opgen.model.schema import BaseType, Default, ListType, OptionalType, Type, Value
 
-_LONGEST_BROADCAST = 6  # that torch has an annotation for
-
 
 def module(project: Project) -> str:
     writer = _Writer(project)
     functions = [writer.function(op) for op in wrapped_ops(project) if not op.typing.types]
     definitions = " ".join(str(function["definition"]) for function in functions)
+    # TorchScript reads a list's length from the name, and torch exports only some of them.
+    lengths = sorted(set(re.findall(r"\bBroadcastingList(\d+)\[", definitions)))
+    imported = [f"BroadcastingList1 as BroadcastingList{length}" for length in lengths]
     return render(
         "torchscript.py",
         torch=writer.torch,
-        annotations=sorted(set(re.findall(r"\b(Optional|BroadcastingList\d)\[", definitions))),
+        annotations=[*imported, "Optional"] if "Optional[" in definitions else imported,
         functions=functions,
     )
 
@@ -37,7 +38,7 @@ def _is_repeated(type_: Type) -> bool:
     """Whether one number may stand for the whole list."""
     if not isinstance(type_, ListType) or str(type_.element) not in ("int", "SymInt", "float"):
         return False
-    return 0 < (type_.size or 0) <= _LONGEST_BROADCAST
+    return bool(type_.size)
 
 
 def _has_late_default(value: Value) -> bool:

@@ -19,7 +19,8 @@ class AfterImport:
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :] if name == self.module else ()
-        spec: Any = next(filter(None, (one.find_spec(name, path, target) for one in later)), None)
+        specs = (one.find_spec(name, path, target) for one in later if hasattr(one, "find_spec"))
+        spec: Any = next(filter(None, specs), None)
         if spec and target is None:
             run, spec.loader = spec.loader.exec_module, copy.copy(spec.loader)  # it may be shared
             spec.loader.exec_module = lambda module: (run(module), self._register())
@@ -28,7 +29,7 @@ class AfterImport:
     def _register(self) -> Any:
         try:
             import_module(f".{self.own}", __package__).register(self.library)
-        except (ImportError, AttributeError, TypeError) as error:  # which must not stop torch
+        except Exception as error:  # which must not stop torch's own import
             warnings.warn(f"{__package__} can't extend {self.module}: {error}", stacklevel=2)
 
 

@@ -12,6 +12,7 @@ from .library import Library
 from .onnx_missing import refuse
 from .rewrites import add_rewrite
 from .traced import composite_kernel
+from .values import map_tensors
 
 Kernel = Callable[..., Any]
 
@@ -19,7 +20,7 @@ Kernel = Callable[..., Any]
 def register(library: Library) -> None:
     for op in library.ops.values():
         if op.onnx:
-            kernel = composite_kernel(op, "ONNX", op.onnx)
+            kernel: Kernel = partial(_with_own_results, op, composite_kernel(op, "ONNX", op.onnx))
             library.kernels[op.name]["ONNX"] = partial(_for_wrapper, op, kernel)
         elif op.mutated:
             kernel = partial(refuse, op)  # the exporter would not look this op up
@@ -27,6 +28,12 @@ def register(library: Library) -> None:
             continue
         # An op also gets into the graph through torch.ops, a variant, or an earlier export.
         add_rewrite(library, op, partial(_if_exporting, kernel))
+
+
+def _with_own_results(op: Op, kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+    """A function may return its input, where the op returns a copy. The exporter drops most."""
+    results = zip(op.returns, op.unpack(kernel(*args, **kwargs)), strict=True)
+    return op.pack([v if r.source else map_tensors(torch.clone, v) for r, v in results])
 
 
 def _if_exporting(kernel: Kernel, _values: Any) -> Kernel | None:

@@ -67,9 +67,11 @@ def own(results: list[Any], arguments: Sequence[Any]) -> None:
                 results[index] = results[index].clone()
         elif isinstance(results[index], LISTS):
             results[index] = list(results[index])
-            own(results[index], arguments)
-        elif isinstance(results[index], Tensor) and _aliases(results[index], arguments):
-            results[index] = results[index].clone()
+            own(results[index], [*arguments, *results[:index]])
+        elif isinstance(made := results[index], Tensor):
+            results[index] = (
+                made.clone() if _aliases(made, [*arguments, *results[:index]]) else made
+            )
 
 
 def _needs_copy(tensor: Tensor, arguments: Sequence[Any]) -> bool:

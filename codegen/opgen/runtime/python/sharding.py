@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,22 @@ from .library import Library
 from .splits import Split, splits_of
 from .values import name_of
 
-_WHOLE = Split("", 0, {}, [], "")
+
+@dataclass(frozen=True)
+class _Option:
+    split: Split
+    strided: Any = None  # such a placement, of FSDP beside tensor parallelism, in place of Shard
+
+    def placement(self, label: str) -> Any:
+        if (dim := self.split.dims.get(label)) is None:
+            return Partial() if label in self.split.sums else Replicate()
+        if self.strided is None:
+            return Shard(dim)
+        return type(self.strided)(dim, split_factor=self.strided.split_factor)
+
+
+_WHOLE = _Option(Split("", 0, {}, [], "", {}))
+_Choice = dict[str, _Option]  # by item, or under "" for the whole call
 
 
 def register(library: Library) -> None:
@@ -26,10 +42,8 @@ def _item_of(label: str) -> str:
     return label.removeprefix(name_of(label))
 
 
-def _placement(split: Split, label: str) -> Any:
-    if label in split.dims:
-        return Shard(split.dims[label])
-    return Partial() if label in split.sums else Replicate()
+def _for(item: str, choice: _Choice) -> _Option:
+    return choice.get(item) or choice.get("", _WHOLE)
 
 
 class _Sharding(dtensor.Placing):
@@ -43,50 +57,64 @@ class _Sharding(dtensor.Placing):
         for split in splits_of(op, values) if op.shardable else ():
             if plain.isdisjoint(split.dims):
                 self.splits[split.item].append(split)
-        self.chosen = [self._choose(mesh_dim) for mesh_dim in range(self.mesh.ndim)]
+        self.chosen = [self._choose(mesh_dim, True) for mesh_dim in range(self.mesh.ndim)]
+        # A strided shard has its meaning only beside the tensor's other placements.
+        if any(map(self._moves_strided, self.tensors.keys() - plain)):
+            self.chosen = [self._choose(mesh_dim, False) for mesh_dim in range(self.mesh.ndim)]
 
-    def _choose(self, mesh_dim: int) -> dict[str, Split]:
+    def _moves_strided(self, label: str) -> bool:
+        wanted = self.placements(label)
+        is_strided = any(hasattr(placement, "split_factor") for placement in wanted)
+        return is_strided and wanted != self.tensors[label].placements
+
+    def _choose(self, mesh_dim: int, may_stride: bool) -> _Choice:
         """One split of the whole call, or else one for each item of its lists."""
+
+        def options(item: str) -> Iterator[_Option]:
+            for split in self.splits[item]:
+                yield _Option(split)
+                first = self.tensors[next(iter(split.dims))].placements[mesh_dim]
+                if may_stride and hasattr(first, "split_factor"):
+                    yield _Option(split, first)
+
+        def cost(choice: _Choice) -> tuple[int, int]:
+            items = self.labels.items()
+            costs = [self._cost(mesh_dim, labels, _for(item, choice)) for item, labels in items]
+            return sum(moved for moved, _ in costs), sum(size for _, size in costs)
+
         by_item = {
-            item: min([_WHOLE, *self.splits[item]], key=partial(self._cost, mesh_dim, labels))
+            item: min([_WHOLE, *options(item)], key=partial(self._cost, mesh_dim, labels))
             for item, labels in self.labels.items()
             if item
         }
+        return min([{}, by_item, *({"": option} for option in options(""))], key=cost)
 
-        def cost(choice: dict[str, Split]) -> tuple[int, int]:
-            items = self.labels.items()
-            costs = [self._cost(mesh_dim, labels, _of(choice, item)) for item, labels in items]
-            return sum(moved for moved, _ in costs), sum(size for _, size in costs)
-
-        return min([{}, by_item, *({"": split} for split in self.splits[""])], key=cost)
-
-    def _cost(self, mesh_dim: int, labels: Iterable[str], split: Split) -> tuple[int, int]:
+    def _cost(self, mesh_dim: int, labels: Iterable[str], option: _Option) -> tuple[int, int]:
         """How many mutated tensors would have to move, and how many bytes."""
         mutated = size = 0
         for label in labels:
             tensor = self.tensors[label]
-            if (placement := tensor.placements[mesh_dim]) != _placement(split, label):
+            if (placement := tensor.placements[mesh_dim]) != option.placement(label):
                 mutated += name_of(label) in self.op.mutated
                 # To shard what every rank has is free. Nothing else is, even if it is empty.
                 size += 0 if placement.is_replicate() else 1 + tensor.numel() * tensor.itemsize
         return mutated, size
 
     def placements(self, label: str) -> tuple[Any, ...]:
-        return tuple(_placement(_of(choice, _item_of(label)), label) for choice in self.chosen)
+        return tuple(_for(_item_of(label), choice).placement(label) for choice in self.chosen)
 
     def to_global(self, label: str, local: torch.Tensor) -> Any:
+        """A small shard hides its layout, so that comes from the rules, the same on every rank."""
+        options = (_for(_item_of(label), choice) for choice in self.chosen)
+        if not (splits := [option.split for option in options if option is not _WHOLE]):
+            return super().to_global(label, local)
         shape = list(local.shape)
-        for choice in self.chosen:
-            if label in (split := _of(choice, _item_of(label))).dims:
-                shape[split.dims[label]] = split.size
-        order = list(range(local.dim()) if local.is_contiguous() else local.dim_order())
+        for split in (split for split in splits if label in split.dims):
+            shape[split.dims[label]] = split.size
+        order = list(splits[0].orders.get(label) or range(local.dim()))
         stride: Any = tuple(
             math.prod(torch.sym_max(shape[inner], 1) for inner in order[order.index(dim) + 1 :])
             for dim in range(local.dim())
         )
         placements, size = self.placements(label), torch.Size(shape)
         return DTensor.from_local(local, self.mesh, placements, shape=size, stride=stride)
-
-
-def _of(choice: dict[str, Split], item: str) -> Split:
-    return choice.get(item) or choice.get("", _WHOLE)

@@ -21,6 +21,7 @@ class Split:
     dims: dict[str, int]  # where it is in each argument and result that has it, by label
     sums: list[str]  # the results that lack it
     item: str  # such as `[2]`, for a dim that only this item of the lists has
+    orders: dict[str, Sequence[int]]  # of the dims in memory, for results that aren't contiguous
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def splits_of(op: Op, values: dict[str, Any]) -> list[Split]:
             continue
         if (op.shardable[dim.name] or not sums) and (is_by_item or not dim.item):
             sizes = (tensors[label].shape[at] for label, at in places if label in tensors)
-            found.append(Split(dim.name, next(sizes), dims, sums, dim.item))
+            found.append(Split(dim.name, next(sizes), dims, sums, dim.item, call.orders))
     return found
 
 
@@ -77,6 +78,7 @@ class _Naming(Call):
     def __init__(self, op: Op, values: dict[str, Any]) -> None:
         super().__init__(op, values)
         self.dims: dict[str, list[_Dim | None]] = {}  # by label
+        self.orders: dict[str, Sequence[int]] = {}
 
     def __getitem__(self, name: str) -> Any:
         value = super().__getitem__(name)
@@ -117,11 +119,15 @@ class _Naming(Call):
     def plan(self, name: str, form: Form, order: Sequence[int] = ()) -> None:
         self.plans[name] = None
         self.dims[name + self.suffix] = self._named(form.axes, len(self.batch))
+        self.orders[name + self.suffix] = order
 
     def plan_as(self, name: str, plan: Any, like: str = "") -> None:
         self.plans[name] = None
-        for label, _ in labelled(like + self.suffix, self.values.get(like)):
+        for label, model in labelled(like + self.suffix, self.values.get(like)):
             dims = self.dims.get(label, [])
             if label in self.batch_ranks:
                 dims = self._named([...], len(self.batch)) + dims[self.batch_ranks[label] :]
-            self.dims[name + label.removeprefix(like)] = dims
+            self.dims[made := name + label.removeprefix(like)] = dims
+            keeps_strides = not self.op.parameters[like].arrives_contiguous
+            if keeps_strides and not model.is_contiguous() and model.dim() == len(dims):
+                self.orders[made] = sorted(range(len(dims)), key=model.stride, reverse=True)

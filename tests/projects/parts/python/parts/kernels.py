@@ -58,3 +58,16 @@ def tiled_samples():
 
 def twice(x):
     return torch.ops.parts.product(torch.ops.parts.product(x, x), x)
+
+
+def twins(x):
+    doubled = x * 2
+    return doubled, doubled, x
+
+
+def layouts(x):
+    return x * 2, x * 3
+
+
+def flagged(x, flag, pad, by):
+    return x * sum(pad) * sum(by), not flag
