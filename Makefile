@@ -10,8 +10,9 @@ RUN := $(VENV)/bin/python -m
 demo: build
 	$(VENV)/bin/python examples/demo.py
 
+# In the order of the folders, the slow builds start first, and both cores stay busy to the end.
 test: build
-	$(RUN) pytest -n 2 --dist loadgroup
+	$(RUN) pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 test-fast: $(VENV)/.ready
 	$(RUN) pytest tests/tool

@@ -63,7 +63,20 @@ def test_a_cpp_kernel_is_defined_called_edited_and_loaded_again(execute):
 
     shown = execute(CPP_CELL.replace("(x, 3)", "(y, 3)"))
     assert re.search(r"csrc/triple.cpp:5:\d+: error: .y. was not declared", shown)
-    assert "opgen/loading" not in shown
+    assert "opgen/loading" not in shown and "another signature" not in shown
+
+
+def test_a_cpp_project_is_loaded_by_its_path(execute):
+    cell = """if True:
+        import opgen, opgen.scaffold, pathlib, torch
+        opgen.scaffold.initialize(pathlib.Path("myops"), is_python=False)
+        first = opgen.load("myops")
+        kernel = pathlib.Path("myops/csrc/cpu/scaled_add.cpp")
+        kernel.write_text(kernel.read_text().replace("+ ys[i]", "- ys[i]"))
+        second, x = opgen.load("myops"), torch.ones(())
+        print(first.scaled_add(x, x), second.scaled_add(x, x), pathlib.Path("myops/build").exists())
+        """
+    assert execute(cell).endswith("tensor(2.) tensor(0.) False\n")
 
 
 def test_mistakes_show_in_the_cell_with_their_lines(execute):

@@ -1,5 +1,7 @@
 """`opgen.load` on a project. tests/built/test_notebook.py has it in a notebook."""
 
+import sys
+
 import pytest
 import torch
 
@@ -23,7 +25,9 @@ PROJECT = {
             reference: edited_plain:beside
             fallback: true
         """,
-    "edited_plain.py": "def beside(x):\n    return x * 5\n",
+    "edited_plain.py": "import helpers.five\n\ndef beside(x):\n    return x * helpers.five.FIVE\n",
+    "helpers/__init__.py": "",
+    "helpers/five.py": "FIVE = 5\n",
     "python/edited/__init__.py": "from edited._generated import *\nfrom .constants import FACTOR\n",
     "python/edited/constants.py": "FACTOR = 2\n",
     "python/edited/kernels.py": "import edited\n\ndef inside(x):\n    return x * edited.FACTOR\n",
@@ -34,7 +38,7 @@ TEXT = "{namespace: cell, ops: [{func: f(Tensor x) -> Tensor, dispatch: {CPU: '_
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("OPGEN_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.syspath_prepend(tmp_path)  # so that what a load adds is undone
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
     return tmp_path / "cache"
 
 
@@ -45,17 +49,26 @@ def test_each_edit_gives_new_code_and_the_project_is_only_read(tmp_path, cache):
 
     project = write(tmp_path / "project", PROJECT)
     before, packages = snapshot(project), [opgen.load(project / "ops.yaml")]
+    results(packages[0])
+    assert not list(project.rglob("__pycache__")) and "helpers" not in sys.modules
     assert snapshot(project) == before and list(cache.iterdir())
     assert opgen.load(str(project)) is packages[0]
     for file, old, new in [
         ("python/edited/constants.py", "2", "3"),
-        ("edited_plain.py", "5", "7"),
+        ("helpers/five.py", "5", "7"),
         ("more.yaml", "T[N]", "T[...]"),
     ]:
         replace_in(project / file, old, new)
         packages.append(opgen.load(project))
     assert list(map(results, packages)) == [(2, 5), (3, 5), (3, 7), (3, 7)]
     assert len({package.namespace for package in packages}) == 4
+
+
+def test_text_sees_edits_in_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for factor in (2, 3):
+        write(tmp_path, {"cell/k.py": f"def f(x):\n    return x * {factor}"})
+        assert opgen.load(TEXT.replace("__main__", "cell.k")).f(torch.ones(())) == factor
 
 
 def test_a_load_works_after_one_whose_import_failed(tmp_path):

@@ -1,5 +1,6 @@
 import importlib
 import sys
+from functools import partial
 
 import onnxruntime
 import pytest
@@ -68,6 +69,26 @@ def test_each_result_is_a_tensor_of_its_own(parts):
     assert "Add" in exported(function)
 
 
+@pytest.mark.parametrize("length", [None, 1])
+def test_later_code_sees_the_true_length_of_a_symbolic_result(parts, monkeypatch, length):
+    def function(x, w):
+        found = parts.distinct(x[:, 0].sign())
+        return found, torch.ones(found.shape[0])
+
+    kernels = importlib.import_module("parts.kernels")
+    stated = partial(kernels.distinct_in_onnx, length=length)
+    monkeypatch.setattr(kernels, "distinct_in_onnx", stated)
+    assert "Unique" in exported(function)
+
+
+def test_the_onnx_check_finds_a_false_length(parts, monkeypatch):
+    kernels = importlib.import_module("parts.kernels")
+    right = kernels.distinct_in_onnx
+    monkeypatch.setattr(kernels, "distinct_in_onnx", lambda x: right(x, x.nonzero().shape[0]))
+    with pytest.raises(AssertionError, match="ones in the shape of result is"):
+        outcomes(parts.folder / "ops.yaml", "distinct", checks=["onnx"])
+
+
 def test_a_dynamic_size_may_be_1_in_the_example(parts):
     assert "Sin" in exported(lambda x, w: parts.gate(parts.norm(x, w), x), rows=1)
 
@@ -100,7 +121,7 @@ def test_the_rules_are_checked(parts):
         exported(lambda x, w: parts.norm(x, w[:1]))
 
 
-@pytest.mark.parametrize("op", ["norm", "scale_", "positives", "tiled"])
+@pytest.mark.parametrize("op", ["norm", "scale_", "distinct", "tiled"])
 def test_the_onnx_check_passes(parts, op):
     assert outcomes(parts.folder / "ops.yaml", op, checks=["onnx"]) == {"onnx": "ok"}
 

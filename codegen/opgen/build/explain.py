@@ -41,7 +41,7 @@ def explain_undefined(manifest: Manifest, symbols: list[str]) -> str:
 
 def explain_failure(manifest: Manifest, output: str) -> str:
     """The cause, where it can be told, and then the tools' own words."""
-    errors = re.findall(r"^.*\b(?:error|note)\b:.*$", output, re.MULTILINE)
+    errors = re.findall(r"^.*?\b(?:error|note)\b:(.*)$", output, re.MULTILINE)
     words = set(re.findall(r"\w+", " ".join(errors)))
     # An error in an adapter is one in its call, whatever the compiler names.
     adapters = set(re.findall(r"\bcalls_of_(\w+)::run_(\w+)", output))

@@ -63,8 +63,14 @@ def onnx(subject: Subject, samples: Samples) -> str | None:
 
 
 def _results(subject: Subject, values: Values) -> Values:
-    results = subject.run(values)
-    return by_label(results, results)
+    return _outputs(subject, subject.run(values))
+
+
+def _outputs(subject: Subject, results: Values) -> Values:
+    """With the sizes as later code sees them, since a function may state a false length."""
+    tensors = by_label(results, results)
+    sized = tensors.items() if subject.op.has_data_dependent_shape else ()
+    return tensors | {f"ones in the shape of {label}": torch.ones(t.shape) for label, t in sized}
 
 
 def _all_but_sizes(values: Values) -> str:
@@ -92,7 +98,7 @@ def _session(subject: Subject, values: Values) -> Any:
                 argument.name: given[argument.name] for argument in subject.op.schema.mutated
             }
             results = subject.run_in_place(given) | mutated
-            return list(by_label(results, results).values())
+            return list(_outputs(subject, results).values())
 
     shapes = [dict.fromkeys(range(t.dim()), torch.export.Dim.AUTO) for t in inputs.values()]
     try:

@@ -7,7 +7,6 @@ import importlib
 import shutil
 import sys
 import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -15,27 +14,26 @@ from types import ModuleType
 from typing import Any
 
 from opgen.loading.folders import own_folder
-from opgen.loading.python_code import CELLS
+from opgen.loading.python_code import CELLS, PythonCode, in_copy
 
 
-def import_copy(folder: Path, name: str, written: str, functions: Mapping[str, Any]) -> Any:
-    """`written` is the name by which its own modules may import it."""
+def import_copy(folder: Path, name: str, code: PythonCode) -> Any:
     shutil.copytree(folder, own_folder() / name)
-    sys.meta_path.insert(0, _Finder(name, written))
+    sys.meta_path.insert(0, _Finder(name, code.copies))
     cells = sys.modules[f"{name}.{CELLS}"] = ModuleType(f"{name}.{CELLS}")
-    vars(cells).update(functions)
+    vars(cells).update(code.functions)
     importlib.invalidate_caches()
     package = importlib.import_module(name)
     vars(package).setdefault("namespace", name)
-    if functions:  # no file holds them, so torch.compile's caches could not tell an edit
+    if code.functions:  # no file holds them, so torch.compile's caches could not tell an edit
         sys.modules[f"{name}._generated._runtime.caches"].add_tag(uuid.uuid4().hex)
     return package
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Finder:
     name: str
-    written: str
+    copies: dict[str, str]
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name.partition(".")[0] != self.name or "._generated" in name:
@@ -48,14 +46,16 @@ class _Finder:
     def import_(
         self, name: str, globals: Any = None, locals: Any = None, names: Any = (), level: int = 0
     ) -> Any:
-        is_own = level == 0 and f"{name}.".startswith(f"{self.written}.")
-        if is_own and (names or "." not in self.written):
-            name = self.name + name.removeprefix(self.written)
-        return builtins.__import__(name, globals, locals, names, level)
+        # Without `names`, the statement binds the first part of the name.
+        bound = None if level else in_copy(name if names else name.partition(".")[0], self.copies)
+        if bound is None:
+            return builtins.__import__(name, globals, locals, names, level)
+        builtins.__import__(f"{self.name}{in_copy(name, self.copies)}", fromlist=names)
+        return sys.modules[self.name + bound]
 
 
 class _Loader(SourceFileLoader):
-    """In its module, `import myops` gives this copy, and not the package that it was made from."""
+    """In its module, `import myops` gives this copy, and not what it was made from."""
 
     def __init__(self, name: str, path: str, finder: _Finder) -> None:
         super().__init__(name, path)

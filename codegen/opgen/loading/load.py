@@ -57,10 +57,10 @@ def _load(given: dict[str, bytes], project: Project, path: Path | None) -> Any:
     root = path.parent.resolve() if path else None
     code = PythonCode(project, root)
     stage = Stage(project, root, given | code.files)
-    digest = _digest([dict(project.texts), given, project.target.name, root])
+    digest = _digest([dict(project.texts), stage.files, project.target.name, root])
     earlier = _loads[digest]
     with locked(stage.folder) as lock:
-        # Only a build shows whether a file on disk has changed.
+        # Only a build shows whether a header from elsewhere, or a flag, has changed.
         for last in earlier[-1:]:
             may_serve = last.package and last.functions == code.functions
             if (
@@ -71,7 +71,7 @@ def _load(given: dict[str, bytes], project: Project, path: Path | None) -> Any:
         new = _Load(f"{project.namespace}_{_digest([digest, len(earlier)])}", code.functions)
         built = stage.build(code.renamed(new.namespace), lock)
         earlier.append(new)  # an import that fails may still have registered ops
-        new.package = import_copy(built, new.namespace, project.package, code.functions)
+        new.package = import_copy(built, new.namespace, code)
         new.checksum = _checksum(built)
     return new.package
 
@@ -79,6 +79,8 @@ def _load(given: dict[str, bytes], project: Project, path: Path | None) -> Any:
 def _read(spec: str | os.PathLike[str], abi: str | None) -> tuple[Project, Path | None]:
     if abi not in (None, *TARGETS):
         raise ValueError(f"abi is {abi!r}. Choose from {', '.join(TARGETS)}.")
+    if not isinstance(spec, str | os.PathLike):
+        raise TypeError(f"spec must be YAML text or a path, not {type(spec).__name__}")
     if isinstance(spec, str) and ("\n" in spec or ": " in spec):
         project, path = read_project(spec.encode(), abi=abi), None
     else:

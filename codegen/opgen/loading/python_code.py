@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +17,7 @@ from opgen.layout import BINARY
 from opgen.model.project import Kernel, Op, Origin, Project
 
 CELLS = "_opgen_cells"  # the package's module for the functions of `__main__`
-_BESIDE = "_opgen_beside_"  # starts the name of a copy of a module from beside the spec
+_BESIDE = "_opgen_beside"  # and its folder for the modules that lie beside the spec
 
 
 class PythonCode:
@@ -23,43 +26,61 @@ class PythonCode:
         self.project = project
         self.functions: dict[str, Any] = {}  # by their names in CELLS
         self.files: dict[str, bytes] = {}  # by their paths in a project
-        self._has_package = bool(root and (root / project.package_dir).is_dir())
-        self._moved: dict[str, str] = {}  # what follows the package's name, by target
-        for path in files_under(root, project.package_dir) if root else ():
-            within = Path(path).relative_to(project.package_dir)
-            if within.parts[0] != "_generated" and not within.name.startswith(BINARY):
-                self.files[path] = Path(root or "", path).read_bytes()
-        folders = [root / project.python_dir, root] if root else [Path.cwd()]
+        self.copies: dict[str, str] = {}  # what follows the new package's name, by module
+        self._folders = [root / project.python_dir, root] if root else [Path.cwd()]
+        if root and (root / project.package_dir).is_dir():
+            self.copies[project.package] = ""
+            self._copy(root / project.package_dir, project.package_dir)
         for op in project.ops:
             for target in op.python_functions:
-                self._take(op, target, folders)
+                module, _, function = target.partition(":")
+                if module == "__main__":
+                    self.functions[_cell_name(function)] = self._cell_function(op, target)
+                else:
+                    self._copy_if_beside(module)
 
-    def _take(self, op: Op, target: str, folders: list[Path]) -> None:
-        (module, _, function), package = target.partition(":"), self.project.package
-        if module == "__main__":
-            name = function.replace(".", "__")
-            self.functions[name] = self._cell_function(op, target)
-            self._moved[target] = f".{CELLS}:{name}"
-        elif self._has_package and f"{module}.".startswith(f"{package}."):
-            self._moved[target] = target.removeprefix(package)
-        elif folder := next((f for f in folders if (f / f"{module}.py").is_file()), None):
-            copy = f"{self.project.package_dir}/{_BESIDE}{module}.py"
-            self.files[copy] = (folder / f"{module}.py").read_bytes()
-            self._moved[target] = f".{_BESIDE}{module}:{function}"
-            sys.path += [] if str(folder) in sys.path else [str(folder)]  # for what it imports
+    def _copy(self, source: Path, target: str) -> None:
+        """A module or a package, and then what it imports from beside the spec."""
+        paths = {target: source}
+        if source.is_dir():
+            names = (Path(name) for name in files_under(source, "."))
+            own = (n for n in names if n.parts[0] != "_generated" and not n.name.startswith(BINARY))
+            paths = {f"{target}/{name}": source / name for name in own}
+        for copy, path in paths.items():
+            self.files[copy] = path.read_bytes()
+            for module in _imported(self.files[copy]) if path.suffix == ".py" else ():
+                self._copy_if_beside(module)
+
+    def _copy_if_beside(self, module: str) -> None:
+        top = module.partition(".")[0]
+        if in_copy(module, self.copies) is not None or top in ("torch", *sys.stdlib_module_names):
+            return
+        for folder in self._folders:
+            is_package = (folder / top / "__init__.py").is_file()
+            if is_package or folder.joinpath(*module.split(".")).with_suffix(".py").is_file():
+                source = folder / (top if is_package or top != module else f"{top}.py")
+                # A package with ops or a binary of its own can't be imported twice.
+                if not any(source.rglob("*.so")) and not any(source.rglob("_generated")):
+                    self.copies[top] = f".{_BESIDE}.{top}"
+                    self._copy(source, f"{self.project.package_dir}/{_BESIDE}/{source.name}")
+                return
 
     def _cell_function(self, op: Op, target: str) -> Any:
-        try:
-            return pkgutil.resolve_name(target)
-        except AttributeError:
-            needs = f"{self.project.qualified_name(op)} needs {target}"
-            raise BuildError(f"{needs}, which is not defined. Run its cell first.") from None
+        with suppress(AttributeError):
+            if callable(function := pkgutil.resolve_name(target)):
+                return function
+        needs = f"{self.project.qualified_name(op)} needs {target}"
+        raise BuildError(f"{needs}, which is not defined as a function. Run its cell first.")
 
     def renamed(self, name: str) -> Project:
         """The project, for a namespace and a package of that name."""
 
         def moved(target: str) -> str:
-            return name + self._moved[target] if target in self._moved else target
+            module, _, function = target.partition(":")
+            if module == "__main__":
+                return f"{name}.{CELLS}:{_cell_name(function)}"
+            within = in_copy(module, self.copies)
+            return target if within is None else f"{name}{within}:{function}"
 
         def of_kernel(kernel: Kernel) -> Kernel:
             is_python = kernel.origin in (Origin.PYTHON, Origin.REFERENCE)
@@ -75,3 +96,22 @@ class PythonCode:
             )
 
         return replace(self.project, namespace=name, ops=tuple(map(of_op, self.project.ops)))
+
+
+def in_copy(module: str, copies: dict[str, str]) -> str | None:
+    """What follows the new package's name in that of a module's copy, if it has one."""
+    owners = (owner for owner in copies if f"{module}.".startswith(f"{owner}."))
+    return next((copies[owner] + module.removeprefix(owner) for owner in owners), None)
+
+
+def _cell_name(function: str) -> str:
+    return function.replace(".", "__")
+
+
+def _imported(source: bytes) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError):  # which its import will report
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module

@@ -37,7 +37,7 @@ def source_files(sources: Mapping[str, str]) -> dict[str, bytes]:
 class Stage:
     def __init__(self, project: Project, root: Path | None, files: dict[str, bytes]) -> None:
         """`root` is the user's project, which is only read. `files` go in place of its own."""
-        self.root, self.files = root, files
+        self.root, self.files = root, _cpp_files(project, root) | files
         key = hashlib.sha256(os.fsencode(root or "")).hexdigest()[:8]
         self.folder = cache_folder(f"load/{project.namespace}-{key}")
 
@@ -52,19 +52,12 @@ class Stage:
         manifest = read_manifest(self.folder, project.generated_dir)
         assert manifest is not None
         files = {path: text.encode() for path, text in texts.items()}
-        files = self._users_files(manifest) | files | self.files | generated
+        files = files | self.files | generated
         self._write(files)
         self._remove_all_but(files)
         if project.target.has_binary:
             compile_project(_without_unwritten_cuda(project, self._reaching_out(manifest)), lock)
         return manifest.package_dir
-
-    def _users_files(self, manifest: Manifest) -> dict[str, bytes]:
-        if self.root is None or not manifest.sources:
-            return {}
-        paths = distributed_files(replace(manifest, root=self.root))
-        own = (path for path in paths if not path.startswith(f"{manifest.generated_dir}/"))
-        return {path: (self.root / path).read_bytes() for path in own}
 
     def _write(self, files: Mapping[str, bytes]) -> None:
         for path, content in files.items():
@@ -89,6 +82,16 @@ class Stage:
         options["include_dirs"] = options["include_dirs"] + [str(root / one) for one in folders]
         options["library_dirs"] = [str(root / one) for one in options["library_dirs"]]
         return replace(manifest, options=options)
+
+
+def _cpp_files(project: Project, root: Path | None) -> dict[str, bytes]:
+    if root is None or not project.target.has_binary:
+        return {}
+    options = {key: list(values) for key, values in project.build.items()}
+    names = project.file_name, project.digest, project.package, project.kernel_api
+    manifest = Manifest(root, *names, "", options, [], [], generated_dir=project.generated_dir)
+    own = (p for p in distributed_files(manifest) if not p.startswith(f"{project.generated_dir}/"))
+    return {path: (root / path).read_bytes() for path in own}
 
 
 def _without_unwritten_cuda(project: Project, manifest: Manifest) -> Manifest:

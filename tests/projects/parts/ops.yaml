@@ -138,6 +138,12 @@ ops:
     onnx: parts.kernels:tiled_in_onnx
     samples: parts.kernels:tiled_samples
 
+  - func: distinct(Tensor x) -> Tensor
+    dispatch: {CPU: "torch:unique"}
+    tensors: {x: "T[N]", result: "T[dynamic(N)]"}
+    onnx: parts.kernels:distinct_in_onnx
+    test: {values: {x: [1.0, 2.0, 3.0]}}
+
   - func: twins(Tensor x) -> (Tensor a, Tensor b, Tensor same)
     dispatch: {CPU: "parts.kernels:twins"}
     tensors: {"x, a, b, same": "T[...]"}

@@ -46,7 +46,7 @@ class Placing(Call):
             if name_of(label) in self.op.mutated:
                 why = f"the op can't run on {list(tensor.placements)}. See `shardable` in ops.yaml"
                 self.fail(f"{label} is mutated, so it keeps its placements, and {why}")
-            tensor = tensor.detach().redistribute(placements=wanted)
+            tensor = DTensor.redistribute(tensor.detach(), placements=wanted)  # type: ignore
         if self.mesh.get_coordinate() is None:  # this rank has no part, but needs the shapes
             return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
         return tensor.to_local()

@@ -7,6 +7,7 @@ from typing import Any
 import torch.onnx
 
 from . import private
+from .call import Call
 from .description import Op
 from .library import Library
 from .onnx_missing import refuse
@@ -32,8 +33,25 @@ def register(library: Library) -> None:
 
 def _with_own_results(op: Op, kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
     """A function may return its input, where the op returns a copy. The exporter drops most."""
-    results = zip(op.returns, op.unpack(kernel(*args, **kwargs)), strict=True)
-    return op.pack([v if r.source else map_tensors(torch.clone, v) for r, v in results])
+    results = op.unpack(kernel(*args, **kwargs))
+    (call := Call(op, op.gather(args, kwargs))).check()
+    for index, result in enumerate(op.returns):
+        if not result.source:
+            results[index] = map_tensors(torch.clone, results[index])
+        for dim, size in enumerate(getattr(call.plans.get(result.name), "shape", ())):
+            if hasattr(size, "plan_class"):
+                results[index] = _with_true_length(results[index], dim)
+    return op.pack(results)
+
+
+def _with_true_length(tensor: torch.Tensor, dim: int) -> torch.Tensor:
+    """`symbolic` must be told a length, which later code would trust. This counts the items."""
+    if private.example_of(tensor.shape[dim]) is None:
+        return tensor
+    is_item = (tensor == tensor) | (tensor != tensor)  # an optimiser would see through `ones_like`
+    for other in reversed(range(tensor.dim())):
+        is_item = is_item if other == dim else is_item.any(other)
+    return tensor.index_select(dim, is_item.nonzero()[:, 0])
 
 
 def _if_exporting(kernel: Kernel, _values: Any) -> Kernel | None:

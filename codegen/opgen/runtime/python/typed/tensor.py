@@ -143,6 +143,8 @@ def untag(value: Any, cls: type[TypedTensor], where: str, metadata: dict[str, An
     if is_typed(value):
         if not isinstance(value, cls):
             got = type(value).__name__
+            if got == cls.__name__:  # as after `opgen.load` has run again
+                got = f"the {got} of another package, {type(value).__module__.partition('.')[0]}"
             raise TypeError(f"{where} must be {cls.__name__} or a plain tensor, but got {got}")
         _merge(metadata, value, where)
         value = value.plain()

@@ -71,3 +71,8 @@ def layouts(x):
 
 def flagged(x, flag, pad, by):
     return x * sum(pad) * sum(by), not flag
+
+
+def distinct_in_onnx(x, length=None):
+    shape = x.shape if length is None else [length]
+    return torch.onnx.ops.symbolic("Unique", (x,), dtype=x.dtype, shape=shape)
