@@ -5,8 +5,6 @@ import re
 import sys
 
 import pytest
-from jupyter_client import KernelManager
-from jupyter_client.kernelspec import KernelSpec
 
 from support.docs import blocks
 
@@ -18,6 +16,9 @@ PYTHON_CELL, CPP_CELL = [
 @pytest.fixture(scope="module")
 def execute(tmp_path_factory, quick_build):
     """What a cell shows: its output, its value or its error."""
+    from jupyter_client import KernelManager  # `make gpu` collects this file without it
+    from jupyter_client.kernelspec import KernelSpec
+
     folder = tmp_path_factory.mktemp("notebook")
     manager = KernelManager(transport="ipc", ip=str(folder / "socket"))
     command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]

@@ -120,6 +120,9 @@ COMPILE_IN_A_THREAD = """
 
 def test_the_compile_caches_are_used_but_never_stale(tmp_path, monkeypatch):
     monkeypatch.setitem(os.environ, "TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
+    # For each new cache, Inductor would probe the compiler and precompile its header again.
+    monkeypatch.setitem(os.environ, "TORCHINDUCTOR_VEC_ISA_OK", "0")
+    monkeypatch.setitem(os.environ, "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS", "0")
 
     def value_gradient_and_hits():
         invoke(tmp_path, "generate")

@@ -2,15 +2,16 @@ import importlib
 import sys
 from functools import partial
 
-import onnxruntime
 import pytest
 import torch
-from onnxscript import opset18
 from torch.export import Dim
 from torch.testing import assert_close
 
 from support.commands import outcomes
 from support.differential import flat
+
+# `make gpu` collects this file on machines that may lack them.
+onnxruntime, opset18 = pytest.importorskip("onnxruntime"), pytest.importorskip("onnxscript").opset18
 
 
 class Model(torch.nn.Module):

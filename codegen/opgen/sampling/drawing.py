@@ -104,9 +104,8 @@ class Drawer:
                 if self.suffix:
                     lists[name][int(self.suffix[1:-1])] = self.values[name]
 
-            def require(self, condition: bool, text: str, mentions: Sequence[str]) -> None:
-                if not condition:
-                    raise _Unmet(mentions, repairs(conditions[text], self))
+            def on_unmet(self, text: str, mentions: Sequence[str]) -> None:
+                raise _Unmet(mentions, repairs(conditions[text], self))
 
             def __getitem__(self, name: str) -> Any:
                 if drawer.op.rules.variables.get(name) is e.Kind.INT and name not in self.bound:

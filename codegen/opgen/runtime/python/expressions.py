@@ -74,6 +74,8 @@ def wrap_axis(call: Call, axis: Any, rank: int) -> Any:
 def require(call: Call, condition: Any, text: str, mentions: Sequence[str]) -> None:
     if holds(condition):
         return
+    if hasattr(call, "on_unmet"):  # `opgen test` then draws other sizes
+        call.on_unmet(text, mentions)
     shown = []
     for name in mentions:
         if name in call.values or name in call.bound:
