@@ -99,13 +99,11 @@ def quiet(name, given, results, mesh):
 
 
 def compiled(mesh):
-    for name, given in ("product", "1 0"), ("norm", "1 R R"), ("write", "0 0"), ("gate", "0 1"):
+    cases = {"product": "1 0", "norm": "1 R R", "write": "0 0", "gate": "0 1", "accumulate": "0 1"}
+    for name, given in cases.items():
         call = CALLS[name]
         function = torch.compile(call.function, fullgraph=True, backend="aot_eager")
         compare(call, mesh, given.split(), call._replace(function=function))
-    call = CALLS["accumulate"]
-    function = torch.compile(call.function, fullgraph=True, backend="aot_eager")
-    compare(call, mesh, ["0", "1"], call._replace(function=function))
 
 
 def replicated(mesh):

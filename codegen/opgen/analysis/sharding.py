@@ -17,7 +17,7 @@ from opgen.model.testing import BATCH
 def read_shardable(
     fields: Fields, op: Op, is_complete: bool, diagnostics: Diagnostics
 ) -> dict[str, bool]:
-    rules, read = op.rules, set(_sizes_read(op))
+    rules, read, obstacle = op.rules, set(_sizes_read(op)), _obstacle(op)
     by_spelling = {name: name for name in rules.dims}
     if rules.item_shape:
         by_spelling[BATCH] = by_spelling.pop(rules.item_shape)
@@ -34,10 +34,10 @@ def read_shardable(
             diagnostics.error(text.position, message, suggest(spelling, by_spelling))
             continue
         claims[name := by_spelling[spelling]] = True
-        if why := _obstacle(op) or (name in read and "a rule, condition or call reads its size"):
+        if why := obstacle or (name in read and "a rule, condition or call reads its size"):
             message = f"{spelling} is never split, since {why}"
             diagnostics.warn(text.position, message, "remove this name")
-    return {} if _obstacle(op) else {n: sums for n, sums in claims.items() if n not in read}
+    return {} if obstacle else {n: sums for n, sums in claims.items() if n not in read}
 
 
 def _obstacle(op: Op) -> str:

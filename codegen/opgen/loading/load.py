@@ -61,12 +61,9 @@ def _load(given: dict[str, bytes], project: Project, path: Path | None) -> Any:
     earlier = _loads[digest]
     with locked(stage.folder) as lock:
         # Only a build shows whether a header from elsewhere, or a flag, has changed.
-        for last in earlier[-1:]:
-            may_serve = last.package and last.functions == code.functions
-            if (
-                may_serve
-                and _checksum(stage.build(code.renamed(last.namespace), lock)) == last.checksum
-            ):
+        if earlier and (last := earlier[-1]).package and last.functions == code.functions:
+            built = stage.build(code.renamed(last.namespace), lock)
+            if _checksum(built) == last.checksum:
                 return last.package
         new = _Load(f"{project.namespace}_{_digest([digest, len(earlier)])}", code.functions)
         built = stage.build(code.renamed(new.namespace), lock)

@@ -47,21 +47,16 @@ class Stage:
         # A C++ stub would clash with a kernel that is in a file of another name.
         texts = {path: text for path, text in output.stubs.items() if path.endswith(".py")}
         texts |= {name or project.file_name: text for name, text in project.texts.items()}
-        generated = {path: text.encode() for path, text in output.generated.items()}
-        self._write(generated)
+        files = {path: text.encode() for path, text in texts.items()} | self.files
+        files |= {path: text.encode() for path, text in output.generated.items()}
+        for path, content in files.items():
+            write_if_changed(self.folder / path, content)
+        self._remove_all_but(files)
         manifest = read_manifest(self.folder, project.generated_dir)
         assert manifest is not None
-        files = {path: text.encode() for path, text in texts.items()}
-        files = files | self.files | generated
-        self._write(files)
-        self._remove_all_but(files)
         if project.target.has_binary:
             compile_project(_without_unwritten_cuda(project, self._reaching_out(manifest)), lock)
         return manifest.package_dir
-
-    def _write(self, files: Mapping[str, bytes]) -> None:
-        for path, content in files.items():
-            write_if_changed(self.folder / path, content)
 
     def _remove_all_but(self, files: Mapping[str, bytes]) -> None:
         kept = {self.folder / path for path in files}
@@ -96,12 +91,12 @@ def _cpp_files(project: Project, root: Path | None) -> dict[str, bytes]:
 
 def _without_unwritten_cuda(project: Project, manifest: Manifest) -> Manifest:
     """`dispatch` names a CUDA kernel by default. With no source for one, the CPU's will do."""
+    if user_sources(manifest)[1]:
+        return manifest
     kernels = ((op, k) for op in project.ops for k in op.kernels if k.key == "CUDA")
     named = {
         Signatures(project, op).function(k)
         for op, k in kernels
         if k.origin is Origin.NAMED_BY_OPGEN
     }
-    if user_sources(manifest)[1]:
-        return manifest
     return replace(manifest, kernels=[k for k in manifest.kernels if k.function not in named])

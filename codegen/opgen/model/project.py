@@ -340,9 +340,7 @@ class Project:
     python_dir: str
     generated_dir: str
     namespace: str
-    kernel_namespace: (
-        str  # of the C++ kernels that opgen names; `opgen.load` changes only the other
-    )
+    kernel_namespace: str  # as written, for C++ kernels; `opgen.load` renames only `namespace`
     package: str
     kernel_api: str
     target: Target

@@ -8,7 +8,7 @@ from opgen.emit.fast_path import choose_fast_path
 from opgen.emit.names import spell_all
 from opgen.emit.python import text
 from opgen.emit.python.derivatives import Derivatives, Functions
-from opgen.emit.python.expressions import Expressions
+from opgen.emit.python.expressions import Expressions, reads_strides
 from opgen.emit.rules import rule_functions
 from opgen.model import expr as e
 from opgen.model.dtypes import CASTABLE
@@ -100,9 +100,7 @@ def _signature(op: Op) -> str:
     rules = op.rules
     nodes = rules.expressions + rules.scratch_expressions
     read = {*rules.axes, *(mention.name for node in nodes for mention in e.mentions(node))}
-    reads_strides = any(
-        isinstance(node, e.Property) and node.name in ("strides", "is_contiguous") for node in nodes
-    )
+    is_strided = any(map(reads_strides, nodes))
     names = spell_all(
         (argument.name for argument in op.schema.arguments),
         lambda name: name.endswith("_key") or text.identifier(name) != name,
@@ -112,7 +110,7 @@ def _signature(op: Op) -> str:
         if op.kernels == op.cpp_kernels and WRITER not in op.variants:
             key = "routing_key" if argument.holds_tensors else "type_key"
         elif argument.holds_tensors:
-            key = "strided_key" if reads_strides and argument.name in read else "tensor_key"
+            key = "strided_key" if is_strided and argument.name in read else "tensor_key"
         else:
             key = "value_key" if argument.name in read or argument.base == "Device" else "type_key"
         keys.append(f"{key}({names[argument.name]})")

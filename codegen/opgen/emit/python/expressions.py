@@ -13,11 +13,14 @@ _PROPERTIES = {"strides": "stride()", "numel": "numel()", "is_contiguous": "is_c
 _FUNCTIONS = {"min": "torch.sym_min", "max": "torch.sym_max"}
 
 
+def reads_strides(node: Expr) -> bool:
+    return isinstance(node, e.Property) and node.name in ("strides", "is_contiguous")
+
+
 def needs_helpers(node: Expr) -> bool:
     """Whether its code names something of the runtime's expressions.py."""
     is_function = getattr(node, "operator", "") in ("**", "prod")
-    reads_strides = isinstance(node, e.Property) and node.name in ("strides", "is_contiguous")
-    return is_function or reads_strides or isinstance(node, e.Item | e.Affine | e.WrappedAxis)
+    return is_function or reads_strides(node) or isinstance(node, e.Item | e.Affine | e.WrappedAxis)
 
 
 class Expressions:

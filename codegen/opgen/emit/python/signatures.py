@@ -75,9 +75,7 @@ class Signatures:
         parameters = [self.parameter(a, types.get(a.name, "")) for a in arguments]
         positional = sum(not argument.is_keyword_only for argument in schema.arguments)
         if "out" in op.variants:
-            tensors = [f"{self.names['torch']}.Tensor"] * len(schema.returns)
-            several = f"{self.builtin('tuple')}[{', '.join(tensors)}]"
-            parameters.append(f"out: {several if tensors[1:] else tensors[0]} | None = None")
+            parameters.append(self.out_parameter(schema))
         if positional < len(parameters):
             parameters.insert(positional, "*")
         returns = [
@@ -87,6 +85,11 @@ class Signatures:
         returned = f"{self.builtin('tuple')}[{', '.join(returns)}]" if len(returns) > 1 else None
         closing = f") -> {returned or next(iter(returns), 'None')}:"
         return text.wrap(f"def {name}(", parameters, closing)
+
+    def out_parameter(self, schema: Schema) -> str:
+        tensors = [f"{self.names['torch']}.Tensor"] * len(schema.returns)
+        several = f"{self.builtin('tuple')}[{', '.join(tensors)}]"
+        return f"out: {several if tensors[1:] else tensors[0]} | None = None"
 
     def forwarded(self, op: Op) -> list[str]:
         """The arguments, passed on to a function of the same signature."""

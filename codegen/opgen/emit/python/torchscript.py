@@ -69,10 +69,9 @@ class _Writer:
             body += text.block(f"if {name} is None", [f"{name} = {typed}"])
         names = [text.identifier(argument.name) for argument in schema.arguments]
         if variant := op.variants.get("out"):
-            tensors = [f"{self.torch}.Tensor"] * len(schema.returns)
-            several = f"tuple[{', '.join(tensors)}]"
-            parameters.append(f"out: {several if tensors[1:] else tensors[0]} | None = None")
-            outs = [f"out[{index}]" for index in range(len(tensors))] if tensors[1:] else ["out"]
+            parameters.append(self.signatures.out_parameter(schema))
+            count = len(schema.returns)
+            outs = [f"out[{index}]" for index in range(count)] if count > 1 else ["out"]
             body += text.block("if out is not None", [self.call(variant, names + outs)])
         parameters += ["*", *(self.parameter(argument) for argument in last)] if last else []
         return {
