@@ -29,7 +29,7 @@ conformance: $(VENV)/.ready
 	$(RUN) opgen build --abi native
 	$(RUN) opgen test --abi native
 
-HAND_WRITTEN_CPP = $(shell git ls-files '*.cpp' '*.cc' '*.cu' '*.cuh' '*.h' '*.inc' '*.ipp')
+HAND_WRITTEN_CPP = $(shell git ls-files '*.cpp' '*.cc' '*.cu' '*.cuh' '*.h' '*.inc')
 
 lint: $(VENV)/.ready
 	$(RUN) opgen generate

@@ -50,6 +50,7 @@ def quick_build(tmp_path_factory, pytestconfig):
         "CXXFLAGS": f"-O0 -Wextra -Werror -Wno-unused-parameter {flags}",
         "LDFLAGS": flags,
         "OPGEN_CUDA": "off",
+        "OPGEN_CACHE_DIR": str(cache),
     }
 
 

@@ -67,12 +67,13 @@ def main() -> None:
 @_spec
 @_abi
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if generated files are stale.")
+@click.option("--force", is_flag=True, help="Overwrite the files of a newer opgen.")
 @click.option("--verify-calls", "verifies", is_flag=True, hidden=True)  # for the build backend
-def generate(spec: Path, abi: str | None, check: bool, verifies: bool) -> None:
+def generate(spec: Path, abi: str | None, check: bool, force: bool, verifies: bool) -> None:
     """Write the generated files, and a stub for each missing kernel."""
     if verifies and importlib.util.find_spec("torch"):
         verify_calls(load_project(spec, abi), spec)
-    changes = commands.stale_files(spec, abi) if check else commands.generate(spec, abi)
+    changes = commands.stale_files(spec, abi) if check else commands.generate(spec, abi, force)
     if not changes:
         click.echo("up to date")
     elif check:

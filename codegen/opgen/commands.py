@@ -6,9 +6,9 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from opgen import writer
+from opgen import __version__, writer
 from opgen.analysis.project import load_project
-from opgen.build.compile import compile_library, compile_project
+from opgen.build.compile import check_can_compile, compile_library, compile_project
 from opgen.build.files import locked, write_if_changed
 from opgen.build.manifest import BuildError, read_manifest
 from opgen.emit.cpp import library
@@ -35,28 +35,50 @@ def stale_files(spec: Path, abi: str | None) -> writer.Changes:
     return writer.find_changes(root_of(spec), emit(load(spec, abi)))
 
 
-def generate(spec: Path, abi: str | None) -> writer.Changes:
+def generate(spec: Path, abi: str | None, force: bool = False) -> writer.Changes:
     output = emit(load(spec, abi))
     with locked(root_of(spec)):
-        return _write(root_of(spec), output)
+        return _write(root_of(spec), output, force)
 
 
 def build(spec: Path, abi: str | None) -> Path:
     """Return the binary, or the package if it has none."""
     project, root = load(spec, abi), root_of(spec)
+    if project.target.has_binary:
+        check_can_compile()
     verify_calls(project, spec)
     if hint := compiler_hint(project):
         print(f"opgen: {hint}")
     with locked(root) as lock:
-        changes = _write(root, emit(project))
-        for path in changes.created:
-            print(f"opgen: created {path}")
-        if changes.written:
-            print(f"opgen: generated files: {len(changes.written)} written")
+        _generate_for_build(root, project)
         manifest = read_manifest(root, project.generated_dir)
         assert manifest is not None
         return (
             compile_project(manifest, lock) if project.target.has_binary else manifest.package_dir
+        )
+
+
+def _generate_for_build(root: Path, project: Project) -> None:
+    manifest = read_manifest(root, project.generated_dir)
+    if manifest and (theirs := manifest.opgen_version) != __version__:
+        print(f"opgen: the generated files are from opgen {theirs}, and this is {__version__}")
+        if manifest.is_current(project.digest, project.target.name):
+            print("opgen: they are built as they are. `opgen generate` replaces them.")
+            return
+    changes = _write(root, emit(project))
+    for path in changes.created:
+        print(f"opgen: created {path}")
+    if changes.written:
+        print(f"opgen: generated files: {len(changes.written)} written")
+
+
+def check_is_own_output(root: Path, project: Project) -> None:
+    """For the commands that reach inside generated code."""
+    manifest = read_manifest(root, project.generated_dir)
+    if manifest and (theirs := manifest.opgen_version) != __version__:
+        raise BuildError(
+            f"the generated files are from opgen {theirs}, and this is {__version__}."
+            f" Use opgen {theirs}, or run `opgen generate` and build again."
         )
 
 
@@ -65,6 +87,7 @@ def build_library(spec: Path, abi: str | None) -> Path:
     project, root = load_project(spec, abi), root_of(spec)
     if not library.library_ops(project):
         raise BuildError("--library holds only C++ kernels, and this build has none.")
+    check_is_own_output(root, project)
     with locked(root) as lock:
         if not project.target.has_fast_path:  # a stable binary leaves part of each call to Python
             folder = f"{BUILD_FOLDER}/{project.package}/library"
@@ -80,8 +103,10 @@ def build_library(spec: Path, abi: str | None) -> Path:
     return built
 
 
-def _write(root: Path, output: Output) -> writer.Changes:
+def _write(root: Path, output: Output, force: bool = False) -> writer.Changes:
     changes = writer.find_changes(root, output)
+    if not force:
+        writer.check_is_no_downgrade(root, changes, output.project.file_name)
     writer.apply(root, output, changes)
     for path in changes.left:
         message = f"{output.project.file_name} no longer asks for {path}, which is yours"

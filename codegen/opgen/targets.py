@@ -12,17 +12,13 @@ CPP_NAMESPACES = frozenset(["at", "c10", "opgen", "std", "torch"])  # that gener
 @dataclass(frozen=True)
 class Target:
     name: str
-    cpp_header: str = ""  # of the C++ runtime, which each op's file includes
+    has_binary: bool = True
     has_fast_path: bool = False
     uses_stable_abi: bool = False  # of both torch and Python
 
-    @property
-    def has_binary(self) -> bool:
-        return bool(self.cpp_header)
-
 
 TARGETS = {
-    "native": Target("native", "formula.h", has_fast_path=True),
-    "stable": Target("stable", "entry.h", uses_stable_abi=True),
-    "python": Target("python"),
+    "native": Target("native", has_fast_path=True),
+    "stable": Target("stable", uses_stable_abi=True),
+    "python": Target("python", has_binary=False),
 }

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgen.build.files import PARTIAL, has_content, is_marked, write_atomically
+from opgen import __version__
+from opgen.build.files import PARTIAL, has_content, is_marked, marked_version, write_atomically
 from opgen.build.manifest import BuildError, Manifest
 from opgen.emit.manifest import stub_checksum
 from opgen.emit.project import Output
-from opgen.layout import BINARY
+from opgen.layout import BINARY, UNFINISHED
 from opgen.neighbours import earlier_outputs
 
 
@@ -54,11 +56,30 @@ def find_changes(root: Path, output: Output) -> Changes:
     for folder in dict.fromkeys(folders):
         orphans += [path for path in _files(folder) if path not in expected and is_marked(path)]
     return Changes(
-        [p for p, text in output.generated.items() if not has_content(root / p, text.encode())],
+        [path for path, text in output.generated.items() if _is_stale(root / path, text)],
         [path for path in output.stubs if path in outdated or not os.path.lexists(root / path)],
-        sorted({str(path.relative_to(root)) for path in orphans}),
+        sorted({path.relative_to(root).as_posix() for path in orphans}),
         left,
     )
+
+
+def _is_stale(path: Path, text: str) -> bool:
+    is_the_users = path.name == ".gitattributes" and path.exists() and not is_marked(path)
+    return not is_the_users and not has_content(path, text.encode())
+
+
+def check_is_no_downgrade(root: Path, changes: Changes, spec_file: str) -> None:
+    versions = (marked_version(root / path) for path in changes.written + changes.removed)
+    newest = max(versions, key=_release, default="")
+    if _release(newest) > _release(__version__):
+        raise BuildError(
+            f"the generated files are from opgen {newest}, and this is {__version__}."
+            f" Upgrade opgen, or overwrite them with `opgen generate --force {spec_file}`."
+        )
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
 def _old_stubs(root: Path, previous: Manifest, output: Output) -> list[str]:
@@ -73,6 +94,10 @@ def _old_stubs(root: Path, previous: Manifest, output: Output) -> list[str]:
 
 
 def apply(root: Path, output: Output, changes: Changes) -> None:
+    # Until it is gone, no build trusts the files, even if the YAML is changed back.
+    unfinished = root / output.project.generated_dir / UNFINISHED
+    if changes:
+        write_atomically(unfinished, b"")
     for path in changes.removed:
         (root / path).unlink()
         _remove_if_empty((root / path).parent)
@@ -80,6 +105,7 @@ def apply(root: Path, output: Output, changes: Changes) -> None:
         write_atomically(root / path, output.stubs[path].encode())
     for path in changes.written:
         write_atomically(root / path, output.generated[path].encode())
+    unfinished.unlink(missing_ok=True)
 
 
 def _files(folder: Path) -> list[Path]:

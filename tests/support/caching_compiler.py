@@ -1,6 +1,6 @@
 """A CXX for tests: `caching_compiler.py CACHE c++ ...`.
 
-Projects compile the same runtime and precompile the same headers, and many are copies of one.
+Many projects are copies of one, so their own files need compiling only once.
 """
 
 import fcntl
@@ -18,8 +18,8 @@ def after(flag):
     return command[command.index(flag) + 1]
 
 
-# What follows a precompiled header is quick, and seldom seen twice.
-if "-c" not in command or ("precompiled.h" in command and after("-c") != "precompiled.h"):
+# opgen's own cache has what is of no project. What follows a precompiled header is quick.
+if "-c" not in command or "-iquote" not in command or "precompiled.h" in command:
     os.execvp(command[0], command)
 
 output = after("-o")

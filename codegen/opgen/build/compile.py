@@ -17,14 +17,20 @@ from pathlib import Path
 from opgen.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
 from opgen.targets import TARGETS, TORCH_REQUIREMENT
 
-from . import explain
+from . import cache, explain
 from .cuda import choose_cuda
 from .files import write_if_changed
 from .manifest import BuildError, Manifest
 from .ninja_file import LIBRARY, LINKED, write_ninja_file
+from .programs import core_count, nvcc_flags
 from .sources import user_sources
 from .toolchain import Toolchain
 from .torch_install import find_torch
+
+
+def check_can_compile(cure: str = "") -> None:
+    if sys.platform != "linux":
+        raise BuildError(f"C++ kernels build only on Linux, so {cure or 'use `abi: python`'}.")
 
 
 def compile_project(manifest: Manifest, lock: int) -> Path:
@@ -49,20 +55,27 @@ def compile_library(manifest: Manifest, lock: int, files: Mapping[str, str]) -> 
 
 def _build(manifest: Manifest, lock: int, output: str, files: Mapping[str, str]) -> Path:
     """Return the folder that holds `output`."""
+    check_can_compile()
     torch = find_torch()
     if torch is None:
         raise BuildError(f"torch is not installed. Run `pip install '{TORCH_REQUIREMENT}'`.")
     sources, cuda_sources = user_sources(manifest)
     has_cuda_kernel = any(kernel.key == "CUDA" for kernel in manifest.kernels)
-    cuda, why = choose_cuda(torch, has_cuda_kernel or bool(cuda_sources))
+    builds = manifest.root / BUILD_FOLDER / manifest.package
+    needs_cuda = has_cuda_kernel or bool(cuda_sources)
+    cuda, why = choose_cuda(torch, needs_cuda, nvcc_flags(manifest), builds)
     print(f"opgen: building {manifest.package} for torch {torch.version}\nopgen: {why}", flush=True)
 
     variant = f"torch-{torch.version}-{sys.implementation.cache_tag}-{manifest.abi}"
-    folder = manifest.root / BUILD_FOLDER / manifest.package / (variant + "-cuda" * bool(cuda))
+    folder = builds / (f"{variant}-cuda" if cuda else variant)
     sources += cuda_sources if cuda else []
     for name, text in files.items():
         write_if_changed(folder / name, text.encode())
-    write_ninja_file(folder, Toolchain(manifest, torch, cuda), sources, _jobs())
+    toolchain = Toolchain(manifest, torch, cuda)
+    if toolchain.wants_openmp and not toolchain.openmp:
+        lack = f"{toolchain.compiler[-1]} has no OpenMP, so at::parallel_for will use one thread"
+        print(f"opgen: warning: {lack}. Install libomp-dev, or its like.", file=sys.stderr)
+    write_ninja_file(folder, toolchain, sources, _jobs())
     _run_ninja(folder, manifest, lock, output)
     link_log = (folder / f"{output}.log").read_text(errors="replace")
     if symbols := explain.undefined_symbols(link_log):
@@ -98,10 +111,20 @@ def _find_ninja() -> str:
 def _jobs() -> int:
     jobs = os.environ.get("MAX_JOBS", "").strip()
     if not jobs:
-        return len(os.sched_getaffinity(0))
+        return core_count()
     if not jobs.isdecimal() or int(jobs) == 0:
         raise BuildError(f"MAX_JOBS is '{jobs}'. Set it to a positive number.")
     return int(jobs)
+
+
+def _ninja_variables() -> dict[str, str]:
+    """These differ between pip and `opgen build`; in a command, they would cause a rebuild."""
+    return {
+        "NINJA_STATUS": "[%f/%t] ",
+        "OPGEN_PYTHON": sys.executable,
+        "OPGEN_CACHE_SCRIPT": os.path.abspath(cache.__file__),
+        "OPGEN_CACHE_DIR": str(cache.cache_root() or "off"),
+    }
 
 
 def _run_ninja(folder: Path, manifest: Manifest, lock: int, output: str) -> None:
@@ -111,7 +134,7 @@ def _run_ninja(folder: Path, manifest: Manifest, lock: int, output: str) -> None
     with subprocess.Popen(
         [_find_ninja(), "-j", str(_jobs()), output],
         cwd=folder,
-        env={**os.environ, "NINJA_STATUS": "[%f/%t] "},
+        env=os.environ | _ninja_variables(),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -7,19 +7,18 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import setuptools
-from setuptools.command.build_ext import build_ext
-
-from opgen.layout import BINARY
 from opgen.targets import TARGETS, TORCH_REQUIREMENT
 
-from .compile import compile_project
+from .compile import check_can_compile, compile_project
 from .files import locked
 from .manifest import Manifest
 from .sources import distributed_files
 from .torch_install import find_torch
 
-__all__ = ["add", "build", "distributed_files", "requirements"]
+__all__ = ["add_to_wheel", "build", "distributed_files", "requirements"]
+
+_IS_OPGEN_ITSELF = __package__ == "opgen.build"
+_TOOL_ALONE = "set OPGEN_SKIP_BUILD=1 to install the tool alone"
 
 
 def _skips_build() -> bool:
@@ -27,8 +26,11 @@ def _skips_build() -> bool:
 
 
 def requirements() -> list[str]:
+    if _skips_build():
+        return []
+    check_can_compile(_TOOL_ALONE if _IS_OPGEN_ITSELF else "")
     # The torch that will run the ops is the one to build against, so none is fetched if it exists.
-    return [] if _skips_build() or find_torch() else [TORCH_REQUIREMENT]
+    return [] if find_torch() else [TORCH_REQUIREMENT]
 
 
 def build(manifest: Manifest) -> Path | None:
@@ -38,20 +40,21 @@ def build(manifest: Manifest) -> Path | None:
         return compile_project(manifest, lock)
 
 
-def add(options: dict[str, Any], manifest: Manifest, binary: Path) -> None:
-    """Tell setuptools of the binary, so that it packs it and tags the wheel."""
-
-    class CopyBinary(build_ext):
-        def build_extension(self, ext: Any) -> None:
-            if ext is not extension:
-                return super().build_extension(ext)
-            target = Path(self.get_ext_fullpath(ext.name))
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(binary, target)
-
-    is_stable = TARGETS[manifest.abi].uses_stable_abi
-    extension = setuptools.Extension(f"{manifest.package}.{BINARY}", [], py_limited_api=is_stable)
-    options["ext_modules"] = [*options.get("ext_modules", []), extension]
-    options["cmdclass"] = {**options.get("cmdclass", {}), "build_ext": CopyBinary}
-    if is_stable:
-        options["options"].setdefault("bdist_wheel", {})["py_limited_api"] = "cp311"
+def add_to_wheel(distribution: Any, manifest: Manifest) -> None:
+    """The binary goes where setuptools gathers a wheel, so `build_ext` stays the project's own."""
+    binary = build(manifest)
+    if binary is None:
+        if _IS_OPGEN_ITSELF:  # whose reference library can't be imported without one
+            packages = distribution.packages
+            distribution.packages = [p for p in packages if not p.startswith(manifest.package)]
+        return
+    others_are_stable = all(other.py_limited_api for other in distribution.ext_modules or ())
+    if TARGETS[manifest.abi].uses_stable_abi and others_are_stable:
+        distribution.get_option_dict("bdist_wheel")["py_limited_api"] = ("opgen", "cp311")
+    distribution.has_ext_modules = lambda: True  # which gives the wheel this platform's tag
+    command = distribution.get_command_obj("build")
+    command.ensure_finalized()
+    (folder := Path(command.build_lib, *manifest.package.split("."))).mkdir(
+        parents=True, exist_ok=True
+    )
+    shutil.copy(binary, folder)

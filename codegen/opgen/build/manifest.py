@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opgen.layout import GENERATED, MANIFEST, PYTHON
+from opgen.layout import GENERATED, MANIFEST, PYTHON, UNFINISHED
 
 
 class BuildError(Exception):
@@ -39,6 +39,13 @@ class Manifest:
     python_dir: str = PYTHON
     generated_dir: str = GENERATED
     stubs: dict[str, str] = field(default_factory=dict)  # the checksum of each, as written
+    opgen_version: str = "0.1.0"
+    files: Sequence[str] = ()  # that are generated
+
+    def is_current(self, spec_digest: str | None, abi: str) -> bool:
+        is_whole = self.files and all((self.root / path).is_file() for path in self.files)
+        is_finished = not (self.root / self.generated_dir / UNFINISHED).exists()
+        return bool(is_whole) and is_finished and (spec_digest, abi) == (self.spec_digest, self.abi)
 
     @property
     def package_dir(self) -> Path:
@@ -48,10 +55,9 @@ class Manifest:
 def read_manifest(root: Path, generated_dir: str | Path) -> Manifest | None:
     try:
         content = json.loads((root / generated_dir / MANIFEST).read_text("utf-8"))
-        del content["note"]
         content["kernels"] = [ExpectedKernel(**kernel) for kernel in content["kernels"]]
         content |= content["options"].pop("more", {})
         content["options"] = defaultdict(list, content["options"])
-        return Manifest(root, **content)
+        return Manifest(root, **{k: v for k, v in content.items() if k in Manifest.__match_args__})
     except (OSError, ValueError, LookupError, TypeError):
         return None

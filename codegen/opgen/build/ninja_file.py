@@ -15,9 +15,9 @@ from .toolchain import Toolchain
 LINKED = "linked.so"
 LIBRARY = "library.so"
 LIBRARY_SOURCE = "library.cpp"  # in the build folder
-OPS_WORTH_PRECOMPILING = 4
 # NDEBUG drops the assertions in torch's headers, as torch's own build does.
 _GENERATED_FLAGS = ("-DNDEBUG", "-fno-plt")
+_HEADERS_OF_EVERY_OP = ("ATen/core/Generator.h", "ATen/core/Tensor.h", "ATen/core/ivalue.h")
 _LARGE_HEADERS = "torch/extension.h|torch/all.h|torch/script.h|ATen/ATen.h"
 
 # A tool writes beside its output, so that a build which is killed leaves no half-written one.
@@ -27,6 +27,12 @@ ninja_required_version = 1.10
 
 rule compile
   command = $tool $more -MMD -MT $out -MF $out.d -c $in -o $out.tmp && mv $out.tmp $out
+  description = Compiling $shown
+  depfile = $out.d
+  deps = gcc
+
+rule compile_shared
+  command = "$$OPGEN_PYTHON" -I -S "$$OPGEN_CACHE_SCRIPT" $in $out $tool $more && mv $out.tmp $out
   description = Compiling $shown
   depfile = $out.d
   deps = gcc
@@ -76,6 +82,7 @@ class _Graph:
         self.folder = folder
         self.toolchain = toolchain
         self.manifest = toolchain.manifest
+        self.runtime = f"{self.manifest.generated_dir}/opgen/runtime.cpp"
         self.lines = [_RULES]
         self.objects: list[str] = []
         # Another compiler behind the same name must not reuse these objects.
@@ -87,13 +94,17 @@ class _Graph:
 
     def add_tools(self) -> None:
         toolchain = self.toolchain
+        generated, folders = [*_GENERATED_FLAGS, *toolchain.lazy_collection], toolchain.includes
         # The user's flags, such as -ffast-math, are meant for kernels and not for the runtime.
-        self.tool("runtime", toolchain.cxx("-O3", *_GENERATED_FLAGS, with_options=False))
-        self.tool("op", toolchain.cxx("-O2", *_GENERATED_FLAGS, *toolchain.cuda_macros))
+        self.tool(
+            "runtime", toolchain.cxx("-O3", *toolchain.openmp, *generated, with_options=False)
+        )
         for_kernels = ("-O3", *toolchain.cuda_macros, *toolchain.openmp)
-        self.tool("cxx", toolchain.cxx(*for_kernels))
+        self.tool("cxx", toolchain.cxx(*folders, *for_kernels))
         # A header may hold a whole kernel.
-        self.tool("calls", toolchain.cxx(*for_kernels, *_GENERATED_FLAGS))
+        for name, flags in (("op", ("-O2", *toolchain.cuda_macros)), ("calls", for_kernels)):
+            self.tool(name, toolchain.cxx(*folders, *flags, *generated))
+            self.tool(f"shared_{name}", toolchain.cxx(*flags, *generated))
         if toolchain.cuda:
             self.tool("nvcc", toolchain.nvcc())
 
@@ -124,6 +135,10 @@ class _Graph:
         self.objects.append(f"objects/{_stem(sources)}.o")
         self.edge("compile", self.objects[-1], sources, tool, more, after)
 
+    def compile_runtime(self, output: str, more: list[str]) -> str:
+        self.edge("compile_shared", output, [self.runtime], "runtime", more, "")
+        return output
+
     def add_generated(self, jobs: int) -> None:
         toolchain = self.toolchain
         folder, sources = self.manifest.generated_dir, self.manifest.sources
@@ -137,15 +152,15 @@ class _Graph:
             if toolchain.can_precompile:
                 self.edge("find_large_headers", "large.h", [calls], "calls", [], "")
             self.compile([calls], "calls", *self.precompile("large.h", "calls"))
-        for source in sorted(set(sources) - {*ops, calls, cuda_calls}):
+        for source in sorted(set(sources) - {*ops, calls, cuda_calls, self.runtime}):
             version = f'-DOPGEN_TORCH_VERSION="{toolchain.torch.version}"'
             self.compile([source], "runtime", [version] if source.endswith("/stamp.cpp") else [])
 
         more: list[str] = []
         after = ""
-        if len(ops) >= OPS_WORTH_PRECOMPILING:
-            runtime = f"{folder}/opgen/{toolchain.target.cpp_header}"
-            write_if_changed(self.folder / "precompiled.h", f'#include "{runtime}"\n'.encode())
+        if not toolchain.target.uses_stable_abi:  # whose headers are small
+            lines = (f"#include <{header}>\n" for header in _HEADERS_OF_EVERY_OP)
+            write_if_changed(self.folder / "precompiled.h", "".join(lines).encode())
             more, after = self.precompile("precompiled.h", "op")
         for batch in plan_batches(self.folder, self.manifest, ops, jobs):
             self.compile(batch, "op", more, after)
@@ -155,8 +170,8 @@ class _Graph:
         if not self.toolchain.can_precompile:
             return [], ""
         self.lines += [
-            f"build {header}.gch: compile {header} | {self.compiler_stamp}",
-            f"  tool = ${tool}",
+            f"build {header}.gch: compile_shared {header} | {self.compiler_stamp}",
+            f"  tool = $shared_{tool}",
             "  more = -x c++-header",
             f"  shown = {header}",
         ]
@@ -169,17 +184,17 @@ class _Graph:
 
     def add_links(self) -> None:
         toolchain, folder = self.toolchain, self.manifest.generated_dir
-        self.link(LINKED, self.objects, toolchain.libraries("torch_python"))
+        runtime = self.compile_runtime("objects/runtime.o", [])
+        self.link(LINKED, [runtime, *self.objects], toolchain.libraries("torch_python"))
         if (source := self.folder / LIBRARY_SOURCE).is_file():
-            binding = f"objects/{_stem([f'{folder}/opgen/binding.cpp'])}.o"
+            runtime = self.compile_runtime("objects/runtime.library.o", ["-DOPGEN_WITHOUT_PYTHON"])
             self.compile(
                 [os.path.relpath(source, self.manifest.root)],
                 "runtime",
-                [f"-I{self.manifest.root / folder}"],
+                [f"-I{self.manifest.root / folder}", "-DAT_PER_OPERATOR_HEADERS"],
             )
             name = f"-Wl,-soname,lib{self.manifest.namespace}.so"
-            objects = [one for one in self.objects if one != binding]
-            self.link(LIBRARY, objects, [name, *toolchain.libraries()])
+            self.link(LIBRARY, [runtime, *self.objects], [name, *toolchain.libraries()])
 
     def link(self, output: str, objects: list[str], more: list[str]) -> None:
         self.lines += [

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 import shutil
-import subprocess
 import sysconfig
+import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +13,7 @@ from opgen.targets import OLDEST_TORCH, TARGETS, Target
 
 from .cuda import Cuda
 from .manifest import BuildError, Manifest
+from .programs import flags_of, nvcc_flags, output_of, words_of
 from .torch_install import Torch
 
 _STABLE_TARGET = "-DTORCH_TARGET_VERSION=0x{:02x}{:02x}000000000000".format(*OLDEST_TORCH)
@@ -24,13 +23,6 @@ _HALF_MACROS = (
     "-D__CUDA_NO_HALF_OPERATORS__", "-D__CUDA_NO_HALF_CONVERSIONS__",
     "-D__CUDA_NO_BFLOAT16_CONVERSIONS__", "-D__CUDA_NO_HALF2_OPERATORS__",
 )  # fmt: skip
-
-
-def _words(variable: str) -> list[str]:
-    try:
-        return shlex.split(os.environ.get(variable, ""))
-    except ValueError as error:
-        raise BuildError(f"{variable} can't be split into words: {error}.") from None
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,7 @@ class Toolchain:
 
     @cached_property
     def compiler(self) -> list[str]:
-        compiler = _words("CXX") or ["c++"]
+        compiler = words_of("CXX") or ["c++"]
         if not shutil.which(compiler[0]):
             raise BuildError(f"there is no C++ compiler '{compiler[0]}'. Install g++, or set CXX.")
         return compiler
@@ -57,8 +49,7 @@ class Toolchain:
 
     @cached_property
     def version(self) -> str:
-        command = [*self.compiler, "--version"]
-        return subprocess.run(command, capture_output=True, text=True, check=False).stdout
+        return output_of(*self.compiler, "--version")
 
     @property
     def is_gcc(self) -> bool:
@@ -68,37 +59,43 @@ class Toolchain:
     def can_precompile(self) -> bool:
         return self.is_gcc and not shutil.which("ccache")
 
+    @property
+    def lazy_collection(self) -> list[str]:
+        # GCC otherwise spends a sixth of its time looking for garbage among torch's templates.
+        return ["--param=ggc-min-heapsize=1000000"] if self.is_gcc else []
+
+    @property
+    def _search_path(self) -> list[str]:
+        folders = ("csrc", *self.manifest.options["include_dirs"])
+        return [f"-I{self.manifest.root / folder}" for folder in folders]
+
+    @property
+    def includes(self) -> list[str]:
+        """The project's own folders, which what all projects share is compiled without."""
+        return [*self._search_path, "-iquote", str(self.manifest.root)]
+
     def _preprocessor_flags(self) -> list[str]:
         python = Path(sysconfig.get_path("include"))
         if not (python / "Python.h").is_file():
             raise BuildError(f"Python.h is not in {python}. Install python3-dev, or its like.")
-        include = self.torch.folder / "include"
-        system = [include, include / "torch/csrc/api/include", python]
-        if self.cuda:
-            # ATen/cuda includes cusparse.h, which a small toolkit lacks and pip's torch brings.
-            beside_torch = sorted(self.torch.folder.parent.glob("nvidia/*/include"))
-            system += [self.cuda.root / "include", *beside_torch]
+        system = [*self.torch.include_dirs, python, *(self.cuda.include_dirs if self.cuda else [])]
+        # Named again, this folder would come before the C++ library's own, and break it.
+        system = [folder for folder in system if folder != Path("/usr/include")]
         return [
             "-std=c++20",
             *([_STABLE_TARGET] if self.target.uses_stable_abi else []),
-            f"-I{self.manifest.root / 'csrc'}",
-            *(f"-I{self.manifest.root / f}" for f in self.manifest.options["include_dirs"]),
             *(word for folder in system for word in ("-isystem", str(folder))),
         ]
-
-    def _options(self, key: str) -> list[str]:
-        return [word for flag in self.manifest.options[key] for word in _split_flag(flag)]
 
     def cxx(self, *flags: str, with_options: bool = True) -> list[str]:
         return [
             *self.launcher,
             *self.compiler,
             *self._preprocessor_flags(),
-            *("-iquote", str(self.manifest.root)),
             *("-fPIC", "-fvisibility=hidden", "-fvisibility-inlines-hidden", "-Wall"),
             *flags,
-            *(self._options("cxx_flags") if with_options else []),
-            *_words("CXXFLAGS"),
+            *(flags_of(self.manifest, "cxx_flags") if with_options else []),
+            *words_of("CXXFLAGS"),
         ]
 
     @property
@@ -107,25 +104,46 @@ class Toolchain:
         return [f"-D{macro}" for macro in macros] if self.cuda else []
 
     @property
-    def openmp(self) -> list[str]:
+    def wants_openmp(self) -> bool:
         # Without it, at::parallel_for runs on one thread. The stable one needs no flag.
-        return ["-fopenmp"] if self.is_gcc and self.manifest.kernel_api == "aten" else []
+        return self.manifest.kernel_api == "aten"
+
+    @cached_property
+    def openmp(self) -> list[str]:
+        return ["-fopenmp"] if self.wants_openmp and (self.is_gcc or self._links_openmp()) else []
+
+    def _links_openmp(self) -> bool:
+        """clang's OpenMP is a package of its own."""
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.cpp")
+            source.write_text("#include <omp.h>\nint main() { return omp_get_thread_num(); }\n")
+            command = [
+                *self.compiler,
+                "-fopenmp",
+                *words_of("CXXFLAGS"),
+                *words_of("LDFLAGS"),
+                "-w",
+            ]
+            output_of(*command, source, "-o", program := Path(folder, "probe"))
+            return program.exists()
 
     def nvcc(self) -> list[str]:
         assert self.cuda is not None
-        host = [word for word in _words("CXX") if word[0] != "-" and "cache" not in Path(word).name]
+        host = [
+            word for word in words_of("CXX") if word[0] != "-" and "cache" not in Path(word).name
+        ]
         return [
             *self.launcher,
             str(self.cuda.nvcc),
             *(["-ccbin", host[-1]] if host else []),
             *self._preprocessor_flags(),
+            *self._search_path,
             *("-O3", "--expt-relaxed-constexpr", "--extended-lambda"),
             "-Xcompiler=-fPIC,-fvisibility=hidden",
             *self.cuda_macros,
             *_HALF_MACROS,
             *self.cuda.architecture_flags,
-            *self._options("nvcc_flags"),
-            *_words("CUDAFLAGS"),
+            *nvcc_flags(self.manifest),
         ]
 
     def libraries(self, *of_torch: str) -> list[str]:
@@ -135,16 +153,8 @@ class Toolchain:
         folders.append(self.torch.folder / "lib")
         names = [*options["libraries"], *of_torch, "torch_cpu", "c10"]
         if self.cuda:
-            toolkit = [self.cuda.root / "lib64", self.cuda.root / "lib"]
-            is_shared = any((folder / "libcudart.so").exists() for folder in toolkit)
             names += ["torch_cuda", "c10_cuda"]
-            names += ["cudart"] if is_shared else ["cudart_static", "dl", "rt"]
-            folders += toolkit
+            folders += self.cuda.library_dirs
         flags += [f"-L{folder}" for folder in folders]
-        return [*flags, "-Wl,--as-needed", *(f"-l{name}" for name in names), *_words("LDFLAGS")]
-
-
-def _split_flag(flag: str) -> list[str]:
-    """`-Xptxas -v` is two words; `-DNAME="a b"` is one."""
-    first, _, rest = flag.partition(" ")
-    return [first, rest.strip()] if rest.strip() and not first.startswith(("-D", "-I")) else [flag]
+        flags += ["-Wl,--as-needed", *(f"-l{name}" for name in names)]
+        return [*flags, *(self.cuda.runtime_flags if self.cuda else []), *words_of("LDFLAGS")]

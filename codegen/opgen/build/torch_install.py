@@ -19,6 +19,25 @@ class Torch:
     folder: Path
     version: str
     cuda: str | None
+    is_rocm: bool = False
+
+    @property
+    def include_dirs(self) -> list[Path]:
+        # conda keeps most headers in its prefix, above lib/python3.x/site-packages.
+        places = [self.folder / "include", *(at / "include" for at in self.folder.parents[3:4])]
+        for place in places:
+            if (place / "ATen").is_dir():
+                return list(dict.fromkeys([place, place / "torch/csrc/api/include", places[0]]))
+        raise BuildError(f"torch's headers are not in {' or '.join(map(str, places))}.")
+
+    def beside(self, pattern: str) -> list[Path]:
+        """What pip has installed in the same place."""
+        return sorted(self.folder.parent.glob(pattern))
+
+    def evaluate(self, expression: str) -> str:
+        """What it prints, after an import of this torch."""
+        script = f"import sys; sys.path.insert(0, sys.argv[1]); import torch; print({expression})"
+        return run_in_target(["-c", script, str(self.folder.parent)]).stdout
 
 
 def find_torch() -> Torch | None:
@@ -37,4 +56,4 @@ def find_torch() -> Torch | None:
     if release < OLDEST_TORCH:
         cure = f"Run `pip install '{TORCH_REQUIREMENT}'`."
         raise BuildError(f"found torch {facts['__version__']}. {cure}")
-    return Torch(folder, facts["__version__"], facts.get("cuda"))
+    return Torch(folder, facts["__version__"], facts.get("cuda"), bool(facts.get("hip")))

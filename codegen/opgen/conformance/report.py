@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opgen.analysis.project import load_project
+from opgen.build.programs import core_count
 from opgen.conformance.checks import CHECKS
 from opgen.conformance.outcome import Outcome, Status
 from opgen.conformance.runner import Runner
@@ -31,7 +32,7 @@ def run_and_report(
     failures = []
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads would hold up the others
     runner = Runner(Workers(spec, selection.abi, timeout), selection, checks)
-    for op, row in runner.rows(ops, jobs or min(len(os.sched_getaffinity(0)), 4)):
+    for op, row in runner.rows(ops, jobs or min(core_count(), 4)):
         name = op.schema.full_name
         if not counts:
             print(format_row(["op", *checks], widths))

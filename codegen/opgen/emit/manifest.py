@@ -5,17 +5,20 @@ from __future__ import annotations
 import hashlib
 import json
 
+from opgen import __version__
 from opgen.emit.cpp import kernels
 from opgen.emit.cpp.signatures import Signatures
-from opgen.layout import MARK
+from opgen.emit.templating import MARK
 from opgen.model.project import Kernel, Op, Project
 
 
-def manifest(project: Project, sources: list[str], stubs: dict[str, str]) -> str:
+def manifest(project: Project, files: list[str], sources: list[str], stubs: dict[str, str]) -> str:
     expected = [_expected(project, op, kernel) for op in project.ops for kernel in op.cpp_kernels]
     options = {key: values for key, values in project.build.items() if values}
     # A released backend reads this right after it regenerates, and refuses new keys at the top.
     more = {
+        "opgen_version": __version__,
+        "files": files,
         "namespace": project.namespace,
         "include": project.include,
         "python_dir": project.python_dir,
@@ -33,7 +36,8 @@ def manifest(project: Project, sources: list[str], stubs: dict[str, str]) -> str
         "sources": sources,
         "kernels": expected,
     }
-    return json.dumps(content, indent=2) + "\n"
+    entries = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
+    return "{\n" + ",\n".join(entries) + "\n}\n"
 
 
 def stub_checksum(content: bytes) -> str:

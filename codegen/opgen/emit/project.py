@@ -10,9 +10,10 @@ from opgen import keys
 from opgen.emit import manifest
 from opgen.emit.cpp import calls, kernels
 from opgen.emit.cpp import op as cpp_op
+from opgen.emit.cpp import runtime as cpp_runtime
 from opgen.emit.python import late_imports, registrations, torchscript, wrappers
-from opgen.emit.templating import copies, module_copies, render
-from opgen.layout import MANIFEST, MARK
+from opgen.emit.templating import MARK, copies, module_copies, render
+from opgen.layout import MANIFEST
 from opgen.model.project import Origin, Project
 from opgen.targets import OLDEST_TORCH
 
@@ -36,7 +37,7 @@ def emit(project: Project) -> Output:
         *(own for _, own in late_imports.extensions(project)),
     ]
     runtime += ["expressions"] if wrappers.repeats_numbers(project) else []
-    backend = ["backend"]
+    backend = ["backend", "add_generated"]
     if project.target.has_binary:
         files = _cpp_files(project)
         cpp_checksum = _checksum(files)
@@ -62,9 +63,9 @@ def emit(project: Project) -> Output:
     files[f"{package}/_torchscript.py"] = torchscript.module(project)
     files[f"{package}/_ops.py"] = registrations.module(project, _UNKNOWN, cpp_checksum)
     files[f"{package}/_ops.py"] = files[f"{package}/_ops.py"].replace(_UNKNOWN, _checksum(files), 1)
-    # Last, so that a manifest which is current vouches for every other file.
     stubs = _stubs(project)
-    files[f"{folder}/{MANIFEST}"] = manifest.manifest(project, sources, stubs)
+    files[f"{folder}/{MANIFEST}"] = manifest.manifest(project, list(files), sources, stubs)
+    files |= {f"{owned}/.gitattributes": render("gitattributes") for owned in (folder, package)}
     return Output(project, (folder, package), files, stubs)
 
 
@@ -73,10 +74,7 @@ def _checksum(files: dict[str, str]) -> str:
 
 
 def _cpp_files(project: Project) -> dict[str, str]:
-    runtime = f"{project.generated_dir}/opgen"
-    files = copies("runtime/cpp/common", runtime)
-    files |= copies(f"runtime/cpp/{project.target.name}", runtime)
-    files |= copies("runtime/cpp/kernel_api", runtime, f"{project.kernel_api}_kernel.h")
+    files = cpp_runtime.files(project)
     for op in project.registered_ops:
         if op.cpp_kernels:
             files[cpp_op.source_path(project, op)] = cpp_op.source(project, op)

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from opgen.layout import MARK
+from opgen.build.files import is_marked
 
 SOURCES = (".cpp", ".cc", ".cxx", ".cu")
 _HEADERS = (".h", ".hpp", ".hh", ".cuh")
@@ -91,11 +91,10 @@ class Sources:
             for path in (Path(parent, name) for name in sorted(names)):
                 if path.suffix not in SOURCES + _HEADERS or not os.access(path, os.R_OK):
                     continue
-                if path.is_file() and path.stat().st_size < _MAX_BYTES:
+                if path.is_file() and path.stat().st_size < _MAX_BYTES and not is_marked(path):
                     text = path.read_text("utf-8", errors="replace")
-                    if MARK not in text[:100]:
-                        code = _COMMENT_OR_TEXT.sub(lambda match: match[1] or " ", text)
-                        texts[path.relative_to(self.root).as_posix()] = code
+                    code = _COMMENT_OR_TEXT.sub(lambda match: match[1] or " ", text)
+                    texts[path.relative_to(self.root).as_posix()] = code
         return texts
 
     @cached_property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import multiprocessing
 import os
+import sys
 import re
 from collections import Counter
 from multiprocessing.connection import Connection
@@ -34,6 +35,8 @@ def draft_rules(fake: FakeKernel) -> list[str]:
     symbols = Symbols()
     with symbols.mode:  # so that torch's late imports happen once, and not in each child
         torch.empty(symbols.new("size", 2)).new_empty(2)
+    if sys.platform == "win32":  # which can't fork, so the riskiest size is left out
+        return find_rules(fake, tries_zero=False)
     context = multiprocessing.get_context("fork")
     for tries_zero in (True, False):
         reader, writer = context.Pipe(duplex=False)

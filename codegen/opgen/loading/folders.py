@@ -6,8 +6,16 @@ import atexit
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+
+from opgen.build.cache import cache_root
+from opgen.build.files import locked
+
+KEPT = 8  # folders in the cache
+_SEAL = ".opgen-seal"
 
 
 @cache
@@ -18,9 +26,39 @@ def own_folder() -> Path:
     return Path(folder)
 
 
-def cache_folder(name: str) -> Path:
-    setting = os.environ.get("OPGEN_CACHE_DIR", "")
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "opgen")
-    cache = own_folder() if setting.lower() == "off" else Path(setting or default)
-    (folder := cache.expanduser().absolute() / name).mkdir(parents=True, exist_ok=True)
+def stage_folder(name: str) -> Path:
+    """In the cache, if that can be written."""
+    with suppress(OSError):
+        if root := cache_root():
+            folder = _opened(root / "load" / name)
+            seals = sorted(folder.parent.glob(f"*/{_SEAL}"), key=os.path.getmtime, reverse=True)
+            for seal in seals[KEPT:]:
+                with locked(seal.parent):
+                    shutil.rmtree(seal.parent)
+            return folder
+    return _opened(own_folder() / "load" / name)
+
+
+def _opened(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _SEAL).touch()
     return folder
+
+
+@contextmanager
+def sealed(folder: Path) -> Iterator[None]:
+    """Empty the folder first, unless it is just as its last user left it."""
+    seal = _opened(folder) / _SEAL
+    if seal.read_bytes() != _state(folder):
+        for path in folder.iterdir():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    try:
+        yield
+    finally:
+        seal.write_bytes(_state(folder))
+
+
+def _state(folder: Path) -> bytes:
+    files = {path: path.stat() for path in sorted(folder.rglob("*")) if path.is_file()}
+    files.pop(folder / _SEAL, None)
+    return ascii([(str(path), s.st_size, s.st_mtime_ns) for path, s in files.items()]).encode()

@@ -15,7 +15,7 @@ from opgen.build.sources import COMPILED, HEADERS, distributed_files, user_sourc
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.project import emit
 from opgen.layout import BUILD_FOLDER
-from opgen.loading.folders import cache_folder
+from opgen.loading.folders import sealed, stage_folder
 from opgen.model.project import Origin, Project
 
 
@@ -39,10 +39,14 @@ class Stage:
         """`root` is the user's project, which is only read. `files` go in place of its own."""
         self.root, self.files = root, _cpp_files(project, root) | files
         key = hashlib.sha256(os.fsencode(root or "")).hexdigest()[:8]
-        self.folder = cache_folder(f"load/{project.namespace}-{key}")
+        self.folder = stage_folder(f"{project.namespace}-{key}")
 
     def build(self, project: Project, lock: int) -> Path:
         """Return the package's folder."""
+        with sealed(self.folder):
+            return self._build(project, lock)
+
+    def _build(self, project: Project, lock: int) -> Path:
         output = emit(project)
         # A C++ stub would clash with a kernel that is in a file of another name.
         texts = {path: text for path, text in output.stubs.items() if path.endswith(".py")}

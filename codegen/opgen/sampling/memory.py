@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,7 +15,8 @@ _M_PERTURB = -6
 @contextmanager
 def fresh_memory_zeroed() -> Iterator[None]:
     """Otherwise it may hold an earlier run's poison. glibc fills it with the byte's complement."""
-    set_option = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+    library = ctypes.CDLL(None) if sys.platform == "linux" else None
+    set_option = getattr(library, "mallopt", lambda *_: 0)
     set_option(_M_PERTURB, 0xFF)
     try:
         yield

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from opgen.build.manifest import BuildError, read_manifest
+from opgen.commands import check_is_own_output
 from opgen.emit.python.signatures import function_name
 from opgen.layout import BINARY
 from opgen.model.expr import mentions
@@ -26,6 +27,7 @@ Values = dict[str, Any]  # by the name of an argument or a result
 
 def import_package(project: Project, root: Path) -> Any:
     """The package's `_generated` module: the one built in place, or else an installed one."""
+    check_is_own_output(root, project)
     manifest = read_manifest(root, project.generated_dir)
     needs_no_binary = manifest is not None and not manifest.sources
     is_built_here = needs_no_binary or any((root / project.package_dir).glob(f"{BINARY}.*"))

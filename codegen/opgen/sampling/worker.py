@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -58,7 +59,7 @@ class Workers:
 
     def answers(self, op: str, task: Task) -> Iterator[Any]:
         """What the task yields. The process ends when this generator does."""
-        context = multiprocessing.get_context("forkserver")
+        context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
         receiver, sender = context.Pipe(duplex=False)
         worker = context.Process(target=self._work, args=(op, task, sender))
         worker.start()
@@ -77,7 +78,7 @@ class Workers:
         while (left := deadline - time.monotonic()) > 0 and receiver.poll(left):
             try:
                 answer = receiver.recv()
-            except EOFError:
+            except (EOFError, BrokenPipeError):
                 worker.join()
                 raise WorkerLost(f"the process {_ending(worker.exitcode)}", arguments) from None
             if isinstance(answer, BuildError):

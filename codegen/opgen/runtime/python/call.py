@@ -1,4 +1,4 @@
-"""One call of an op, as its rules see it. Round a C++ kernel, inputs.ipp makes the same checks."""
+"""One call of an op, as its rules see it. Round a C++ kernel, inputs.cpp makes the same checks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

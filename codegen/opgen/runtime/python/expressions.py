@@ -1,4 +1,4 @@
-"""What only some ops' generated code is written with. numbers.ipp has the same arithmetic."""
+"""What only some ops' generated code is written with. numbers.cpp has the same arithmetic."""
 
 import math
 from collections.abc import Callable, Sequence

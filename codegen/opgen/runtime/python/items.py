@@ -1,4 +1,4 @@
-"""`each`: rules that see one item of their lists at a time. items.ipp does the same."""
+"""`each`: rules that see one item of their lists at a time. items.cpp does the same."""
 
 from collections.abc import Iterator, Sequence
 

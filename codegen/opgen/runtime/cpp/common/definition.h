@@ -1,6 +1,7 @@
 // An op's description, as the runtime keeps it.
 #pragma once
 
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,9 @@ struct Definition {
   int value_count() const { return static_cast<int>(values.size()) - scratch_count; }
   int result_count() const { return value_count() - argument_count; }
 };
+
+// Of every op in this binary.
+std::deque<Definition>& definitions();
 
 // Registers the kernels of this binary with torch, once.
 void register_kernels();

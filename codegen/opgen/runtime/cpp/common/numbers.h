@@ -81,6 +81,7 @@ Sizes sizes(std::initializer_list<Size> items);
 Sizes joined(std::initializer_list<Sizes> lists);
 Sizes sizes_in(const Value& list);
 Size length(const Sizes& sizes);
+size_t position(const Size& index, size_t count);  // of an index that may be negative
 Size item(const Sizes& sizes, const Size& index);
 Sizes slice(const Sizes& sizes, const std::optional<Size>& start, const std::optional<Size>& stop);
 Size sum(const Sizes& sizes);

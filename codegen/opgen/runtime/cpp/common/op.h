@@ -1,4 +1,4 @@
-// How a generated file describes its op. Everything that acts on the description is in runtime.cpp.
+// How a generated file describes its op.
 #pragma once
 
 #include "call.h"

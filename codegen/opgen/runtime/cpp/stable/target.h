@@ -16,6 +16,8 @@
 #pragma GCC visibility push(hidden)
 namespace opgen {
 
+namespace stable = torch::stable;
+
 using torch::headeronly::DeviceType;
 using torch::headeronly::ScalarType;
 using torch::stable::Device;
@@ -67,6 +69,8 @@ class Value {
  private:
   std::variant<std::monostate, Tensor, int64_t, double, bool, std::string, Device, List> held_;
 };
+
+std::ostream& operator<<(std::ostream& out, const Value& value);
 
 [[noreturn]] void fail(const std::string& message);
 

@@ -1,18 +1,14 @@
-#include <deque>
-#include <utility>
-
 #include "definition.h"
 
+#include <utility>
+
 namespace opgen {
-namespace {
 
 // Never destroyed: the dispatcher and autograd graphs point into it until the process ends.
 std::deque<Definition>& definitions() {
   static auto* all = new std::deque<Definition>;
   return *all;
 }
-
-}  // namespace
 
 Registration::Registration(const char* name, void (*describe)(Op&),
                            void (*describe_fast_path)(FastPath&)) {

@@ -1,91 +1,11 @@
-// Reading a call's values, and showing them in messages.
+// Reading a call's values.
 #include <algorithm>
-#include <charconv>
-#include <sstream>
 
 #include "definition.h"
-#include "narrowing.h"
+#include "values.h"
 
 namespace opgen {
 namespace {
-
-bool is_absent(const Value& value) {
-  return value.isNone() || (value.isTensor() && !value.toTensor().defined());
-}
-
-// Calls `visit(tensor, item)` for a tensor, or for each one in a list.
-template <class Visit>
-void for_each_tensor(const Value& value, const Visit& visit) {
-  if (value.isTensor()) {
-    if (value.toTensor().defined()) visit(value.toTensor(), size_t{0});
-  } else if (value.isList()) {
-    const auto items = value.toListRef();
-    for (size_t i = 0; i < items.size(); ++i) {
-      if (items[i].isTensor() && !is_absent(items[i])) visit(items[i].toTensor(), i);
-    }
-  }
-}
-
-template <class Change>
-void replace_tensors(Value& value, const Change& change) {
-  if (value.isTensor()) {
-    if (value.toTensor().defined()) value = change(value.toTensor(), size_t{0});
-  } else if (value.isList()) {
-    std::vector<Value> items(value.toListRef().begin(), value.toListRef().end());
-    for_each_tensor(value, [&](const Tensor& tensor, size_t i) { items[i] = change(tensor, i); });
-    value = with_items(value, items);
-  }
-}
-
-const Tensor& tensor_at(const Value& value, size_t item) {
-  return value.isList() ? value.toListRef()[item].toTensor() : value.toTensor();
-}
-
-std::string show(const Integer& size) {
-  std::ostringstream text;
-  text << size;
-  return text.str();
-}
-
-std::string show(Span<Integer> sizes) {
-  std::string text;
-  for (const Integer& size : sizes) text += (text.empty() ? "" : ", ") + show(size);
-  return "[" + text + "]";
-}
-
-std::string show(ScalarType dtype, Span<Integer> shape) {
-  return name_of(dtype) + (shape.empty() ? "[()]" : show(shape));
-}
-
-std::string show(double number) {
-  char digits[32];
-  const std::string text(digits, std::to_chars(digits, digits + sizeof digits, number).ptr);
-  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
-}
-
-std::string show(const Value& value) {
-  if (is_absent(value)) return "None";
-  if (value.isTensor()) return show(value.toTensor().scalar_type(), shape_of(value.toTensor()));
-  if (value.isDouble()) return show(value.toDouble());
-  if (value.isString()) return "'" + value.toStringRef() + "'";
-  if (value.isList()) {
-    std::string text;
-    for (const Value& item : value.toListRef()) text += (text.empty() ? "" : ", ") + show(item);
-    return "[" + text + "]";
-  }
-  std::ostringstream text;
-  text << value;
-  return text.str();
-}
-
-template <class Body>
-void naming_the_op(const Definition& op, const Body& body) {
-  try {
-    body();
-  } catch (const RuleError& error) {
-    fail(op.name + ": " + error.what());
-  }
-}
 
 [[noreturn]] void fail_unbound(const char* name) {
   throw RuleError(std::string(name) + " has no value, since no tensor that binds it was given");
@@ -103,11 +23,6 @@ Metadata metadata(const Tensor& tensor) {
           contiguity_of(tensor),
           tensor.scalar_type(),
           tensor.device()};
-}
-
-void fail_to_fit(const char* label, const Value& given, const std::string& type) {
-  throw RuleError(std::string(label) + " is " + show(given) + ", which doesn't fit the kernel's " +
-                  type);
 }
 
 Call::Call(const Definition& op, Value* arguments)

@@ -1,7 +1,9 @@
-#include <ATen/core/dispatch/Dispatcher.h>
-
-#include "definition.h"
 #include "formula.h"
+
+#include <algorithm>
+
+#include "boxed.h"
+#include "values.h"
 
 namespace opgen {
 namespace {

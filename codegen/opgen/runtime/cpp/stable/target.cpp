@@ -4,35 +4,10 @@
 
 #include "marshal.h"
 #include "numbers.h"
-#include "target.h"
+#include "tensors.h"
 
 namespace opgen {
-
-void fail(const std::string& message) {
-  throw std::runtime_error(message);
-}
-
-// Only the Python side can make this a NotImplementedError; it looks for the prefix.
-[[noreturn]] void not_implemented(const char* message) {
-  fail(std::string("not implemented: ") + message);
-}
-
 namespace {
-
-namespace stable = torch::stable;
-
-// Likewise for IndexError.
-[[noreturn]] void fail_out_of_range(const std::string& message) {
-  fail("out of range: " + message);
-}
-
-void warn(const std::string& message) {
-  aoti_torch_warn(__func__, __FILE__, __LINE__, message.c_str());
-}
-
-size_t bytes_in(ScalarType dtype) {
-  return aoti_torch_dtype_element_size(stable::detail::to<int32_t>(stable::detail::from(dtype)));
-}
 
 bool is_strided(const Tensor& tensor) {
   int32_t layout = 0;
@@ -44,6 +19,48 @@ static_assert(sizeof(Integer) == sizeof(int64_t) && std::is_standard_layout_v<In
 
 Span<Integer> as_integers(torch::headeronly::IntHeaderOnlyArrayRef sizes) {
   return {reinterpret_cast<const Integer*>(sizes.data()), sizes.size()};
+}
+
+Tensor view_of(const Tensor& tensor, const std::vector<int64_t>& sizes,
+               const std::vector<int64_t>& strides) {
+  AtenTensorHandle view = nullptr;
+  TORCH_ERROR_CODE_CHECK(aoti_torch__reinterpret_tensor(tensor.get(), sizes.size(), sizes.data(),
+                                                        strides.data(), 0, &view));
+  return Tensor(view);
+}
+
+// The interface doesn't say why a call failed, and these have no other reason to.
+template <class Allocate>
+Tensor or_out_of_memory(const Allocate& allocate) {
+  try {
+    return allocate();
+  } catch (const std::runtime_error& error) {
+    fail(std::string("out of memory: ") + error.what());
+  }
+}
+
+}  // namespace
+
+void fail(const std::string& message) {
+  throw std::runtime_error(message);
+}
+
+// Only the Python side can make this a NotImplementedError; it looks for the prefix.
+[[noreturn]] void not_implemented(const char* message) {
+  fail(std::string("not implemented: ") + message);
+}
+
+// Likewise for IndexError.
+void fail_out_of_range(const std::string& message) {
+  fail("out of range: " + message);
+}
+
+void warn(const std::string& message) {
+  aoti_torch_warn(__func__, __FILE__, __LINE__, message.c_str());
+}
+
+size_t bytes_in(ScalarType dtype) {
+  return aoti_torch_dtype_element_size(stable::detail::to<int32_t>(stable::detail::from(dtype)));
 }
 
 Span<Integer> shape_of(const Tensor& tensor) {
@@ -85,14 +102,6 @@ std::ostream& operator<<(std::ostream& out, const Value& value) {
   return value.is<Device>() ? out << name_of(value.toDevice()) : out << value.toSymInt();
 }
 
-Tensor view_of(const Tensor& tensor, const std::vector<int64_t>& sizes,
-               const std::vector<int64_t>& strides) {
-  AtenTensorHandle view = nullptr;
-  TORCH_ERROR_CODE_CHECK(aoti_torch__reinterpret_tensor(tensor.get(), sizes.size(), sizes.data(),
-                                                        strides.data(), 0, &view));
-  return Tensor(view);
-}
-
 Tensor permuted(const Tensor& tensor, const std::vector<int64_t>& order) {
   std::vector<int64_t> sizes, strides;
   for (const int64_t dim : order) {
@@ -110,16 +119,6 @@ Tensor expanded(const Tensor& tensor, const Sizes& shape) {
     if (tensor.size(i - added) == sizes[i]) strides[i] = tensor.stride(i - added);
   }
   return view_of(tensor, sizes, strides);
-}
-
-// The interface doesn't say why a call failed, and these have no other reason to.
-template <class Allocate>
-Tensor or_out_of_memory(const Allocate& allocate) {
-  try {
-    return allocate();
-  } catch (const std::runtime_error& error) {
-    fail(std::string("out of memory: ") + error.what());
-  }
 }
 
 Tensor made_contiguous(const Tensor& tensor) {
@@ -144,7 +143,7 @@ Tensor allocate_like(const Tensor& tensor, ScalarType dtype, const Device& devic
   });
 }
 
-void fill_with(const Tensor& tensor, double value) {
+void fill_with(Tensor tensor, double value) {
   stable::fill_(tensor, value);
 }
 
@@ -182,5 +181,4 @@ Value tensor_list(const std::vector<Tensor>& tensors) {
   return to_value(tensors);
 }
 
-}  // namespace
 }  // namespace opgen

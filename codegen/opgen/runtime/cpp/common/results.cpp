@@ -1,7 +1,11 @@
 // What happens round a kernel: inputs are laid out for it, and results allocated or verified.
 #include <algorithm>
 
+#include "comparisons.h"
 #include "definition.h"
+#include "layouts.h"
+#include "messages.h"
+#include "values.h"
 
 namespace opgen {
 

@@ -1,4 +1,6 @@
 // `each`: rules that see one item of their lists at a time. items.py does the same.
+#include <utility>
+
 #include "definition.h"
 
 namespace opgen {

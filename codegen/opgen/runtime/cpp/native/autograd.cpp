@@ -3,9 +3,10 @@
 #include <torch/csrc/autograd/VariableTypeUtils.h>
 #include <torch/csrc/autograd/functions/utils.h>
 
+#include "backward.h"
+#include "boxed.h"
 #include "compat.h"
-#include "definition.h"
-#include "formula.h"
+#include "values.h"
 
 namespace opgen {
 namespace {
@@ -93,6 +94,8 @@ Route choose_route(const FastPath& fast, DispatchKeySet keys, const Value* argum
   return route;
 }
 
+}  // namespace
+
 void run_autograd(const FastPath& fast, const OperatorHandle& handle, DispatchKeySet keys,
                   Stack& stack) {
   const Definition& op = fast.op;
@@ -136,5 +139,4 @@ void run_autograd(const FastPath& fast, const OperatorHandle& handle, DispatchKe
   node->save(values);  // last, since a saved result must have its history
 }
 
-}  // namespace
 }  // namespace opgen

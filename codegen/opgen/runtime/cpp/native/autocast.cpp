@@ -1,8 +1,13 @@
 // The fast path's Autocast kernel. autocast.py is what it must do.
-#include <ATen/autocast_mode.h>
+#include <algorithm>
 
-#include "definition.h"
-#include "entry.h"
+#include "boxed.h"
+#include "values.h"
+
+// ATen/autocast_mode.h declares this too, and includes every op of ATen three times over.
+namespace at::autocast {
+TORCH_API ScalarType get_autocast_dtype(DeviceType device_type);
+}
 
 namespace opgen {
 namespace {
@@ -29,6 +34,8 @@ ScalarType promoted_dtype(const FastPath& fast, const Value* arguments) {
   }
   return widest.value_or(ScalarType::Float);
 }
+
+}  // namespace
 
 void run_autocast(const FastPath& fast, DispatchKey key, const OperatorHandle& handle,
                   Stack& stack) {
@@ -62,5 +69,4 @@ void run_autocast(const FastPath& fast, DispatchKey key, const OperatorHandle& h
   }
 }
 
-}  // namespace
 }  // namespace opgen

@@ -1,5 +1,4 @@
-// Between the dispatcher's StableIValues, which carry no type, and the rule engine's values.
-#include <string_view>
+#include "boxing.h"
 
 #include "marshal.h"
 
@@ -23,7 +22,8 @@ auto with_base_type(std::string_view type, const Visit& visit) {
   return visit(static_cast<int64_t*>(nullptr));
 }
 
-// Takes what `boxed` owns.
+}  // namespace
+
 Value unbox(StableIValue boxed, std::string_view type) {
   if (type.ends_with('?')) {
     const auto inner = to<std::optional<StableIValue>>(boxed);
@@ -54,5 +54,4 @@ StableIValue box(const Value& value, std::string_view type) {
   return with_base_type(type, [&]<class T>(T*) { return from(Reader<T>::read(value)); });
 }
 
-}  // namespace
 }  // namespace opgen

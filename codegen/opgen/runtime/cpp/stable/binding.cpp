@@ -1,21 +1,8 @@
-// The code that all ops share, and the Python module whose import registers them. Each part may use
-// those before it.
+// The Python module, whose import registers the kernels.
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
-// clang-format off
-#include "target.ipp"
-#include "numbers.ipp"
-#include "definition.ipp"
-#include "values.ipp"
-#include "inputs.ipp"
-#include "items.ipp"
-#include "overlap.ipp"
-#include "layouts.ipp"
-#include "results.ipp"
-#include "boxing.ipp"
-#include "registry.ipp"
-// clang-format on
+#include "definition.h"
 
 PyMODINIT_FUNC PyInit__opgen_C() {
   static PyModuleDef module = {

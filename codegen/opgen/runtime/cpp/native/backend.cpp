@@ -1,28 +1,20 @@
 // The dispatcher's kernels below autograd.
 #include <ATen/Context.h>
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/grad_mode.h>
-#include <ATen/core/stack.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
-#include "definition.h"
-#include "entry.h"
+#if defined(__clang__) && defined(_OPENMP)
+#include <ATen/Parallel.h>
+#include <omp.h>
+#endif
+
+#include "boxed.h"
+#include "messages.h"
+#include "values.h"
 
 namespace opgen {
 namespace {
-
-using c10::DispatchKeySet;
-using c10::OperatorHandle;
-using torch::jit::Stack;
-
-Value* arguments_on(Stack& stack, const Definition& op) {
-  return stack.data() + (stack.size() - op.argument_count);
-}
-
-Value* results_on(Stack& stack, const Definition& op) {
-  return stack.data() + (stack.size() - op.result_count());
-}
 
 void alert_not_deterministic(const Definition& op) {
   if (!at::globalContext().deterministicAlgorithms()) return;
@@ -66,6 +58,10 @@ void own_results(Call& call) {
 }
 
 void run_step(Call& call, Step step) {
+#if defined(__clang__) && defined(_OPENMP)
+  // torch's OpenMP may be another, and at::parallel_reduce has room only for torch's threads.
+  omp_set_num_threads(at::get_num_threads());
+#endif
   try {
     naming_the_op(call.op(), [&] {
       call.prepare();
@@ -83,6 +79,8 @@ void run_step(Call& call, Step step) {
     C10_THROW_ERROR(OutOfMemoryError, message);
   }
 }
+
+}  // namespace
 
 void run_kernel(const Definition& op, Step step, bool is_nondeterministic, Stack& stack) {
   Call call(op, arguments_on(stack, op));
@@ -117,5 +115,4 @@ void bump_versions(const Definition& op, const OperatorHandle& handle, DispatchK
   handle.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, &stack);
 }
 
-}  // namespace
 }  // namespace opgen

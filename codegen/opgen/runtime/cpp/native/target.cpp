@@ -4,7 +4,7 @@
 #include <ATen/ops/empty_like.h>
 #include <c10/util/Exception.h>
 
-#include "target.h"
+#include "tensors.h"
 
 namespace opgen {
 
@@ -16,9 +16,7 @@ void fail(const std::string& message) {
   C10_THROW_ERROR(NotImplementedError, message);
 }
 
-namespace {
-
-[[noreturn]] void fail_out_of_range(const std::string& message) {
+void fail_out_of_range(const std::string& message) {
   C10_THROW_ERROR(IndexError, message);
 }
 
@@ -80,15 +78,19 @@ Tensor allocate_like(const Tensor& tensor, ScalarType dtype, const Device& devic
   return at::empty_like(tensor, at::TensorOptions(dtype).device(device));
 }
 
-void fill_with(const Tensor& tensor, const Scalar& value) {
+void fill_with(Tensor tensor, double value) {
   tensor.fill_(value);
 }
 
-void fill_with_zeros(const Tensor& tensor) {
+void fill_with(Tensor tensor, int64_t value) {
+  tensor.fill_(value);
+}
+
+void fill_with_zeros(Tensor tensor) {
   tensor.zero_();
 }
 
-void copy_into(const Tensor& target, const Tensor& source) {
+void copy_into(Tensor target, const Tensor& source) {
   target.copy_(source);
 }
 
@@ -102,7 +104,6 @@ std::optional<int64_t> integer_in(const Scalar& scalar) {
   return is_integer ? std::optional(scalar.toLong()) : std::nullopt;
 }
 
-// The list in `value` may be the caller's own, so it is replaced, never changed.
 Value with_items(const Value& value, const std::vector<Value>& items) {
   c10::impl::GenericList list(value.toList().elementType());
   for (const Value& item : items) list.push_back(item);
@@ -113,5 +114,4 @@ Value tensor_list(const std::vector<Tensor>& tensors) {
   return tensors;
 }
 
-}  // namespace
 }  // namespace opgen

@@ -1,7 +1,10 @@
 // As torch does, refuse arguments on which the result would depend on a loop's order.
 #include <algorithm>
 
+#include "comparisons.h"
 #include "definition.h"
+#include "messages.h"
+#include "values.h"
 
 namespace opgen {
 namespace {

@@ -1,8 +1,10 @@
-// Dense tensors whose dims lie in memory in a given order.
+#include "layouts.h"
+
 #include <mutex>
 #include <set>
 
 #include "definition.h"
+#include "values.h"
 
 namespace opgen {
 namespace {
@@ -14,6 +16,16 @@ Order inverse(const Order& order) {
   for (size_t i = 0; i < order.size(); ++i) places[order[i]] = static_cast<int64_t>(i);
   return places;
 }
+
+void warn_of_copies(const Definition& op, const Definition::Entry& argument) {
+  static std::mutex mutex;
+  static std::set<const Definition::Entry*> warned;
+  if (const std::lock_guard lock(mutex); !warned.insert(&argument).second) return;
+  warn(op.name + ": " + argument.name + " is not laid out as its rule says, so each call copies" +
+       " it there and back. If the kernel follows strides, list it under `strided`.");
+}
+
+}  // namespace
 
 bool is_laid_out(const Tensor& tensor, const Order& order) {
   return order.empty() ? is_known_contiguous(tensor) : is_known_contiguous(permuted(tensor, order));
@@ -31,16 +43,6 @@ Tensor allocate(const Sizes& shape, const Order& order, ScalarType dtype, const 
   for (const int64_t dim : order) in_memory.push_back(shape[dim]);
   return permuted(allocate(in_memory, dtype, device), inverse(order));
 }
-
-void warn_of_copies(const Definition& op, const Definition::Entry& argument) {
-  static std::mutex mutex;
-  static std::set<const Definition::Entry*> warned;
-  if (const std::lock_guard lock(mutex); !warned.insert(&argument).second) return;
-  warn(op.name + ": " + argument.name + " is not laid out as its rule says, so each call copies" +
-       " it there and back. If the kernel follows strides, list it under `strided`.");
-}
-
-}  // namespace
 
 void Call::lay_out(int index) {
   const auto& entry = op_.values[index];

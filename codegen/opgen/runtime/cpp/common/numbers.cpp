@@ -1,8 +1,10 @@
+#include "numbers.h"
+
 #include <algorithm>
 #include <cmath>
 #include <string>
 
-#include "numbers.h"
+#include "tensors.h"
 
 namespace opgen {
 namespace {
@@ -19,16 +21,6 @@ Size checked(const Size& a, const Size& b, Overflows overflows, Symbolic symboli
 
 void check_divisor(const Truth& is_not_zero) {
   if (!is_not_zero.holds()) throw RuleError("an expression divides by zero");
-}
-
-size_t position(const Size& index, size_t count) {
-  const int64_t wanted = concrete(index);
-  const auto size = static_cast<int64_t>(count);
-  if (wanted < -size || wanted >= size) {
-    throw RuleError("an expression takes item " + std::to_string(wanted) + " of a list of " +
-                    std::to_string(size));
-  }
-  return wanted < 0 ? wanted + size : wanted;
 }
 
 }  // namespace
@@ -218,6 +210,16 @@ Sizes sizes_in(const Value& list) {
 
 Size length(const Sizes& sizes) {
   return static_cast<int64_t>(sizes.size());
+}
+
+size_t position(const Size& index, size_t count) {
+  const int64_t wanted = concrete(index);
+  const auto size = static_cast<int64_t>(count);
+  if (wanted < -size || wanted >= size) {
+    throw RuleError("an expression takes item " + std::to_string(wanted) + " of a list of " +
+                    std::to_string(size));
+  }
+  return wanted < 0 ? wanted + size : wanted;
 }
 
 Size item(const Sizes& sizes, const Size& index) {

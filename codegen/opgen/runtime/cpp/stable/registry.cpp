@@ -2,8 +2,10 @@
 #include <torch/csrc/stable/accelerator.h>
 #include <torch/csrc/stable/library.h>
 
+#include "boxing.h"
 #include "definition.h"
 #include "entry.h"
+#include "messages.h"
 
 namespace opgen {
 

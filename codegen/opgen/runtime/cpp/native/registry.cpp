@@ -1,8 +1,7 @@
 // Hands kernels to the dispatcher. Python defines the ops, and supplies every other key.
 #include <torch/library.h>
 
-#include "definition.h"
-#include "entry.h"
+#include "boxed.h"
 
 namespace opgen {
 namespace {

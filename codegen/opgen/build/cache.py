@@ -1,0 +1,92 @@
+"""Keeps what is the same for every project. It is never needed: any fault in it only costs time.
+
+ninja runs this file as a script, in place of the compiler, so it imports nothing of opgen.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import sys
+import uuid
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+LARGEST = 4 << 30  # bytes
+_SUFFIX = ".opgen"  # no other file is ever removed
+# With these, an object holds the name of the folder that it was compiled in.
+_FLAGS_OF_ONE_FOLDER = ("-g", "--coverage", "-fprofile")
+
+
+def cache_root() -> Path | None:
+    setting = os.environ.get("OPGEN_CACHE_DIR", "")
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "opgen")
+    is_off = setting.lower() == "off"
+    return None if is_off else Path(os.path.abspath(os.path.expanduser(setting or default)))
+
+
+def compile_through_cache(source: str, output: str, command: list[str]) -> int:
+    """Write `output`.tmp and `output`.d, as any compile step does. Return an exit code."""
+    made = Path(f"{output}.tmp")
+    rest = [f"-fmacro-prefix-map={Path(source).parent}/=opgen/", source]
+    rest += ["-MMD", "-MT", output, "-MF", f"{output}.d"]
+    root = cache_root()
+    key = root and _key(command, rest)
+    if root and key and _fetch(root / "compiled", key, made):
+        return 0
+    code = subprocess.run([*command, *rest, "-c", "-o", made]).returncode
+    if root and key and code == 0:
+        with suppress(OSError):
+            _store(root / "compiled", key, made.read_bytes())
+    return code
+
+
+def _key(command: list[str], rest: list[str]) -> str | None:
+    """The preprocessed text shows every header as it is now, and what `-march=native` means."""
+    text = subprocess.run([*command, *rest, "-E", "-P", "-dD"], capture_output=True)
+    folders = [os.getcwd() for word in command if word.startswith(_FLAGS_OF_ONE_FOLDER)]
+    settings = repr([command, folders, Path("compiler.txt").read_bytes()]).encode()
+    return None if text.returncode else hashlib.sha256(settings + text.stdout).hexdigest()[:32]
+
+
+def _name(key: str, content: bytes) -> str:
+    return f"{key}.{zlib.crc32(content):08x}{_SUFFIX}"
+
+
+def _fetch(folder: Path, key: str, target: Path) -> bool:
+    with suppress(OSError):
+        for entry in folder.glob(f"{key}.*{_SUFFIX}"):
+            if entry.name != _name(key, content := entry.read_bytes()):
+                entry.unlink()
+                continue
+            target.write_bytes(content)
+            with suppress(OSError):
+                os.utime(entry)
+            return True
+    return False
+
+
+def _store(folder: Path, key: str, content: bytes) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    trim(folder, LARGEST - len(content))
+    partial = folder / f"partial.{uuid.uuid4().hex}{_SUFFIX}"
+    try:
+        partial.write_bytes(content)
+        partial.replace(folder / _name(key, content))
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def trim(folder: Path, room: int) -> None:
+    """Remove the entries that were used longest ago, until the rest fit."""
+    entries = [(entry.stat(), entry) for entry in folder.glob(f"*{_SUFFIX}")]
+    for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
+        room -= status.st_size
+        if room < 0:
+            entry.unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    sys.exit(compile_through_cache(sys.argv[1], sys.argv[2], sys.argv[3:]))
