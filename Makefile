@@ -5,7 +5,12 @@ PYTHON ?= python3
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 RUN := $(VENV)/bin/python -m
 
-.PHONY: demo test test-fast lint format build conformance sanitize benchmark gpu
+# Without a GPU, a build would be for all that torch supports, and none of it could run here.
+ifeq ($(shell command -v nvidia-smi),)
+export TORCH_CUDA_ARCH_LIST ?= 7.5+PTX
+endif
+
+.PHONY: demo test test-fast lint format runtime build conformance sanitize benchmark gpu
 
 demo: build
 	$(VENV)/bin/python examples/demo.py
@@ -28,6 +33,19 @@ conformance: $(VENV)/.ready
 	$(RUN) opgen test --abi stable
 	$(RUN) opgen build --abi native
 	$(RUN) opgen test --abi native
+
+RUNTIME := codegen/opgen/runtime/cpp
+SYSTEM_HEADERS = $(shell $(VENV)/bin/python -c 'import sysconfig, torch.utils.cpp_extension as e; \
+  print(*("-isystem" + p for p in (*e.include_paths(), sysconfig.get_path("include"))))')
+COMPILE_EACH = xargs -P 2 -n 1 $(CXX) -std=c++20 -fsyntax-only -w -x c++ $(SYSTEM_HEADERS) \
+  -DAT_PER_OPERATOR_HEADERS -iquote $(RUNTIME)/common
+
+# A project compiles the runtime as one file, which would hide a missing #include.
+runtime: $(VENV)/.ready
+	ls $(RUNTIME)/common/* $(RUNTIME)/stable/* $(RUNTIME)/kernel_api/stable_kernel.h \
+	  | $(COMPILE_EACH) -iquote $(RUNTIME)/stable
+	ls $(RUNTIME)/common/* $(RUNTIME)/native/* $(RUNTIME)/kernel_api/* $(RUNTIME)/library/* \
+	  | $(COMPILE_EACH) -iquote $(RUNTIME)/native
 
 HAND_WRITTEN_CPP = $(shell git ls-files '*.cpp' '*.cc' '*.cu' '*.cuh' '*.h' '*.inc')
 

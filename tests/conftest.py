@@ -37,20 +37,27 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def run_cache(tmp_path_factory, pytestconfig):
+    """One for all test processes, in place of the user's."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if hasattr(pytestconfig, "workerinput") else base) / "objects"
+    folder.mkdir(exist_ok=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPGEN_CACHE_DIR", str(folder))
+        yield folder
+
+
 @pytest.fixture(scope="session")
-def quick_build(tmp_path_factory, pytestconfig):
+def quick_build(run_cache, pytestconfig):
     """The environment for building a test's project: strict, unoptimised and without CUDA."""
     flags = pytestconfig.getoption("build_flags")
-    base = tmp_path_factory.getbasetemp()
-    cache = (base.parent if hasattr(pytestconfig, "workerinput") else base) / "objects"
-    cache.mkdir(exist_ok=True)
-    compiler = [sys.executable, "-S", ROOT / "tests/support/caching_compiler.py", cache, "c++"]
+    compiler = [sys.executable, "-S", ROOT / "tests/support/caching_compiler.py", run_cache, "c++"]
     return {
         "CXX": shlex.join(map(str, compiler)),
         "CXXFLAGS": f"-O0 -Wextra -Werror -Wno-unused-parameter {flags}",
         "LDFLAGS": flags,
         "OPGEN_CUDA": "off",
-        "OPGEN_CACHE_DIR": str(cache),
     }
 
 

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from support.projects import opgen, python_in, replace_in, write
+from support.projects import opgen, python_in, replace_in, run, write
 
 FILES = {
     "ops.yaml": """
@@ -81,7 +81,7 @@ def test_a_header_or_a_flag_rebuilds_what_depends_on_it(project, build):
     assert compiled(build()) == {"old.cpp"}
     assert python_in(project, PRINT_F).endswith("5.0\n")
     replace_in(project / "ops.yaml", "ops:", "build: {cxx_flags: [-DNEW]}\nops:")
-    assert compiled(build()) == {"old.cpp", "f.cpp"}
+    assert compiled(build()) == {"old.cpp", "f.cpp", "precompiled.h"}
 
 
 @pytest.mark.parametrize(
@@ -143,6 +143,17 @@ def test_the_build_after_an_interrupted_one_succeeds(project, build, quick_build
     assert process.returncode != 0
     build()
     assert python_in(project, PRINT_F).endswith("7.0\n")
+
+
+@pytest.mark.parametrize("blocks", [1, 40, 2000], ids=["generating", "compiling", "linking"])
+def test_the_build_after_one_that_ran_out_of_room_succeeds(project, build, quick_build, blocks):
+    replace_in(project / "csrc/factor.h", "2", "6")
+    replace_in(project / "ops.yaml", "grad * 2", "grad * 6")
+    limited = ("sh", "-c", f'ulimit -f {blocks}; exec "$0" -m opgen build', sys.executable)
+    assert "opgen: error: " in run(*limited, cwd=project, env=quick_build, code=1)
+    assert "ImportError" in python_in(project, "import small", code=1)
+    build()
+    assert python_in(project, PRINT_F).endswith("6.0\n")
 
 
 def test_two_builds_at_once_take_turns(project, quick_build):

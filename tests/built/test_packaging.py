@@ -18,6 +18,7 @@ def project(tmp_path):
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
 def test_opgen_installs_and_works_outside_its_checkout(bare, sources, source):
     bare.install(sources[source], env=bare.variables | {"OPGEN_SKIP_BUILD": "1"})
+    assert not list(bare.folder.glob("lib/*/site-packages/opgen_vision"))
     bare.run("opgen", "init", "my-ops")
     bare.run("opgen", "build", "my-ops/ops.yaml")
     assert bare.run(bare.python, "-c", CALL, cwd=bare.folder / "my-ops/python").endswith("2.0\n")

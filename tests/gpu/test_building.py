@@ -1,56 +1,34 @@
-"""A new project's CUDA kernel, written as extensions usually are."""
+"""A new project, with a CUDA kernel as the docs write it."""
 
 import pytest
 
-from support.projects import opgen, replace_in
+from support.docs import project_with_the_cuda_launch
+from support.projects import opgen, python_in
 
 pytestmark = pytest.mark.gpu
 
-KERNEL = """
-#include <ATen/Dispatch.h>
-#include <c10/cuda/CUDAException.h>
-#include <c10/cuda/CUDAStream.h>
-
-#include "../generated/kernels/scaled_add.h"
-
-namespace myops::cuda {
-
-template <class T>
-__global__ void add(const T* x, const T* y, T alpha, T* result) {
-  result[blockIdx.x] = alpha * x[blockIdx.x] + y[blockIdx.x];
-}
-
-void scaled_add(const at::Tensor& x, const at::Tensor& y, double alpha, at::Tensor& result) {
-  if (result.numel() == 0) return;
-  AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "scaled_add", [&] {
-    add<scalar_t><<<result.numel(), 1, 0, c10::cuda::getCurrentCUDAStream()>>>(
-        x.const_data_ptr<scalar_t>(), y.const_data_ptr<scalar_t>(), alpha,
-        result.mutable_data_ptr<scalar_t>());
-  });
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
-}
-
-}  // namespace myops::cuda
-"""
+ON_A_BUSY_STREAM = """
+    import myops, torch
+    x = torch.ones(1000, device="cuda")
+    myops.scaled_add(x * 3, x)  # loading a kernel would synchronise
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(100_000_000)
+        assert myops.scaled_add(x.fill_(5), x, 2).eq(15).all()
+    """
 
 
-@pytest.fixture
-def project(tmp_path):
-    opgen("init", "myops", cwd=tmp_path)
-    folder = tmp_path / "myops"
-    replace_in(folder / "ops.yaml", "dispatch: [CPU]", "dispatch: [CPU, CUDA]")
-    opgen("generate", cwd=folder)
-    (folder / "csrc/cuda/scaled_add.cu").write_text(KERNEL)
-    return folder
-
-
-def test_it_is_built_for_the_gpu_here_and_passes(project, cuda_build):
+@pytest.mark.parametrize("kernel_api", ["aten", "stable"])
+def test_it_is_built_for_the_gpu_here_and_passes(tmp_path, cuda_build, kernel_api):
+    project = project_with_the_cuda_launch(tmp_path, kernel_api)
     env = cuda_build | {"OPGEN_CUDA": "auto", "TORCH_CUDA_ARCH_LIST": None}
     assert "(the GPUs here)" in opgen("build", cwd=project, env=env)
     assert " 0 failed, 0 skipped" in opgen("test", cwd=project)
+    python_in(project, ON_A_BUSY_STREAM)
 
 
-def test_a_build_without_cuda_is_still_checked_on_the_cpu(project, quick_build):
+def test_a_build_without_cuda_is_still_checked_on_the_cpu(tmp_path, quick_build):
+    project = project_with_the_cuda_launch(tmp_path, "aten")
     opgen("build", cwd=project, env=quick_build)
     output = opgen("test", cwd=project)
     assert "skipped (built without CUDA): scaled_add" in output

@@ -7,6 +7,7 @@ import torch
 
 import __main__
 import opgen
+from opgen.loading import folders
 from support.projects import replace_in, snapshot, write
 
 PROJECT = {
@@ -87,6 +88,28 @@ def test_the_cache_can_be_off_and_compiled_code_sees_an_edit(cache, monkeypatch)
         compiled = torch.compile(opgen.load(spec).f, fullgraph=True, backend="aot_eager")
         assert compiled(torch.ones(())).item() == factor
     assert not cache.exists()
+
+
+def test_a_folder_of_the_cache_is_trusted_only_as_it_was_left():
+    def is_kept():
+        with folders.sealed(folder):
+            was_there = (folder / "a.o").exists()
+            (folder / "a.o").write_text("whole")
+        return was_there
+
+    folder = folders.stage_folder("mine")
+    assert not is_kept() and is_kept()
+    (folder / "a.o").write_text("half")
+    assert not is_kept()
+
+
+def test_the_cache_keeps_a_few_projects_and_may_be_unwritable(cache, monkeypatch):
+    for index in range(folders.KEPT + 3):
+        newest = folders.stage_folder(str(index))
+    assert newest.exists() and len(list(newest.parent.iterdir())) == folders.KEPT
+    monkeypatch.setenv("OPGEN_CACHE_DIR", str(write(cache, {"file": ""}) / "file"))
+    monkeypatch.setattr(__main__, "f", lambda x: x + 1, raising=False)
+    assert opgen.load(TEXT.replace("cell", "unwritable")).f(torch.ones(())) == 2
 
 
 @pytest.mark.parametrize(

@@ -1,61 +1,135 @@
+"""Which toolkit and GPUs a build takes. Scripts stand in for nvcc and nvidia-smi."""
+
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
+from torch.utils import cpp_extension
 
+from opgen.build.architectures import gencode_flags
 from opgen.build.cuda import choose_cuda
 from opgen.build.manifest import BuildError
-from opgen.build.torch_install import Torch
+from opgen.build.torch_install import Torch, find_torch
 from support.projects import write
 
-TORCH = Torch(Path(), "2.14.1+cu130", "13.0")
+NVCC = "release 13.1, compute_75 compute_80 compute_90"
+FAKE_TORCH = """
+    class _C:
+        _cuda_getArchFlags = lambda: "sm_70 sm_80 sm_90 compute_90"
+    """
 
 
 @pytest.fixture
 def add_tool(tmp_path, monkeypatch):
-    for name in ("OPGEN_CUDA", "TORCH_CUDA_ARCH_LIST"):
+    for name in ("OPGEN_CUDA", "TORCH_CUDA_ARCH_LIST", "CUDA_HOME", "CUDA_PATH"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
 
     def add(name, output):
-        write(tmp_path, {f"bin/{name}": f"#!/bin/sh\necho '{output}'"})
-        (tmp_path / "bin" / name).chmod(0o755)
+        write(tmp_path, {name: f"#!/bin/sh\necho '{output}'"})
+        (tmp_path / name).chmod(0o755)
 
-    add("nvcc", "release 13.1, compute_75 compute_80 compute_90")
+    add("bin/nvcc", NVCC)
     return add
 
 
-def test_without_a_gpu_one_base_architecture_and_ptx(add_tool):
-    cuda, why = choose_cuda(TORCH, is_needed=True)
-    assert [flag.rpartition("=")[2] for flag in cuda.architecture_flags] == ["sm_75", "compute_75"]
-    assert "7.5+PTX (no GPU is visible" in why
+@pytest.fixture
+def choose(tmp_path, add_tool):
+    write(tmp_path, {"site/torch/__init__.py": FAKE_TORCH})
+    found = Torch(tmp_path / "site/torch", "2.14.1", "13.0")
+    return lambda *flags, **facts: choose_cuda(replace(found, **facts), True, flags, tmp_path)
 
 
-def test_visible_gpus_decide_unless_a_list_does(add_tool, monkeypatch):
-    add_tool("nvidia-smi", "8.0\n12.0")
-    assert "8.0;9.0+PTX (the GPUs here)" in choose_cuda(TORCH, True)[1]
+def codes(cuda):
+    return [flag.rpartition("=")[2] for flag in cuda.architecture_flags]
+
+
+@pytest.mark.parametrize("listed", ["", "native"])
+def test_without_a_gpu_it_is_those_of_torch_that_nvcc_knows(choose, monkeypatch, tmp_path, listed):
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", listed)
+    cuda, why = choose()
+    assert codes(cuda) == ["sm_80", "sm_90", "compute_90"]
+    assert "8.0;9.0+PTX (as torch is, since no GPU is visible" in why
+    shutil.rmtree(tmp_path / "site/torch")
+    assert choose() == (cuda, why)  # a rebuild doesn't import torch
+    with pytest.raises(BuildError, match="Set TORCH_CUDA_ARCH_LIST"):
+        choose(version="2.15.0")
+
+
+def test_visible_gpus_decide_unless_a_list_or_a_flag_does(choose, add_tool, monkeypatch):
+    add_tool("bin/nvidia-smi", "8.0\n12.0")
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "native")
+    assert "8.0;9.0+PTX (the GPUs here)" in choose()[1]
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0a Ada")
-    flags = choose_cuda(TORCH, True)[0].architecture_flags
-    assert [flag.rpartition("=")[2] for flag in flags] == ["sm_90a", "sm_89", "compute_89"]
+    assert codes(choose("-DSEARCH")[0]) == ["sm_90a", "sm_89", "compute_89"]
+    for flag in ("-gencode", "-gencode=arch=compute_80,code=sm_80", "-arch=native"):
+        assert codes(choose(flag)[0]) == []
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "sm80")
     with pytest.raises(BuildError, match="holds 'sm80'"):
-        choose_cuda(TORCH, True)
+        choose()
 
 
 @pytest.mark.parametrize(
-    ("torch_cuda", "nvcc", "why"),
+    "listed", ["8.0", "7.5;8.6+PTX", "8.0 9.0a", "Turing;Ampere", "Ada Hopper", "Blackwell"]
+)
+def test_a_list_gives_the_flags_that_torch_gives(monkeypatch, listed):
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", listed)
+    assert sorted(gencode_flags(listed)) == sorted(cpp_extension._get_cuda_arch_flags())
+
+
+def test_the_installed_torch_is_read_as_it_describes_itself():
+    found = find_torch()
+    assert (found.version, found.cuda) == (torch.__version__, torch.version.cuda)
+    assert found.include_dirs == list(map(Path, cpp_extension.include_paths()))
+
+
+def test_conda_keeps_torchs_headers_in_its_prefix(tmp_path):
+    found = Torch(tmp_path / "lib/python3.13/site-packages/torch", "2.14.1", None)
+    with pytest.raises(BuildError, match="torch's headers are not in"):
+        found.include_dirs  # noqa: B018
+    write(tmp_path, {"include/ATen/ATen.h": ""})
+    assert found.include_dirs[:2] == [
+        tmp_path / "include",
+        tmp_path / "include/torch/csrc/api/include",
+    ]
+
+
+def test_a_toolkits_folders_are_those_that_nvcc_names(choose, add_tool, tmp_path):
+    steps = f'#$ INCLUDES="-I{tmp_path}/a b"\n#$ LIBRARIES= "-L{tmp_path}/stubs" -L{tmp_path}/lib'
+    add_tool("bin/nvcc", f"{NVCC}\n{steps}")
+    cuda, _ = choose()
+    assert cuda.include_dirs == [tmp_path / "a b"]
+    assert cuda.library_dirs == [tmp_path / "stubs", tmp_path / "lib"]
+
+
+def test_pips_toolkit_serves_where_the_one_on_the_path_does_not_suit(choose, add_tool, tmp_path):
+    add_tool("bin/nvcc", "release 12.4")
+    add_tool("site/nvidia/cu13/bin/nvcc", NVCC)
+    pips = write(tmp_path / "site/nvidia/cu13", {"include/a.h": "", "lib/libcudart.so.13": ""})
+    cuda, _ = choose()
+    assert (cuda.nvcc, cuda.include_dirs) == (pips / "bin/nvcc", [pips / "include"])
+    assert cuda.runtime_flags == ["-l:libcudart.so.13"]
+
+
+@pytest.mark.parametrize(
+    ("facts", "nvcc", "why"),
     [
-        (None, "release 13.0", "not a CUDA build"),
-        ("13.0", "release 12.8", "nvcc is 12.8 and torch was built with CUDA 13.0"),
-        ("13.0", "", "no working nvcc in CUDA_HOME"),
+        ({"cuda": None}, "release 13.0", "not a CUDA build"),
+        ({"cuda": None, "is_rocm": True}, "release 13.0", "for ROCm, which opgen doesn't support"),
+        ({}, "release 12.8", "nvcc is 12.8 and torch was built with CUDA 13.0"),
+        ({}, "", "no working nvcc in CUDA_HOME"),
     ],
 )
-def test_auto_says_why_not_and_on_insists(add_tool, monkeypatch, torch_cuda, nvcc, why):
-    add_tool("nvcc", nvcc)
-    torch = Torch(Path(), "2.14.1", torch_cuda)
-    cuda, said = choose_cuda(torch, True)
+def test_auto_says_why_not_and_on_insists(
+    choose, add_tool, monkeypatch, tmp_path, facts, nvcc, why
+):
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    add_tool("bin/nvcc", nvcc)
+    cuda, said = choose(**facts)
     assert cuda is None
     assert why in said
     monkeypatch.setenv("OPGEN_CUDA", "on")
     with pytest.raises(BuildError, match=why):
-        choose_cuda(torch, True)
+        choose(**facts)

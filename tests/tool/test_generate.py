@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from opgen.layout import MARK
+from opgen.emit.templating import MARK
+from opgen.layout import GENERATED, UNFINISHED
 from support.commands import invoke
 from support.corpus import native_schemas, spec_of
 from support.projects import ROOT, opgen, replace_in, run, snapshot, write
@@ -103,7 +104,7 @@ def test_an_interrupted_run_leaves_whole_files_and_the_next_succeeds(project, wr
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", interrupted)
         invoke(folder, "generate", code=1)
-    assert snapshot(folder).items() < whole.items()
+    assert snapshot(folder).items() < (whole | {f"{GENERATED}/{UNFINISHED}": b""}).items()
     invoke(folder, "generate")
     assert snapshot(folder) == whole
 

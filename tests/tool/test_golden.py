@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from opgen import __version__
 from support.commands import invoke
 from support.projects import ROOT
 
@@ -35,7 +36,7 @@ def test_generated_code(tmp_path, path):
     name = os.path.basename(path) + ".txt"
     # The checksums cover the runtime too, so they change with every edit to it.
     text = re.sub(r'checksum="\w+"', 'checksum="..."', (tmp_path / path).read_text())
-    assert_matches(text, GOLDEN / "showcase/expected" / name)
+    assert_matches(text.replace(__version__, "<version>"), GOLDEN / "showcase/expected" / name)
 
 
 def test_the_table_of_check():

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import multiprocessing
 import os
-import sys
 import re
+import sys
 from collections import Counter
 from multiprocessing.connection import Connection
 

@@ -59,7 +59,10 @@ class Workers:
 
     def answers(self, op: str, task: Task) -> Iterator[Any]:
         """What the task yields. The process ends when this generator does."""
-        context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+        if sys.platform == "win32":
+            context = multiprocessing.get_context("spawn")
+        else:
+            context = multiprocessing.get_context("forkserver")
         receiver, sender = context.Pipe(duplex=False)
         worker = context.Process(target=self._work, args=(op, task, sender))
         worker.start()

@@ -1,11 +1,16 @@
-"""A CUDA kernel's template, in a project that shares its folder with another."""
+"""What nvcc builds, with no GPU to run it."""
 
 import os
 import shutil
 
 import pytest
 
+from support.docs import project_with_the_cuda_launch
 from support.projects import opgen, python_in, run, write
+
+pytestmark = pytest.mark.skipif(
+    os.environ.get("OPGEN_CUDA") != "on" and not shutil.which("nvcc"), reason="needs nvcc"
+)
 
 FILES = {
     "ops.yaml": """
@@ -51,10 +56,7 @@ FILES = {
 }
 
 
-@pytest.mark.skipif(
-    os.environ.get("OPGEN_CUDA") != "on" and not shutil.which("nvcc"), reason="needs nvcc"
-)
-def test_nvcc_instantiates_it_for_each_dtype(tmp_path, quick_build):
+def test_a_template_is_instantiated_for_each_dtype_beside_another_project(tmp_path, quick_build):
     opgen("generate", "other.yaml", cwd=write(tmp_path, FILES))
     output = opgen("build", cwd=tmp_path, env=quick_build | {"OPGEN_CUDA": "on"})
     assert "native/gen/calls.cu" in output and "csrc/generated" not in output
@@ -62,3 +64,13 @@ def test_nvcc_instantiates_it_for_each_dtype(tmp_path, quick_build):
     assert "fill_kernel<c10::Half>" in symbols and "fill_kernel<float>" in symbols
     script = "import torch, templated; print(templated.fill(torch.ones(2)).tolist())"
     assert python_in(tmp_path, script).endswith("[9.0, 9.0]\n")
+
+
+@pytest.mark.parametrize("kernel_api", ["aten", "stable"])
+def test_the_launch_of_the_docs_links_and_registers(tmp_path, quick_build, kernel_api):
+    project = project_with_the_cuda_launch(tmp_path, kernel_api)
+    opgen("build", cwd=project, env=quick_build | {"OPGEN_CUDA": "on"})
+    symbols = run("nm", "--demangle", *project.glob("python/myops/*.so"))
+    assert "add<float>" in symbols and "add<double>" in symbols
+    script = "import myops, torch; print(torch._C._dispatch_dump('myops::scaled_add'))"
+    assert "\nCUDA: " in python_in(project, script)
