@@ -1,14 +1,15 @@
 import click
 import torch
 
-from benchmarks import derivatives, kernels, layer, loading
+from benchmarks import builds, derivatives, kernels, layer, loading
 
 SECTIONS = {
     "calls": layer.calls,
     "writes": derivatives.writes,
     "derived": derivatives.derived,
-    "rebuilds": layer.rebuilds,
-    "headers": layer.with_headers,
+    "builds": builds.first_builds,
+    "rebuilds": builds.rebuilds,
+    "headers": builds.with_headers,
     "generation": layer.generation,
     "loading": loading.loading,
     "kernels": kernels.standard,

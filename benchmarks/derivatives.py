@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.layer import build_and_import
+from benchmarks.projects import build_and_import
 from benchmarks.tables import print_header, print_row
 from opgen.bench.memory import peak_bytes
 from opgen.bench.timing import duration, seconds

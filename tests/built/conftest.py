@@ -19,6 +19,8 @@ class Environment:
         self.python = folder / "bin/python"
         site = next(folder.glob("lib/*/site-packages"))
         (site / "outer.pth").write_text(sysconfig.get_path("purelib"))
+        (pip := folder / "bin/pip").write_text(f'#!/bin/sh\nexec {self.python} -m pip "$@"\n')
+        pip.chmod(0o755)
         path = [p for p in os.environ["PATH"].split(":") if not Path(p, "opgen").exists()]
         self.variables = variables | {
             "PATH": ":".join([f"{folder}/bin", *path]),

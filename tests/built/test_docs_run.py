@@ -15,11 +15,16 @@ from support.projects import opgen, python_in, replace_in, run
 CALL = "import myops, torch; print(myops.scaled_add(torch.ones(()), torch.ones(())).item())"
 
 
+def test_the_readme(bare, sources, tmp_path):
+    install, python, cpp, _make = [c for _, kind, c in blocks("../README.md") if kind == "sh"]
+    run("git", "clone", sources["git"].removeprefix("git+"), tmp_path / "clone")
+    bare.run("sh", "-ec", install, cwd=tmp_path / "clone")
+    assert bare.run("sh", "-ec", python).endswith("tensor([3., 3.])\n")
+    assert " 0 failed, 0 skipped" in bare.run("sh", "-ec", cpp)
+
+
 def test_the_tutorial(bare, sources):
     bare.install(sources["wheel"])
-    pip = bare.folder / "bin/pip"
-    pip.write_text(f'#!/bin/sh\nexec {bare.python} -m pip "$@"\n')
-    pip.chmod(0o755)
     folder, outputs = bare.folder, []
     for lead, language, code in blocks("tutorial.md"):
         if language == "sh":
