@@ -105,7 +105,8 @@ def apply(root: Path, output: Output, changes: Changes) -> None:
         write_atomically(root / path, output.stubs[path].encode())
     for path in changes.written:
         write_atomically(root / path, output.generated[path].encode())
-    unfinished.unlink(missing_ok=True)
+    if unfinished.exists():  # on a read-only disk, `missing_ok` is not enough
+        unfinished.unlink()
 
 
 def _files(folder: Path) -> list[Path]:

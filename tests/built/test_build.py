@@ -80,8 +80,18 @@ def test_a_header_or_a_flag_rebuilds_what_depends_on_it(project, build):
     replace_in(project / "csrc/factor.h", "2", "5")
     assert compiled(build()) == {"old.cpp"}
     assert python_in(project, PRINT_F).endswith("5.0\n")
-    replace_in(project / "ops.yaml", "ops:", "build: {cxx_flags: [-DNEW]}\nops:")
+    write(project, {"csrc/config.h": "#define NEW"})
+    replace_in(project / "ops.yaml", "ops:", "build: {cxx_flags: [-include config.h]}\nops:")
     assert compiled(build()) == {"old.cpp", "f.cpp", "precompiled.h"}
+
+
+def test_projects_share_the_runtime_and_the_precompiled_header(tmp_path, quick_build):
+    entries = []
+    for name in ("first", "second"):
+        opgen("init", name, cwd=tmp_path)
+        opgen("build", name, cwd=tmp_path, env=quick_build | {"OPGEN_CACHE_DIR": "cache"})
+        entries.append({path.name for path in (tmp_path / "cache/compiled").iterdir()})
+    assert len(entries[0]) == 2 and entries[1] == entries[0]
 
 
 @pytest.mark.parametrize(

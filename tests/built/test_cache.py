@@ -58,7 +58,8 @@ def test_a_second_project_gets_the_same_object_and_its_own_headers(new_project):
 def test_whatever_could_change_the_object_is_in_its_key(new_project):
     project = new_project("first")
     assert compiles(project) and compiles(project, "-O1") and not compiles(project)
-    for file, old, new in (("value.h", "1", "2"), ("compiler.txt", "one", "another")):
+    edits = [("value.h", "1", "2"), ("value.h", "2", "2 // two"), ("compiler.txt", "one", "other")]
+    for file, old, new in edits:
         replace_in(project / file, old, new)
         assert compiles(project)
     assert compiles(new_project("second"), "-g") and compiles(new_project("third"), "-g")

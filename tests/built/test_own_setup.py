@@ -1,10 +1,14 @@
 """opgen's backend in a project whose setup.py has an extension and a `build_ext` of its own."""
 
+import tomllib
+import venv
 import zipfile
+from pathlib import Path
 
 import pytest
+import setuptools
 
-from support.projects import opgen, write
+from support.projects import opgen, run, write
 
 FILES = {
     "setup.py": """
@@ -55,3 +59,15 @@ def test_both_are_in_a_wheel_that_is_built_from_the_sdist(bare, project):
     assert sum(name.endswith(".so") for name in zipfile.ZipFile(wheel).namelist()) == 2
     bare.install(wheel)
     assert bare.run(bare.python, "-c", CALL).endswith("42 2.0\n")
+
+
+def test_torch_is_asked_for_before_a_setup_py_imports_it(project, tmp_path):
+    venv.create(tmp_path / "venv")
+    site = next(tmp_path.glob("venv/lib/*/site-packages"))
+    for name in ("setuptools", "_distutils_hack"):
+        (site / name).symlink_to(Path(setuptools.__file__).parents[1] / name)
+    write(project, {"setup.py": "import torch"})
+    system = tomllib.loads((project / "pyproject.toml").read_text())["build-system"]
+    ask = f"import {system['build-backend']} as b; print(b.get_requires_for_build_wheel())"
+    env = {"PYTHONPATH": system["backend-path"][0], "PATH": ""}
+    assert run(tmp_path / "venv/bin/python", "-c", ask, cwd=project, env=env) == "['torch>=2.11']\n"

@@ -1,5 +1,6 @@
 """`opgen.load` on a project. tests/built/test_notebook.py has it in a notebook."""
 
+import shutil
 import sys
 
 import pytest
@@ -7,7 +8,7 @@ import torch
 
 import __main__
 import opgen
-from opgen.loading import folders
+from opgen.loading import folders, stage
 from support.projects import replace_in, snapshot, write
 
 PROJECT = {
@@ -101,6 +102,19 @@ def test_a_folder_of_the_cache_is_trusted_only_as_it_was_left():
     assert not is_kept() and is_kept()
     (folder / "a.o").write_text("half")
     assert not is_kept()
+
+
+def test_a_load_that_is_killed_leaves_a_folder_that_makes_room(cache, monkeypatch):
+    def keep_as_it_is(manifest, _lock):
+        shutil.copytree(manifest.root, cache / "load/killed")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(stage, "compile_project", keep_as_it_is)
+    with pytest.raises(KeyboardInterrupt):
+        opgen.load(TEXT.replace("cell", "killed"), abi="native")
+    for index in range(2 * folders.KEPT):
+        folders.stage_folder(str(index))
+    assert not (cache / "load/killed").exists()
 
 
 def test_the_cache_keeps_a_few_projects_and_may_be_unwritable(cache, monkeypatch):

@@ -23,6 +23,7 @@ FAKE_TORCH = """
 
 @pytest.fixture
 def add_tool(tmp_path, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     for name in ("OPGEN_CUDA", "TORCH_CUDA_ARCH_LIST", "CUDA_HOME", "CUDA_PATH"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
@@ -62,6 +63,8 @@ def test_visible_gpus_decide_unless_a_list_or_a_flag_does(choose, add_tool, monk
     add_tool("bin/nvidia-smi", "8.0\n12.0")
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "native")
     assert "8.0;9.0+PTX (the GPUs here)" in choose()[1]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "since no GPU is visible" in choose()[1]
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0a Ada")
     assert codes(choose("-DSEARCH")[0]) == ["sm_90a", "sm_89", "compute_89"]
     for flag in ("-gencode", "-gencode=arch=compute_80,code=sm_80", "-arch=native"):

@@ -31,8 +31,7 @@ def choose_architectures(
     if listed not in ("", "native"):
         return gencode_flags(listed), f"{listed} (from TORCH_CUDA_ARCH_LIST)"
     known = _numbers(output_of(nvcc, "--list-gpu-arch"))
-    visible = output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
-    if found := [int(a + b) for a, b in re.findall(r"^(\d+)\.(\d)$", visible, re.MULTILINE)]:
+    if found := _visible_gpus():
         # A GPU that is newer than the toolkit runs its PTX.
         numbers, why = {min(n, max(known, default=n)) for n in found}, "the GPUs here"
     else:
@@ -42,6 +41,14 @@ def choose_architectures(
         raise BuildError("no GPU is visible, and torch names none. Set TORCH_CUDA_ARCH_LIST.")
     listed = ";".join(f"{n // 10}.{n % 10}" for n in sorted(numbers)) + "+PTX"
     return gencode_flags(listed), f"{listed} ({why})"
+
+
+def _visible_gpus() -> list[int]:
+    # nvidia-smi numbers GPUs in another order than CUDA does, so it is all of them or none.
+    if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1"):
+        return []
+    listed = output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
+    return [int(a + b) for a, b in re.findall(r"^(\d+)\.(\d)$", listed, re.MULTILINE)]
 
 
 def _numbers(text: str) -> set[int]:

@@ -93,8 +93,8 @@ def _hook(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @_hook
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
-    ours = extension().requirements() if extension() else []
-    return [*ours, *build_meta.get_requires_for_build_wheel(config_settings)]
+    ours = extension().requirements() if extension() else []  # torch, which setup.py may import
+    return ours or build_meta.get_requires_for_build_wheel(config_settings)
 
 
 @_hook

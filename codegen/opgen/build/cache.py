@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import uuid
@@ -45,10 +46,16 @@ def compile_through_cache(source: str, output: str, command: list[str]) -> int:
 
 def _key(command: list[str], rest: list[str]) -> str | None:
     """The preprocessed text shows every header as it is now, and what `-march=native` means."""
-    text = subprocess.run([*command, *rest, "-E", "-P", "-dD"], capture_output=True)
+    text = subprocess.run([*command, *rest, "-E", "-P", "-dD", "-H"], capture_output=True)
     folders = [os.getcwd() for word in command if word.startswith(_FLAGS_OF_ONE_FOLDER)]
-    settings = repr([command, folders, Path("compiler.txt").read_bytes()]).encode()
-    return None if text.returncode else hashlib.sha256(settings + text.stdout).hexdigest()[:32]
+    key = hashlib.sha256(repr([command, folders]).encode() + text.stdout)
+    # A precompiled header knows a `#pragma once` file by its bytes, comments and all.
+    headers = map(os.fsdecode, re.findall(rb"^\.+ (.*)", text.stderr, re.MULTILINE))
+    with suppress(OSError):
+        for path in ("compiler.txt", *headers):
+            key.update(Path(path).read_bytes())
+        return None if text.returncode else key.hexdigest()[:32]
+    return None
 
 
 def _name(key: str, content: bytes) -> str:

@@ -96,15 +96,16 @@ class _Graph:
         toolchain = self.toolchain
         generated, folders = [*_GENERATED_FLAGS, *toolchain.lazy_collection], toolchain.includes
         # The user's flags, such as -ffast-math, are meant for kernels and not for the runtime.
-        self.tool(
-            "runtime", toolchain.cxx("-O3", *toolchain.openmp, *generated, with_options=False)
-        )
+        runtime = toolchain.cxx("-O3", *toolchain.openmp, *generated, with_options=False)
+        self.tool("runtime", toolchain.for_any_project(runtime))
         for_kernels = ("-O3", *toolchain.cuda_macros, *toolchain.openmp)
         self.tool("cxx", toolchain.cxx(*folders, *for_kernels))
         # A header may hold a whole kernel.
         for name, flags in (("op", ("-O2", *toolchain.cuda_macros)), ("calls", for_kernels)):
             self.tool(name, toolchain.cxx(*folders, *flags, *generated))
-            self.tool(f"shared_{name}", toolchain.cxx(*flags, *generated))
+            self.tool(
+                f"shared_{name}", toolchain.for_any_project(toolchain.cxx(*flags, *generated))
+            )
         if toolchain.cuda:
             self.tool("nvcc", toolchain.nvcc())
 

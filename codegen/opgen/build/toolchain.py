@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import sysconfig
 import tempfile
@@ -71,8 +72,12 @@ class Toolchain:
 
     @property
     def includes(self) -> list[str]:
-        """The project's own folders, which what all projects share is compiled without."""
         return [*self._search_path, "-iquote", str(self.manifest.root)]
+
+    def for_any_project(self, command: list[str]) -> list[str]:
+        """Without the project's folders, the cache can share it. A flag may name a header there."""
+        names_a_header = any(re.match("--?(include|imacros)", word) for word in command)
+        return [*command, *self.includes] if names_a_header else command
 
     def _preprocessor_flags(self) -> list[str]:
         python = Path(sysconfig.get_path("include"))

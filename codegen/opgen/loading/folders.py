@@ -15,7 +15,7 @@ from opgen.build.cache import cache_root
 from opgen.build.files import locked
 
 KEPT = 8  # folders in the cache
-_SEAL = ".opgen-seal"
+SEAL = ".opgen-seal"  # only a folder that has one is ever removed
 
 
 @cache
@@ -31,7 +31,7 @@ def stage_folder(name: str) -> Path:
     with suppress(OSError):
         if root := cache_root():
             folder = _opened(root / "load" / name)
-            seals = sorted(folder.parent.glob(f"*/{_SEAL}"), key=os.path.getmtime, reverse=True)
+            seals = sorted(folder.parent.glob(f"*/{SEAL}"), key=os.path.getmtime, reverse=True)
             for seal in seals[KEPT:]:
                 with locked(seal.parent):
                     shutil.rmtree(seal.parent)
@@ -41,16 +41,16 @@ def stage_folder(name: str) -> Path:
 
 def _opened(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _SEAL).touch()
+    (folder / SEAL).touch()
     return folder
 
 
 @contextmanager
 def sealed(folder: Path) -> Iterator[None]:
     """Empty the folder first, unless it is just as its last user left it."""
-    seal = _opened(folder) / _SEAL
+    seal = _opened(folder) / SEAL
     if seal.read_bytes() != _state(folder):
-        for path in folder.iterdir():
+        for path in set(folder.iterdir()) - {seal}:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     try:
         yield
@@ -60,5 +60,5 @@ def sealed(folder: Path) -> Iterator[None]:
 
 def _state(folder: Path) -> bytes:
     files = {path: path.stat() for path in sorted(folder.rglob("*")) if path.is_file()}
-    files.pop(folder / _SEAL, None)
+    files.pop(folder / SEAL, None)
     return ascii([(str(path), s.st_size, s.st_mtime_ns) for path, s in files.items()]).encode()

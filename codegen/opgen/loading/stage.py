@@ -15,7 +15,7 @@ from opgen.build.sources import COMPILED, HEADERS, distributed_files, user_sourc
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.project import emit
 from opgen.layout import BUILD_FOLDER
-from opgen.loading.folders import sealed, stage_folder
+from opgen.loading.folders import SEAL, sealed, stage_folder
 from opgen.model.project import Origin, Project
 
 
@@ -63,7 +63,7 @@ class Stage:
         return manifest.package_dir
 
     def _remove_all_but(self, files: Mapping[str, bytes]) -> None:
-        kept = {self.folder / path for path in files}
+        kept = {self.folder / path for path in (*files, SEAL)}
         for path in list(filter(Path.is_file, self.folder.rglob("*"))):
             if path not in kept and not path.is_relative_to(self.folder / BUILD_FOLDER):
                 path.unlink()
