@@ -28,7 +28,7 @@ def test_switching_targets_and_shipping_a_wheel(tmp_path, quick_build):
         assert bool(cpp_symbols_of_torch(binary)) == (abi == "native")
         assert "NotImplementedError: both::f has no CPU" in python_in(project, call, code=1)
         files[abi] = set(snapshot(project / "python")) | set(snapshot(project / "csrc"))
-    assert "csrc/generated/opgen/backward.h" in files["native"] - files["stable"]
+    assert "generated/opgen/backward.h" in files["native"] - files["stable"]
     assert "the build is stable" in opgen("test", "--abi", "native", cwd=project, code=1)
     python_in(
         project, "import torch; torch.__version__ = type(torch.__version__)('9.0'); import both"

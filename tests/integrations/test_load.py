@@ -109,6 +109,7 @@ def test_a_load_that_is_killed_leaves_a_folder_that_makes_room(cache, monkeypatc
         shutil.copytree(manifest.root, cache / "load/killed")
         raise KeyboardInterrupt
 
+    monkeypatch.setattr(__main__, "f", lambda x: x + 1, raising=False)
     monkeypatch.setattr(stage, "compile_project", keep_as_it_is)
     with pytest.raises(KeyboardInterrupt):
         opgen.load(TEXT.replace("cell", "killed"), abi="native")

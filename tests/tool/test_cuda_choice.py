@@ -1,6 +1,5 @@
 """Which toolkit and GPUs a build takes. Scripts stand in for nvcc and nvidia-smi."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from opgen.build.architectures import gencode_flags
 from opgen.build.cuda import choose_cuda
 from opgen.build.manifest import BuildError
 from opgen.build.torch_install import Torch, find_torch
-from support.projects import write
+from support.projects import replace_in, write
 
 NVCC = "release 13.1, compute_75 compute_80 compute_90"
 FAKE_TORCH = """
@@ -53,7 +52,7 @@ def test_without_a_gpu_it_is_those_of_torch_that_nvcc_knows(choose, monkeypatch,
     cuda, why = choose()
     assert codes(cuda) == ["sm_80", "sm_90", "compute_90"]
     assert "8.0;9.0+PTX (as torch is, since no GPU is visible" in why
-    shutil.rmtree(tmp_path / "site/torch")
+    replace_in(tmp_path / "site/torch/__init__.py", "sm_70 sm_80 sm_90 compute_90", "")
     assert choose() == (cuda, why)  # a rebuild doesn't import torch
     with pytest.raises(BuildError, match="Set TORCH_CUDA_ARCH_LIST"):
         choose(version="2.15.0")
