@@ -9,10 +9,11 @@ from pathlib import Path
 from opgen import __version__, writer
 from opgen.analysis.project import load_project
 from opgen.build.compile import check_can_compile, compile_library, compile_project
-from opgen.build.files import locked, write_if_changed
+from opgen.build.files import has_content, locked, write_if_changed
 from opgen.build.manifest import BuildError, read_manifest
 from opgen.emit.cpp import library
 from opgen.emit.project import Output, emit
+from opgen.freshness import state_of_generation
 from opgen.layout import BUILD_FOLDER
 from opgen.model.project import Project
 from opgen.summary import compiler_hint
@@ -65,7 +66,12 @@ def _generate_for_build(root: Path, project: Project) -> None:
         if manifest.is_current(project.digest, project.target.name):
             print("opgen: they are built as they are. `opgen generate` replaces them.")
             return
+    record = root / BUILD_FOLDER / project.package / "generated.txt"
+    if has_content(record, state_of_generation(root, project)):
+        return
     changes = _write(root, emit(project))
+    if project.target.has_binary:  # others have no build folder
+        write_if_changed(record, state_of_generation(root, project))
     for path in changes.created:
         print(f"opgen: created {path}")
     if changes.written:

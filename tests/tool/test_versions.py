@@ -2,10 +2,11 @@
 
 import shutil
 import sys
+from unittest.mock import Mock
 
 import pytest
 
-from opgen import __version__, writer
+from opgen import __version__, commands, freshness, writer
 from support.commands import invoke
 from support.projects import ROOT, opgen, replace_in, run, snapshot, write
 
@@ -88,6 +89,31 @@ def test_an_unfinished_run_is_not_trusted_though_the_yaml_is_changed_back(projec
     replace_in(project / "ops.yaml", "a=2.0", "a=1.0")
     prepare_to_install(project, newer)
     assert not any(b"a=2.0" in text for text in generated(project).values())
+
+
+def test_a_build_generates_only_after_a_change(tmp_path, monkeypatch):
+    def generates(*options):
+        emitted.reset_mock()
+        invoke(project, "build", *options)
+        return emitted.called
+
+    invoke(tmp_path, "init", "mine")
+    project, templates = tmp_path / "mine", write(tmp_path / "templates", {"a.j2": ""})
+    replace_in(project / "ops.yaml", "ops:", "kernel_api: stable\nops:")
+    monkeypatch.setattr(commands, "emit", emitted := Mock(wraps=commands.emit))
+    monkeypatch.setattr(commands, "compile_project", lambda manifest, _: manifest.package_dir)
+    monkeypatch.setattr(freshness, "TEMPLATES", templates)
+    assert generates() and not generates()
+    for change in (
+        lambda: replace_in(project / "ops.yaml", "ops:", "# moves each line\nops:"),
+        lambda: replace_in(project / "csrc/generated/stamp.cpp", "#include", "#include "),
+        lambda: write(project, {"csrc/generated/.opgen-unfinished": ""}),
+        lambda: write(templates, {"a.j2": "edited"}),
+        (project / "python/mine/__init__.py").unlink,
+    ):
+        change()
+        assert generates() and not generates()
+    assert generates("--abi", "stable")
 
 
 def test_git_knows_the_generated_files_and_no_others(project):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from opgen.build.cache import cache_root
 from opgen.build.files import locked
+from opgen.freshness import state_of
 
 KEPT = 8  # folders in the cache
 SEAL = ".opgen-seal"  # only a folder that has one is ever removed
@@ -59,6 +60,4 @@ def sealed(folder: Path) -> Iterator[None]:
 
 
 def _state(folder: Path) -> bytes:
-    files = {path: path.stat() for path in sorted(folder.rglob("*")) if path.is_file()}
-    files.pop(folder / SEAL, None)
-    return ascii([(str(path), s.st_size, s.st_mtime_ns) for path, s in files.items()]).encode()
+    return state_of(set(folder.rglob("*")) - {folder / SEAL})

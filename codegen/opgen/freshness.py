@@ -1,0 +1,26 @@
+"""Tells, without reading them, whether files are as they were left."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from opgen.build.manifest import read_manifest
+from opgen.emit.templating import TEMPLATES
+from opgen.layout import MANIFEST, UNFINISHED
+from opgen.model.project import Project
+
+
+def state_of(paths: Iterable[Path]) -> bytes:
+    files = {path: path.stat() for path in sorted(paths) if path.is_file()}
+    return ascii([(str(path), s.st_size, s.st_mtime_ns) for path, s in files.items()]).encode()
+
+
+def state_of_generation(root: Path, project: Project) -> bytes:
+    """Of what generating reads and writes. opgen's own files can change within a version."""
+    manifest = read_manifest(root, project.generated_dir)
+    written = [*manifest.files, *manifest.stubs] if manifest else []
+    written += [f"{project.generated_dir}/{name}" for name in (MANIFEST, UNFINISHED)]
+    own = [*Path(__file__).parent.rglob("*"), *TEMPLATES.rglob("*")]
+    paths = [*(root / path for path in written), *(p for p in own if p.suffix != ".pyc")]
+    return ascii([project.file_name, project.texts, project.target.name]).encode() + state_of(paths)
