@@ -38,13 +38,15 @@ RUNTIME := codegen/opgen/runtime/cpp
 SYSTEM_HEADERS = $(shell $(VENV)/bin/python -c 'import sysconfig, torch.utils.cpp_extension as e; \
   print(*("-isystem" + p for p in (*e.include_paths(), sysconfig.get_path("include"))))')
 COMPILE_EACH = xargs -P 2 -n 1 $(CXX) -std=c++20 -fsyntax-only -w -x c++ $(SYSTEM_HEADERS) \
-  -DAT_PER_OPERATOR_HEADERS -iquote $(RUNTIME)/common
+  -DAT_PER_OPERATOR_HEADERS -iquote $(RUNTIME)/common -iquote $(RUNTIME)/kernel_api
 
 # A project compiles the runtime as one file, which would hide a missing #include.
 runtime: $(VENV)/.ready
+	$(RUN) opgen generate --abi native
+	ls $(RUNTIME)/library/* | $(COMPILE_EACH) -iquote csrc/generated
 	ls $(RUNTIME)/common/* $(RUNTIME)/stable/* $(RUNTIME)/kernel_api/stable_kernel.h \
-	  | $(COMPILE_EACH) -iquote $(RUNTIME)/stable
-	ls $(RUNTIME)/common/* $(RUNTIME)/native/* $(RUNTIME)/kernel_api/* $(RUNTIME)/library/* \
+	  | $(COMPILE_EACH) -iquote $(RUNTIME)/stable -DTORCH_TARGET_VERSION=0x020b000000000000
+	ls $(RUNTIME)/common/* $(RUNTIME)/native/* $(RUNTIME)/kernel_api/* \
 	  | $(COMPILE_EACH) -iquote $(RUNTIME)/native
 
 HAND_WRITTEN_CPP = $(shell git ls-files '*.cpp' '*.cc' '*.cu' '*.cuh' '*.h' '*.inc')
