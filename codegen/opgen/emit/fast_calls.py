@@ -61,12 +61,12 @@ def _rows() -> Iterator[FastCall]:
         yield FastCall(name, x | {"other": Takes.NUMBER})
     for name in ("maximum", "minimum", "matmul", "bitwise_and", "bitwise_or", "bitwise_xor"):
         yield FastCall(name, x | {"other": Takes.TENSOR})
-    yield FastCall("rsub", x | {"other": Takes.NUMBER}, function, "at::rsub({}, {})")
+    yield FastCall("rsub", x | {"other": Takes.NUMBER}, function, "aten::rsub({}, {})")
     yield FastCall("masked_fill", x | {"mask": Takes.TENSOR, "value": Takes.NUMBER})
     for then in (Takes.TENSOR, Takes.NUMBER):
         for otherwise in (Takes.TENSOR, Takes.NUMBER):
             choices = {"condition": Takes.TENSOR, "input": then, "other": otherwise}
-            yield FastCall("where", choices, function, "at::where({}, {}, {})")
+            yield FastCall("where", choices, function, "aten::where({}, {}, {})")
 
     for name in ("sum", "mean"):
         yield FastCall(name, x | {"dim": Takes.DIMS})
@@ -85,7 +85,7 @@ def _rows() -> Iterator[FastCall]:
     yield FastCall("to", x | {"dtype": Takes.DTYPE}, method)
     for name in ("zeros", "ones"):
         options = {"size": Takes.SHAPE, "dtype": Takes.DTYPE, "device": Takes.DEVICE}
-        cpp = f"at::{name}({{}}, at::TensorOptions({{}}).device({{}}))"
+        cpp = f"aten::{name}({{}}, at::TensorOptions({{}}).device({{}}))"
         yield FastCall(name, options, function, cpp, keyword_only=("dtype", "device"))
 
 

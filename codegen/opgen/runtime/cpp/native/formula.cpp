@@ -1,5 +1,10 @@
 #include "formula.h"
 
+#include <ATen/ops/ones.h>
+#include <ATen/ops/rsub.h>
+#include <ATen/ops/where.h>
+#include <ATen/ops/zeros.h>
+
 #include <algorithm>
 
 #include "boxed.h"
@@ -38,6 +43,34 @@ Value boxed(const Sizes& sizes) {
 
 Value boxed_flags(std::initializer_list<bool> flags) {
   return c10::List<bool>(flags);
+}
+
+Tensor aten::zeros(at::IntArrayRef size, at::TensorOptions options) {
+  return at::zeros(size, options);
+}
+
+Tensor aten::ones(at::IntArrayRef size, at::TensorOptions options) {
+  return at::ones(size, options);
+}
+
+Tensor aten::rsub(const Tensor& input, const Scalar& other) {
+  return at::rsub(input, other);
+}
+
+Tensor aten::where(const Tensor& condition, const Tensor& input, const Tensor& other) {
+  return at::where(condition, input, other);
+}
+
+Tensor aten::where(const Tensor& condition, const Tensor& input, const Scalar& other) {
+  return at::where(condition, input, other);
+}
+
+Tensor aten::where(const Tensor& condition, const Scalar& input, const Tensor& other) {
+  return at::where(condition, input, other);
+}
+
+Tensor aten::where(const Tensor& condition, const Scalar& input, const Scalar& other) {
+  return at::where(condition, input, other);
 }
 
 const OperatorHandle& Callee::handle() const {

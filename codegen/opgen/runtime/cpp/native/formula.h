@@ -1,10 +1,7 @@
 // What the fast path's formulas are written with. derivative.py is what they must do.
 #pragma once
 
-#include <ATen/ops/ones.h>
-#include <ATen/ops/rsub.h>
-#include <ATen/ops/where.h>
-#include <ATen/ops/zeros.h>
+#include <ATen/core/DimVector.h>
 
 #include <atomic>
 #include <vector>
@@ -33,6 +30,17 @@ Value boxed(const Size& size);
 Value boxed(const Real& real);
 Value boxed(const Sizes& sizes);
 Value boxed_flags(std::initializer_list<bool> flags);
+
+// ATen's functions that are not methods. Their headers would cost each op's file most of a second.
+namespace aten {
+Tensor zeros(at::IntArrayRef size, at::TensorOptions options);
+Tensor ones(at::IntArrayRef size, at::TensorOptions options);
+Tensor rsub(const Tensor& input, const Scalar& other);
+Tensor where(const Tensor& condition, const Tensor& input, const Tensor& other);
+Tensor where(const Tensor& condition, const Tensor& input, const Scalar& other);
+Tensor where(const Tensor& condition, const Scalar& input, const Tensor& other);
+Tensor where(const Tensor& condition, const Scalar& input, const Scalar& other);
+}  // namespace aten
 
 // An op of the same file. Python defines it after this binary has loaded.
 class Callee {
