@@ -1,5 +1,11 @@
 // The Python module. It calls the dispatcher directly when every argument has exactly the type
 // that the schema names, and leaves anything else to torch.ops.
+
+// Otherwise pybind11's GIL guard brings in its whole type registry, which takes seconds to compile.
+#ifndef PYBIND11_SIMPLE_GIL_MANAGEMENT
+#define PYBIND11_SIMPLE_GIL_MANAGEMENT
+#endif
+
 #include <ATen/PythonTorchFunctionTLS.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/Device.h>
