@@ -19,8 +19,11 @@ def state_of(paths: Iterable[Path]) -> bytes:
 def state_of_generation(root: Path, project: Project) -> bytes:
     """Of what generating reads and writes. opgen's own files can change within a version."""
     manifest = read_manifest(root, project.generated_dir)
-    written = [*manifest.files, *manifest.stubs] if manifest else []
+    written = [*manifest.files] if manifest else []
     written += [f"{project.generated_dir}/{name}" for name in (MANIFEST, UNFINISHED)]
     own = [*Path(__file__).parent.rglob("*"), *TEMPLATES.rglob("*")]
     paths = [*(root / path for path in written), *(p for p in own if p.suffix != ".pyc")]
-    return ascii([project.file_name, project.texts, project.target.name]).encode() + state_of(paths)
+    # A stub's text is read only when the YAML changes, so editing a kernel is no change here.
+    stubs = [path for path in manifest.stubs if (root / path).exists()] if manifest else []
+    inputs = [project.file_name, project.texts, project.target.name, stubs]
+    return ascii(inputs).encode() + state_of(paths)

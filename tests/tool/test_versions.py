@@ -104,7 +104,10 @@ def test_a_build_generates_only_after_a_change(tmp_path, monkeypatch):
     monkeypatch.setattr(commands, "compile_project", lambda manifest, _: manifest.package_dir)
     monkeypatch.setattr(freshness, "TEMPLATES", templates)
     assert generates() and not generates()
+    write(project, {"csrc/cpu/scaled_add.cpp": "// edited\n"})
+    assert not generates()
     for change in (
+        (project / "csrc/cpu/scaled_add.cpp").unlink,
         lambda: replace_in(project / "ops.yaml", "ops:", "# moves each line\nops:"),
         lambda: replace_in(project / "csrc/generated/stamp.cpp", "#include", "#include "),
         lambda: write(project, {"csrc/generated/.opgen-unfinished": ""}),
