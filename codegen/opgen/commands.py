@@ -10,7 +10,7 @@ from opgen import __version__, writer
 from opgen.analysis.project import load_project
 from opgen.build.compile import check_can_compile, compile_library, compile_project
 from opgen.build.files import has_content, locked, write_if_changed
-from opgen.build.manifest import BuildError, read_manifest
+from opgen.build.manifest import BuildError, Manifest, read_manifest
 from opgen.emit.cpp import library
 from opgen.emit.project import Output, emit
 from opgen.freshness import state_of_generation
@@ -51,31 +51,33 @@ def build(spec: Path, abi: str | None) -> Path:
     if hint := compiler_hint(project):
         print(f"opgen: {hint}")
     with locked(root) as lock:
-        _generate_for_build(root, project)
-        manifest = read_manifest(root, project.generated_dir)
-        assert manifest is not None
+        manifest = _generate_for_build(root, project)
         return (
             compile_project(manifest, lock) if project.target.has_binary else manifest.package_dir
         )
 
 
-def _generate_for_build(root: Path, project: Project) -> None:
+def _generate_for_build(root: Path, project: Project) -> Manifest:
     manifest = read_manifest(root, project.generated_dir)
     if manifest and (theirs := manifest.opgen_version) != __version__:
         print(f"opgen: the generated files are from opgen {theirs}, and this is {__version__}")
         if manifest.is_current(project.digest, project.target.name):
             print("opgen: they are built as they are. `opgen generate` replaces them.")
-            return
+            return manifest
     record = root / BUILD_FOLDER / project.package / "generated.txt"
-    if has_content(record, state_of_generation(root, project)):
-        return
+    keeps_record = project.target.has_binary  # others have no build folder
+    if keeps_record and manifest and has_content(record, state_of_generation(manifest, project)):
+        return manifest
     changes = _write(root, emit(project))
-    if project.target.has_binary:  # others have no build folder
-        write_if_changed(record, state_of_generation(root, project))
+    manifest = read_manifest(root, project.generated_dir)
+    assert manifest is not None
+    if keeps_record:
+        write_if_changed(record, state_of_generation(manifest, project))
     for path in changes.created:
         print(f"opgen: created {path}")
     if changes.written:
         print(f"opgen: generated files: {len(changes.written)} written")
+    return manifest
 
 
 def check_is_own_output(root: Path, project: Project) -> None:
