@@ -47,6 +47,7 @@ def main() -> None:
     torch.testing.assert_close(torch.tensor(losses), torch.tensor(train(whole, x)))
     if distributed.get_rank() == 0:
         print(f"The loss fell from {losses[0]:.2f} to {losses[-1]:.2f}, as in one process.")
+    distributed.barrier()  # or a gloo thread may still be at work as Python exits
     distributed.destroy_process_group()
 
 

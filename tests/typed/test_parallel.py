@@ -124,6 +124,9 @@ TRAIN = """
         (model(points) - points.roll(1, 1)).square().mean().backward()
         optimizer.step()
     torch.save(inner.step, f"{size}-{rank}.pt")
+    if torch.distributed.is_initialized():
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
     """
 
 
