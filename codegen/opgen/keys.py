@@ -41,6 +41,12 @@ class ListOf:
 
     item: Shape
 
+    @property
+    def scalar(self) -> Word | None:
+        """The shape of an item that may stand alone."""
+        item = self.item.other if isinstance(self.item, OneOf) else self.item
+        return item if isinstance(item, Word) else None
+
 
 @dataclass(frozen=True)
 class FlagOr:
@@ -93,6 +99,11 @@ AUTOCAST = Record({
     "output": Key(Word(), "Floating results get the dtype that this argument arrived with."),
 })  # fmt: skip
 
+CONDITION = Record({
+    "condition": Key(Word(), "What must hold.", is_required=True),
+    "message": Key(Word(), "What the error says first, when it doesn't."),
+})  # fmt: skip
+
 WAIVE = Record({name: Key(Word(), "Why it is wrong on purpose.") for name in CHECK_NAMES[1:]})
 
 TEST = Record({
@@ -115,7 +126,9 @@ OP = Record({
     "let": Key(MapOf(Word()), "Names for expressions, in order."),
     "scratch": Key(MapOf(_RULE), "A rule for each tensor that opgen allocates for one call."),
     "host_ok": Key(_WORDS, "Inputs that may be on the CPU while the others are on a device."),
-    "require": Key(_WORDS, "Conditions that are checked before the kernel runs."),
+    "require": Key(
+        ListOf(OneOf(Word(), CONDITION)), "Conditions that are checked before the kernel runs."
+    ),
     "strided": Key(_WORDS, "Inputs that the kernel takes with any strides."),
     "autocast": Key(OneOf(_POLICY, AUTOCAST), "How arguments are cast under autocast."),
     "derivatives": Key(MapOf(Word()), "The gradient formula of each input."),
@@ -206,7 +219,7 @@ def _json(shape: Shape) -> dict[str, Any]:
             return {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no", "on", "off"]}]}
         case ListOf():
             items = {"type": "array", "items": _json(shape.item)}
-            return {"anyOf": [items, _json(shape.item)]} if isinstance(shape.item, Word) else items
+            return {"anyOf": [items, _json(shape.scalar)]} if shape.scalar else items
         case FlagOr():
             return {"anyOf": [*_json(Flag())["anyOf"], *_json(shape.some)["anyOf"]]}
         case MapOf():

@@ -18,6 +18,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
         (keys.FILE, "ops-yaml.md"),
         (keys.OP, "ops-yaml.md"),
         (keys.AUTOCAST, "ops-yaml.md"),
+        (keys.CONDITION, "ops-yaml.md"),
         (keys.TEST, "testing.md"),
         (keys.WAIVE, "testing.md"),
         (keys.BUILD, "building.md"),

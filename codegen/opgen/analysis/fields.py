@@ -41,6 +41,10 @@ class Fields:
     def texts(self, key: str) -> list[Text]:
         return texts(self.nodes.get(key))
 
+    def items(self, key: str) -> tuple[Node, ...]:
+        node = self.nodes.get(key)
+        return node.items if isinstance(node, Items) else ()
+
     def table(self, key: str) -> Table | None:
         node = self.nodes.get(key)
         return node if isinstance(node, Table) else None
@@ -99,7 +103,7 @@ def _conform(node: Node, shape: Shape, diagnostics: Diagnostics) -> Node:
             chosen = shape.mapping if isinstance(node, Table) else shape.other
             return _conform(node, chosen, diagnostics)
         case ListOf():
-            if isinstance(node, Text) and isinstance(shape.item, Word):
+            if isinstance(node, Text) and shape.scalar:
                 node = Items((node,), node.position)
             if not isinstance(node, Items):
                 raise _wrong_shape(node, "a list", "start each item with `- `")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from opgen import keys
 from opgen.analysis.expressions import Checker, Scope
-from opgen.analysis.fields import Fields, texts
+from opgen.analysis.fields import Fields, read_fields, texts
 from opgen.analysis.items import group_lists, warn_of_list_rules
 from opgen.analysis.names import Variables, check_axes_stay, check_new_name, read_axes, with_lets
 from opgen.analysis.rule import RuleChecker
@@ -195,11 +195,17 @@ def _read_conditions(
     fields: Fields, scope: Scope, diagnostics: Diagnostics
 ) -> tuple[Condition, ...]:
     conditions = []
-    for text in fields.texts("require"):
+    for item in fields.items("require"):
         with diagnostics.collect():
+            text, message = item, ""
+            if not isinstance(item, Text):
+                written = read_fields(item, keys.CONDITION, diagnostics)
+                text, message = written.nodes.get("condition", item), written.word("message")
+            if not isinstance(text, Text):
+                continue  # already reported
             expression = parse_expression(text)
             expr = Checker(expression, scope).expect(expression.tree, Kind.BOOL)
-            conditions.append(Condition(expr, str(expression)))
+            conditions.append(Condition(expr, str(expression), " ".join(message.split())))
     return tuple(conditions)
 
 

@@ -79,9 +79,10 @@ class _Writer:
             lines += self.if_given(name, check) if value.is_optional else check
         for condition in self.op.rules.require:
             shown = language.listed(language.reference(m.name) for m in e.mentions(condition.expr))
-            written = language.string(condition.text)
+            written = [language.string(condition.text), shown]
+            written += [language.string(f"{condition.message}: ")] if condition.message else []
             for part in e.conjuncts(condition.expr):
-                lines.append(language.statement("require", language.code(part), written, shown))
+                lines.append(language.statement("require", language.code(part), *written))
         return lines
 
     def plan(self) -> list[str]:

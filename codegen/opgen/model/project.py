@@ -83,6 +83,7 @@ class ItemGroup:
 class Condition:
     expr: Expr
     text: str
+    message: str = ""
 
 
 @dataclass(frozen=True)

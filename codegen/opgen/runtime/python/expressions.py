@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
+from torch.fx import Proxy
 
 from .call import Call
 from .memo import tensor_key
@@ -71,7 +72,7 @@ def wrap_axis(call: Call, axis: Any, rank: int) -> Any:
     return int(axis) % count
 
 
-def require(call: Call, condition: Any, text: str, mentions: Sequence[str]) -> None:
+def require(call: Call, condition: Any, text: str, mentions: Sequence[str], lead: str = "") -> None:
     if holds(condition):
         return
     if hasattr(call, "on_unmet"):  # `opgen test` then draws other sizes
@@ -83,7 +84,7 @@ def require(call: Call, condition: Any, text: str, mentions: Sequence[str]) -> N
             shown.append(f"{name} = {show(value)}")
             if isinstance(value, Tensor) and not value.is_contiguous():
                 shown[-1] += f" with strides {show(value.stride())}"
-    call.fail(f"requires {text}, but {', '.join(shown)}" if shown else f"requires {text}")
+    call.fail(f"{lead}requires {text}" + (f", but {', '.join(shown)}" if shown else ""))
 
 
 def strided_key(value: Any) -> Any:
@@ -95,4 +96,6 @@ def strided_key(value: Any) -> Any:
 
 def repeated(value: Any, count: int) -> Any:
     """One number may stand for all of an `int[2]`."""
+    if isinstance(value, Proxy):  # only a call of the graph shows whether it is a list
+        return value.tracer.create_proxy("call_function", repeated, (value, count), {})
     return value if value is None or isinstance(value, LISTS) else [value] * count

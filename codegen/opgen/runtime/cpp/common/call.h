@@ -172,8 +172,8 @@ class Call {
     return conditions_hold_ ? Axis(compute()) : any();
   }
 
-  void require(const Truth& condition, const char* text,
-               std::initializer_list<Mention> mentions) const;
+  void require(const Truth& condition, const char* text, std::initializer_list<Mention> mentions,
+               const char* lead = "") const;
 
   // The rules of results.
   void plan(Place result, const Form& form, std::initializer_list<int64_t> order = {});
