@@ -16,6 +16,7 @@ ops:
     autocast: fp32
     reference: opgen_vision._testing.reference:nms
     samples: opgen_vision._testing.samples:nms
+    onnx: opgen_vision._onnx:nms
 
   - func: batched_nms(Tensor boxes, Tensor scores, Tensor idxs, float iou_threshold) -> Tensor keep
     doc: Like `nms`, but only boxes with equal `idxs` compete.
@@ -25,6 +26,7 @@ ops:
     autocast: fp32
     reference: opgen_vision._testing.reference:batched_nms
     samples: opgen_vision._testing.samples:batched_nms
+    onnx: opgen_vision._onnx:batched_nms
 
   - func: roi_align(Tensor input, Tensor boxes, SymInt[2] output_size, float spatial_scale=1.0,
       int sampling_ratio=-1, bool aligned=False) -> Tensor output
@@ -46,6 +48,7 @@ ops:
     tangents: auto
     reference: opgen_vision._testing.reference:roi_align
     samples: opgen_vision._testing.samples:roi_align
+    onnx: opgen_vision._onnx:roi_align
 
   - func: _roi_align_backward(Tensor d_output, Tensor boxes, SymInt N, SymInt H, SymInt W,
       float spatial_scale, int sampling_ratio, bool aligned) -> Tensor d_input
@@ -58,6 +61,7 @@ ops:
         boxes: T[K, 5] | float32[K, 5]
         d_input: T[N, C, H, W]
       batchable: [C]
+      shardable: [K]
     derivatives:
       d_output: roi_align(grad, boxes, [PH, PW], spatial_scale, sampling_ratio, aligned)
       boxes: non_differentiable
@@ -75,6 +79,7 @@ ops:
     tangents: auto
     reference: opgen_vision._testing.reference:roi_pool
     samples: opgen_vision._testing.samples:roi_pool
+    onnx: opgen_vision._onnx:roi_pool
 
   - func: _roi_pool_backward(Tensor d_output, Tensor boxes, Tensor argmax, SymInt N, SymInt H,
       SymInt W) -> Tensor d_input
@@ -123,6 +128,7 @@ ops:
       nondeterministic: [CUDA]
       dtypes: *floats
       tensors: {<<: *bins_backward, d_input: "T[N, C * PH * PW, H, W]"}
+      shardable: [K]
     derivatives:
       d_output: ps_roi_align(grad, boxes, [PH, PW], spatial_scale, sampling_ratio)
       boxes: non_differentiable
@@ -164,16 +170,21 @@ ops:
       require:
         - min(stride[0], stride[1], dilation[0], dilation[1]) > 0 and min(padding[0], padding[1]) >= 0
         - C > 0 and CG > 0 and C % CG == 0 and O % (C // CG) == 0
-        - KH * KW > 0 and P > 0 and P % (2 * KH * KW) == 0 and C % (P // (2 * KH * KW)) == 0
+        # torchvision's callers look for the first words of these messages.
+        - condition: KH * KW > 0 and P > 0 and P % (2 * KH * KW) == 0 and C % (P // (2 * KH * KW)) == 0
+          message: the shape of the offset tensor doesn't suit the weight and the input
+        - condition: mask is None or M == P // 2
+          message: mask.shape[1] is not valid
         - OH == (H + 2 * padding[0] - dilation[0] * (KH - 1) - 1) // stride[0] + 1
         - OW == (W + 2 * padding[1] - dilation[1] * (KW - 1) - 1) // stride[1] + 1
+        - weight.dtype == input.dtype  # after the shapes, as in torchvision
     tensors:
       <<: &taps
         input: T[N, C, H, W]
         offset: T[N, P, OH, OW]
-        weight: T[O, CG, KH, KW]
-        mask: T[N, P // 2, OH, OW]
-      bias: T[O]
+        weight: F[O, CG, KH, KW]
+        mask: T[N, M, OH, OW]
+      bias: F[O]
       output: T[N, O, OH, OW]
     strided: [input, weight]
     autocast: {policy: fp32, output: input}
@@ -187,6 +198,8 @@ ops:
     batchable: [N]
     reference: opgen_vision._testing.reference:deform_conv2d
     samples: opgen_vision._testing.samples:deform_conv2d
+    onnx: opgen_vision._onnx:deform_conv2d
+    flops: 2 * N * O * OH * OW * CG * KH * KW
     test: {sizes: {CG: 24, OH: 40, OW: 50}}  # more columns than the CPU kernel holds at once
 
   - func: _deform_conv2d_backward(Tensor d_output, Tensor input, Tensor offset, Tensor weight,
@@ -205,6 +218,10 @@ ops:
       d_weight: T[O, CG, KH, KW] if needs[2] else None
       d_mask: like(mask) if needs[3] else None
     strided: [d_output, input, weight]
+    shardable: [N]
+    # One product for the weight's gradient, and one that the other three share.
+    flops: 2 * N * O * OH * OW * CG * KH * KW
+      * ((1 if needs[2] else 0) + (1 if needs[0] or needs[1] or needs[3] else 0))
     derivatives:
       d_output: _deform_conv2d_jvp(input, offset, weight, mask, stride, padding, dilation,
         grad_d_input, grad_d_offset, grad_d_weight, grad_d_mask, None)

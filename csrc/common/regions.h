@@ -130,8 +130,10 @@ struct Pooling {
         bins_y(pooled.size(2)),
         bins_x(pooled.size(3)),
         planes(input_channels == channels ? 1 : bins_y * bins_x) {
-    STD_TORCH_CHECK(height * width <= INT32_MAX, "opgen_vision::", op, ": a ", height, " x ", width,
-                    " image is past the limit of 2^31 pixels");
+    if (height * width > INT32_MAX) {
+      fail("opgen_vision::", op, ": input has ", height, " x ", width,
+           " pixels, which is past the limit of 2^31");
+    }
   }
 
   HOST_DEVICE int64_t bins() const { return bins_y * bins_x; }

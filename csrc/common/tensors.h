@@ -5,11 +5,12 @@
 #include <torch/csrc/stable/tensor.h>
 #include <torch/headeronly/macros/Macros.h>
 #include <torch/headeronly/util/BFloat16.h>
-#include <torch/headeronly/util/Exception.h>
 #include <torch/headeronly/util/Half.h>
 
 #include <cmath>
 #include <cstdint>
+#include <sstream>
+#include <stdexcept>
 #include <type_traits>
 
 #define HOST_DEVICE C10_HOST_DEVICE
@@ -20,6 +21,14 @@ namespace stable = torch::stable;
 using stable::Tensor;
 using torch::headeronly::ScalarType;
 using IntArrayRef = torch::headeronly::IntHeaderOnlyArrayRef;
+
+// STD_TORCH_CHECK would put a file and a line before the message.
+template <class... Parts>
+[[noreturn]] void fail(const Parts&... parts) {
+  std::ostringstream message;
+  (message << ... << parts);
+  throw std::runtime_error(message.str());
+}
 
 // What geometry and sums are computed in.
 template <class T>

@@ -24,11 +24,11 @@ Isa isa() {
   const char* given = std::getenv("OPGEN_VISION_ISA");
   const std::string_view name = given ? given : "";
   if (name.empty()) return best_isa();
-  STD_TORCH_CHECK(name == "portable" || name == "avx2" || name == "avx512", "OPGEN_VISION_ISA is '",
-                  given, "'; it must be portable, avx2 or avx512");
+  if (name != "portable" && name != "avx2" && name != "avx512") {
+    fail("OPGEN_VISION_ISA is '", given, "'; it must be portable, avx2 or avx512");
+  }
   const Isa wanted = name == "avx512" ? Isa::kAvx512 : name == "avx2" ? Isa::kAvx2 : Isa::kPortable;
-  STD_TORCH_CHECK(wanted <= best_isa(), "OPGEN_VISION_ISA is ", given,
-                  ", which this processor lacks");
+  if (wanted > best_isa()) fail("OPGEN_VISION_ISA is ", given, ", which this processor lacks");
   return wanted;
 }
 

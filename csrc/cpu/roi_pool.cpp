@@ -59,8 +59,7 @@ void for_each_slab(const Pooling& sizes, const Tensor& boxes, const Tensor& argm
              (image * sizes.channels + channel) * sizes.pixels()},
         scratch);
   });
-  STD_TORCH_CHECK(!has_stray_index, "opgen_vision::", sizes.op,
-                  ": argmax points outside the image");
+  if (has_stray_index) fail("opgen_vision::", sizes.op, ": argmax points outside the image");
 }
 
 }  // namespace

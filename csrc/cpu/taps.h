@@ -14,8 +14,10 @@ std::vector<std::vector<int64_t>> boxes_by_image(const Pooling& sizes, const A* 
   std::vector<std::vector<int64_t>> result(sizes.images);
   for (int64_t box = 0; box < sizes.boxes; ++box) {
     const int64_t image = sizes.image_of(boxes + 5 * box);
-    STD_TORCH_CHECK(image >= 0, "opgen_vision::", sizes.op, ": box ", box, " has batch index ",
-                    boxes[5 * box], ", but the batch size is ", sizes.images);
+    if (image < 0) {
+      fail("opgen_vision::", sizes.op, ": boxes[", box, "] has batch index ", boxes[5 * box],
+           ", but the batch size is ", sizes.images);
+    }
     result[image].push_back(box);
   }
   return result;

@@ -28,7 +28,7 @@ inline int current_device() {
 template <class Kernel>
 void launch(int64_t blocks, const Kernel& kernel) {
   if (blocks == 0) return;
-  STD_TORCH_CHECK(blocks <= INT32_MAX, "opgen_vision: the tensors are too large for one launch");
+  if (blocks > INT32_MAX) fail("opgen_vision: the tensors are too large for one launch");
   void* stream = nullptr;
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(current_device(), &stream));
   cudaLaunchConfig_t config{};

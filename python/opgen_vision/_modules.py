@@ -7,10 +7,20 @@ import torch
 from torch import Tensor, nn
 
 from ._generated import deform_conv2d
-from ._pooling import Boxes, Size, ps_roi_align, ps_roi_pool, roi_align, roi_pool
+from ._pooling import Boxes, ps_roi_align, ps_roi_pool, roi_align, roi_pool
+
+Size = int | Sequence[int]
+
+# A traced module is then one node, as torchvision's are.
+torch.fx.wrap("ps_roi_align")
+torch.fx.wrap("ps_roi_pool")
+torch.fx.wrap("roi_align")
+torch.fx.wrap("roi_pool")
 
 
 class _Pooling(nn.Module):
+    spatial_scale: float  # TorchScript then converts an int
+
     def __init__(self, output_size: Size, spatial_scale: float) -> None:
         super().__init__()
         self.output_size = output_size
@@ -106,9 +116,11 @@ class DeformConv2d(nn.Module):
         )
 
     def extra_repr(self) -> str:
-        names = ("kernel_size", "stride", "padding", "dilation", "groups")
-        options = ", ".join(f"{name}={getattr(self, name)}" for name in names)
-        return f"{self.in_channels}, {self.out_channels}, {options}, bias={self.bias is not None}"
+        unshown = {"padding": (0, 0), "dilation": (1, 1), "groups": 1, "bias": True}
+        options = {name: getattr(self, name) for name in ("kernel_size", "stride", *unshown)}
+        options["bias"] = self.bias is not None
+        shown = [f"{name}={value}" for name, value in options.items() if value != unshown.get(name)]
+        return ", ".join([str(self.in_channels), str(self.out_channels), *shown])
 
 
 def _pair(size: Size) -> tuple[int, ...]:

@@ -1,20 +1,34 @@
 """The pooling ops, which also take their boxes as a list with one tensor for each image."""
 
+# mypy: disable-error-code="attr-defined, no-untyped-call"
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
 
 from . import _generated
 
-Boxes = Tensor | Sequence[Tensor]
-Size = int | Sequence[int]
+# TorchScript knows no Sequence, and knows a number-or-pair only by this name.
+if TYPE_CHECKING:
+    _Item = TypeVar("_Item")
+    BroadcastingList2: TypeAlias = _Item | Sequence[_Item]
+    Boxes: TypeAlias = Tensor | Sequence[Tensor]
+else:
+    from torch.jit.annotations import BroadcastingList2
+
+    Boxes = Tensor | list[Tensor]
+
+
+class BoxShapeError(AssertionError, RuntimeError, ValueError):
+    """Callers of torchvision catch the first of these, and callers of an op the others."""
 
 
 def roi_align(
     input: Tensor,
     boxes: Boxes,
-    output_size: Size,
+    output_size: BroadcastingList2[int],
     spatial_scale: float = 1.0,
     sampling_ratio: int = -1,
     aligned: bool = False,
@@ -32,21 +46,22 @@ def roi_align(
     Returns:
         [K, C, height, width].
     """
-    indexed = _with_batch_index(boxes, input)
+    indexed = _with_batch_index("roi_align", boxes, input)
     return _generated.roi_align(input, indexed, output_size, spatial_scale, sampling_ratio, aligned)
 
 
-def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0) -> Tensor:
+def roi_pool(
+    input: Tensor, boxes: Boxes, output_size: BroadcastingList2[int], spatial_scale: float = 1.0
+) -> Tensor:
     """Take the maximum over a grid of bins in each box. The arguments are as in `roi_align`."""
-    return _generated.roi_pool(input, _with_batch_index(boxes, input), output_size, spatial_scale)[
-        0
-    ]
+    indexed = _with_batch_index("roi_pool", boxes, input)
+    return _generated.roi_pool(input, indexed, output_size, spatial_scale)[0]
 
 
 def ps_roi_align(
     input: Tensor,
     boxes: Boxes,
-    output_size: Size,
+    output_size: BroadcastingList2[int],
     spatial_scale: float = 1.0,
     sampling_ratio: int = -1,
 ) -> Tensor:
@@ -54,27 +69,39 @@ def ps_roi_align(
 
     Returns [K, C / (height * width), height, width].
     """
-    indexed = _with_batch_index(boxes, input)
+    indexed = _with_batch_index("ps_roi_align", boxes, input)
     return _generated.ps_roi_align(input, indexed, output_size, spatial_scale, sampling_ratio)
 
 
 def ps_roi_pool(
-    input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0
+    input: Tensor, boxes: Boxes, output_size: BroadcastingList2[int], spatial_scale: float = 1.0
 ) -> Tensor:
     """Like `ps_roi_align`, but each bin is the average of whole pixels."""
-    return _generated.ps_roi_pool(
-        input, _with_batch_index(boxes, input), output_size, spatial_scale
-    )
+    indexed = _with_batch_index("ps_roi_pool", boxes, input)
+    return _generated.ps_roi_pool(input, indexed, output_size, spatial_scale)
 
 
-def _with_batch_index(boxes: Boxes, input: Tensor) -> Tensor:
-    if isinstance(boxes, Tensor) or not isinstance(boxes, Sequence):
+@torch.fx.wrap  # only a later call shows whether the boxes are a list
+def _with_batch_index(op: str, boxes: Boxes, input: Tensor) -> Tensor:
+    if isinstance(boxes, Tensor):
+        _check_columns(op, "boxes", boxes, 5)
         return boxes
+    if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript would compile both sides of `and`)
+        if not isinstance(boxes, Sequence):
+            return boxes  # the op knows what else it takes
     rows = []
     for index, corners in enumerate(boxes):
-        if corners.dim() != 2 or corners.shape[1] != 4:
-            raise ValueError(f"boxes[{index}] must be [L, 4], but got {list(corners.shape)}")
+        _check_columns(op, f"boxes[{index}]", corners, 4)
         # bfloat16 can't count past 256.
         wide = corners.to(torch.promote_types(corners.dtype, torch.float32))
-        rows.append(torch.nn.functional.pad(wide, (1, 0), value=index))
-    return torch.cat(rows) if rows else input.new_empty(0, 5)
+        rows.append(torch.nn.functional.pad(wide, (1, 0), value=float(index)))
+    return torch.cat(rows) if len(rows) > 0 else input.new_empty(0, 5)
+
+
+def _check_columns(op: str, name: str, boxes: Tensor, count: int) -> None:
+    # A trace would warn of the comparison. There the op's own check serves.
+    if boxes.dim() != 2 or (not torch.jit.is_tracing() and boxes.size(1) != count):
+        raise BoxShapeError(
+            f"opgen_vision::{op}: boxes must be a Tensor[K, 5] or a List[Tensor[L, 4]],"
+            f" but the shape of {name} is {list(boxes.shape)}"
+        )

@@ -1,9 +1,12 @@
+import sys
+
 import torch
 from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 
 import opgen_vision
 from opgen_vision._testing import reference
+from support.projects import ROOT, run
 from support.vision import corners
 
 
@@ -29,6 +32,12 @@ def test_cuda_autocast_with_fake_tensors():
             assert opgen_vision.deform_conv2d(input, input, weight).dtype == torch.float16
     finally:
         torch.set_autocast_enabled("cuda", False)
+
+
+def test_dtensors_stay_sharded_over_boxes_channels_or_the_batch():
+    script, path = ROOT / "tests/vision/on_ranks.py", {"PYTHONPATH": str(ROOT / "tests")}
+    output = run(sys.executable, "-P", ROOT / "tests/support/ranks.py", script, 2, env=path)
+    assert output.count("all splits stayed") == 2
 
 
 def test_hessians_of_deform_conv2d_in_all_five_tensors():
