@@ -81,6 +81,20 @@ ops:
     samples: opgen_vision._testing.samples:roi_pool
     onnx: opgen_vision._onnx:roi_pool
 
+  # For calls that need no gradient: argmax is half of what roi_pool writes.
+  - func: _roi_pool_values(Tensor input, Tensor boxes, SymInt[2] output_size, float spatial_scale)
+      -> Tensor output
+    dispatch: {CPU: opgen_vision::cpu::roi_pool_values, CUDA: opgen_vision::cuda::roi_pool_values}
+    <<: *pooling
+    derivatives:
+      input: _roi_pool_backward(grad, boxes, roi_pool(input, boxes, output_size, spatial_scale)[1],
+        N, H, W)
+      boxes: non_differentiable
+    tangents: auto
+    reference: opgen_vision._testing.reference:roi_pool_values
+    samples: opgen_vision._testing.samples:roi_pool
+    onnx: opgen_vision._onnx:roi_pool_values
+
   - func: _roi_pool_backward(Tensor d_output, Tensor boxes, Tensor argmax, SymInt N, SymInt H,
       SymInt W) -> Tensor d_input
     dispatch: {CPU: opgen_vision::cpu::roi_pool_backward, CUDA: opgen_vision::cuda::roi_pool_backward}

@@ -101,7 +101,7 @@ AUTOCAST = Record({
 
 CONDITION = Record({
     "condition": Key(Word(), "What must hold.", is_required=True),
-    "message": Key(Word(), "What the error says first, when it doesn't."),
+    "message": Key(Word(), "Plain text that ends the error, if it doesn't."),
 })  # fmt: skip
 
 WAIVE = Record({name: Key(Word(), "Why it is wrong on purpose.") for name in CHECK_NAMES[1:]})

@@ -2,6 +2,7 @@
 //
 // `Device` says how many bytes of columns to hold at once, and supplies three steps: `gather` fills
 // the columns, `scatter` is its transpose, and `differentiate` gives the offsets' and mask's share.
+// Its `copy` moves the channels to the end, or back.
 //
 // Matrices are multiplied in `Factor`, and summed in at least float32. With half-precision factors,
 // `gather` follows the columns with what their rounding left out, and both are multiplied.
@@ -50,6 +51,9 @@ class DeformConv2d {
         filters_(weight.size(0) / groups_),
         depth_(geometry_.taps() * weight.size(1)),
         weight_(stable::view(channels_last(weight, factor_dtype_), {groups_, filters_, depth_})) {}
+
+  const Deformation<A>& geometry() const { return geometry_; }
+  const Tensor& weight() const { return weight_; }
 
   void forward(const std::optional<Tensor>& bias, Tensor& output) {
     Tensor sums = empty({rows_, groups_, filters_});
@@ -104,7 +108,7 @@ class DeformConv2d {
 
   static void store_channels_last(const Tensor& source, const Tensor& target) {
     Tensor view = as_channels_last(target);
-    stable::copy_(view, stable::view(source, view.sizes()));
+    Device::template copy<A>(view, stable::view(source, view.sizes()));
   }
 
   // The stable API has no `add`.
@@ -125,9 +129,10 @@ class DeformConv2d {
 
   static Tensor channels_last(const Tensor& tensor, ScalarType dtype) {
     const Tensor view = as_channels_last(tensor);
-    if (view.scalar_type() == dtype) return stable::contiguous(view);
+    if (view.scalar_type() == dtype && view.is_contiguous()) return view;
     Tensor copy = stable::new_empty(view, view.sizes(), dtype);
-    return stable::copy_(copy, view);
+    Device::template copy<A>(copy, view);
+    return copy;
   }
 
   Tensor empty(IntArrayRef shape) const { return stable::new_empty(input_, shape); }

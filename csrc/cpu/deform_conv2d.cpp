@@ -5,65 +5,44 @@
 #include "../common/deform_conv2d.h"
 #include "../generated/kernels/_deform_conv2d_backward.h"
 #include "isa.h"
+#include "segments.h"
 #include "tasks.h"
-
-namespace opgen_vision::cpu {
-namespace {
-
-// Walks one row's taps, and for each the runs of channels that share a group and an offset group.
-template <class A>
-class Segments {
- public:
-  Segments(const Deformation<A>& geometry, int64_t row, int64_t first, int64_t last)
-      : geometry_(geometry), row_(row), first_(first), last_(last), channel_(last) {}
-
-  __attribute__((always_inline)) bool next() {
-    channel_ += length;
-    if (channel_ == last_) {
-      if (++tap_ == geometry_.taps()) return false;
-      channel_ = sample_end_ = first_;
-      group_ = first_ / geometry_.group_channels;
-    }
-    if (channel_ == sample_end_) {
-      const int64_t shared_by = geometry_.channels / geometry_.offset_groups;
-      sample = geometry_.sample(row_, channel_ / shared_by, tap_);
-      sample_end_ = smaller((channel_ / shared_by + 1) * shared_by, last_);
-    }
-    group_ += channel_ == (group_ + 1) * geometry_.group_channels;
-    const int64_t within = channel_ - group_ * geometry_.group_channels;
-    length = smaller(geometry_.group_channels - within, sample_end_ - channel_);
-    column = geometry_.column_index(group_, row_, tap_) + within;
-    return true;
-  }
-
-  bool ends_sample() const { return channel_ + length == sample_end_; }
-
-  template <class T>
-  T* pixel(T* image, int corner, T* outside) const {
-    const int64_t index = sample.pixels[corner];
-    return index < 0 ? outside : image + index * geometry_.channels + channel_;
-  }
-
-  Sample<A> sample{};
-  int64_t column = 0, length = 0;
-
- private:
-  const Deformation<A>& geometry_;
-  const int64_t row_, first_, last_;
-  int64_t channel_, tap_ = -1, group_ = 0, sample_end_ = 0;
-};
-
-}  // namespace
-}  // namespace opgen_vision::cpu
+#include "transpose.h"
 
 #define ISA_BODY "deform_conv2d.inc"
 #include "for_each_isa.h"
+#include "fused_forward.h"
 
 namespace opgen_vision::cpu {
 namespace {
 
 struct Steps {
   static constexpr int64_t kColumnBytes = 4 << 20;  // stays in the cache until it is multiplied
+
+  // Both are [N, H, W, C]. torch is slow to copy between that and a dense [N, C, H, W].
+  template <class A>
+  static void copy(Tensor& target, const Tensor& source) {
+    const auto is_planar = [](const Tensor& tensor) {
+      return stable::transpose(stable::transpose(tensor, 2, 3), 1, 2).is_contiguous();
+    };
+    const bool gathers = target.is_contiguous();
+    if (source.numel() < kWorkPerThread || source.scalar_type() != target.scalar_type() ||
+        !is_planar(gathers ? source : target)) {
+      return void(stable::copy_(target, source));
+    }
+    constexpr int64_t kPixels = 64;
+    const int64_t pixels = source.size(1) * source.size(2), channels = source.size(3);
+    const int64_t blocks = divide_up(pixels, kPixels);
+    const A* from = values<A>(source);
+    A* to = mutable_values<A>(target);
+    run_tasks<int>(source.size(0) * blocks, source.numel(), [&](int64_t task, int) {
+      const int64_t start = task / blocks * pixels * channels, first = task % blocks * kPixels;
+      const int64_t planar = start + first, packed = start + first * channels;
+      const int64_t count = smaller(kPixels, pixels - first);
+      gathers ? transpose(from + planar, pixels, 1, channels, count, to + packed, channels)
+              : transpose(from + packed, channels, 1, count, channels, to + planar, pixels);
+    });
+  }
 
   template <class A, class Run>
   static void for_each_row(const Deformation<A>& geometry, const Run& run) {
@@ -109,8 +88,15 @@ void deform_conv2d(const Tensor& input, const Tensor& offset, const Tensor& weig
                    const std::optional<Tensor>& bias, IntArrayRef stride, IntArrayRef padding,
                    IntArrayRef dilation, const std::optional<Tensor>& mask, Tensor& output) {
   with_wide_type(input, [&]<class A>(A) {
-    DeformConv2d<Steps, A>(input, offset, weight, mask, stride, padding, dilation)
-        .forward(bias, output);
+    DeformConv2d<Steps, A> convolution(input, offset, weight, mask, stride, padding, dilation);
+    const FusedForward<A> fused(convolution.geometry(), input.size(0), convolution.weight());
+    if (!fused.is_quicker()) return convolution.forward(bias, output);
+    const auto wide_bias = bias ? std::optional(converted(*bias, wide_dtype(input))) : std::nullopt;
+    with_type(output, [&]<class T>(T) {
+      if constexpr (std::is_same_v<Wide<T>, A>) {
+        fused.run(bias ? values<A>(*wide_bias) : nullptr, mutable_values<T>(output));
+      }
+    });
   });
 }
 

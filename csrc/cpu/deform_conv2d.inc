@@ -1,5 +1,7 @@
 // The three steps, for one row. `outside` stands for every pixel beyond the image's edge.
 
+#include "products.inc"
+
 template <class A>
 void gather_row(const Deformation<A>& geometry, int64_t row, const A* outside, A* columns) {
   for (Segments<A> at(geometry, row, 0, geometry.channels); at.next();) {

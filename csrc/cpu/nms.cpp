@@ -10,6 +10,7 @@
 #include "../common/suppression.h"
 #include "../generated/kernels/batched_nms.h"
 #include "isa.h"
+#include "ranking.h"
 
 namespace opgen_vision::cpu {
 namespace {
@@ -43,12 +44,23 @@ struct Bounds {
     x2 = larger(x2, right), y2 = larger(y2, bottom);
   }
 
-  bool touches(const A* box) const {
-    return (box[0] < x2) & (box[1] < y2) & (box[2] > x1) & (box[3] > y1);
+  bool touches(const Bounds& other) const {
+    return (other.x1 <= x2) & (other.y1 <= y2) & (other.x2 >= x1) & (other.y2 >= y1);
   }
 
   A x1 = INFINITY, y1 = INFINITY, x2 = -INFINITY, y2 = -INFINITY;
 };
+
+// To overlap a box by more than the threshold, a rival must cover that share of each side. So it
+// touches this smaller box, which is inverted past a half.
+template <class A>
+Bounds<A> core_of(const A* box, A threshold) {
+  const A width = box[2] - box[0], height = box[3] - box[1];
+  // The margins allow for rounding, which is coarse in an area that all but underflows.
+  const A share = width * height * threshold > A(1e-30) ? A(0.99) * threshold : 0;
+  return {box[0] + share * width, box[1] + share * height, box[2] - share * width,
+          box[3] - share * height};
+}
 
 // Boxes that compete, best first.
 template <class A>
@@ -105,16 +117,20 @@ void mark_kept(const Rivals<A>& boxes, A threshold, Isa chosen, std::vector<bool
   }
 
   const bool reaches_all = threshold < 0;  // then even an overlap of 0 suppresses
-  std::vector<int64_t> near(block_count + 1);
+  std::vector<int64_t> near_runs(of_run.size() + 1), near(block_count + 1);
   for (size_t rank = 0; rank < boxes.size(); ++rank) {
     if (blocks[slots[rank] / kBlockSize].is_suppressed[slots[rank] % kBlockSize]) continue;
     is_kept[boxes.indices[rank]] = true;
-    size_t count = 0;
-    for (int64_t first = 0; first < block_count; first += kBlocksPerRun) {
-      if (!reaches_all && !of_run[first / kBlocksPerRun].touches(boxes[rank])) continue;
+    const Bounds<A> core = core_of(boxes[rank], threshold);
+    size_t runs = 0, count = 0;  // both lists grow without a branch, which would be mispredicted
+    for (size_t run = 0; run < of_run.size(); ++run) {
+      near_runs[runs] = run * kBlocksPerRun;
+      runs += reaches_all | of_run[run].touches(core);
+    }
+    for (const int64_t first : std::span(near_runs).first(runs)) {
       for (int64_t index = first; index < smaller(first + kBlocksPerRun, block_count); ++index) {
         near[count] = index;
-        count += reaches_all | of_block[index].touches(boxes[rank]);
+        count += reaches_all | of_block[index].touches(core);
       }
     }
     CALL_WITH_ISA(chosen, suppress(blocks, slots[rank], {near.data(), count}, threshold));
@@ -123,8 +139,7 @@ void mark_kept(const Rivals<A>& boxes, A threshold, Isa chosen, std::vector<bool
 
 Tensor keep_best(const Tensor& boxes, const Tensor& scores, const int64_t* groups,
                  double threshold) {
-  const Tensor order = ranking(scores);
-  const std::span<const int64_t> ranked(values<int64_t>(order), order.numel());
+  const std::vector<int64_t> ranked = ranking(scores);
   const auto by_group = [&](int64_t a, int64_t b) { return groups && groups[a] < groups[b]; };
   std::vector<int64_t> reordered(ranked.begin(), groups ? ranked.end() : ranked.begin());
   std::stable_sort(reordered.begin(), reordered.end(), by_group);
@@ -140,7 +155,8 @@ Tensor keep_best(const Tensor& boxes, const Tensor& scores, const int64_t* group
       first = last;
     }
   });
-  const Tensor keep = stable::new_empty(order, {std::count(is_kept.begin(), is_kept.end(), true)});
+  const Tensor keep = stable::new_empty(scores, {std::count(is_kept.begin(), is_kept.end(), true)},
+                                        ScalarType::Long);
   std::copy_if(ranked.begin(), ranked.end(), mutable_values<int64_t>(keep),
                [&](int64_t index) { return is_kept[index]; });
   return keep;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "taps.h"
+#include "transpose.h"
 
 namespace opgen_vision::cpu {
 
@@ -19,24 +20,5 @@ struct Packed {
   A* data;
   int64_t top, left, width;
 };
-
-// target[column * target_stride + row] = source[row * row_stride + column * column_stride]
-template <class From, class To>
-void transpose(const From* source, int64_t row_stride, int64_t column_stride, int64_t rows,
-               int64_t columns, To* __restrict target, int64_t target_stride) {
-  int64_t row = 0;
-  for (; row + 4 <= rows; row += 4) {
-    for (int64_t column = 0; column < columns; ++column) {
-      const From* from = source + row * row_stride + column * column_stride;
-      To* to = target + column * target_stride + row;
-      for (int i = 0; i < 4; ++i) to[i] = To(from[i * row_stride]);
-    }
-  }
-  for (; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column) {
-      target[column * target_stride + row] = To(source[row * row_stride + column * column_stride]);
-    }
-  }
-}
 
 }  // namespace opgen_vision::cpu

@@ -61,27 +61,49 @@ class Pool {
   }
 
   void run_packed(const Task& task, State& state) const {
+    const Packed<A> block = packed(task, state.block);
+    const int64_t bins = sizes_.bins();
+    A* tile = state.tile.reserve(bins * kLanes<A>);
+    IntegerLike<A>* where = argmax_ ? state.argmax.reserve(bins * kLanes<A>) : nullptr;
+    for (const int64_t box : task.boxes) {
+      const int64_t index = output_index(task, box), share = task.lanes * sizes_.bins_x;
+      for (int64_t bin_y = 0; bin_y < sizes_.bins_y; ++bin_y) {
+        const int64_t at = bin_y * sizes_.bins_x * kLanes<A>;
+        // The results' memory arrives while they are computed.
+        prefetch(output_ + index + bin_y * share, share);
+        if constexpr (!kIsMax) {
+          CALL_WITH_ISA(isa_, average_bins(sizes_, taps_, box, bin_y, block, tile + at));
+        } else if (argmax_) {
+          prefetch(argmax_ + index + bin_y * share, share);
+          CALL_WITH_ISA(isa_,
+                        max_bins<true>(sizes_, taps_, box, bin_y, block, tile + at, where + at));
+        } else {
+          CALL_WITH_ISA(isa_, max_bins<false>(sizes_, taps_, box, bin_y, block, tile + at, where));
+        }
+      }
+      transpose(tile, kLanes<A>, 1, bins, task.lanes, output_ + index, bins);
+      if (argmax_) transpose(where, kLanes<A>, 1, bins, task.lanes, argmax_ + index, bins);
+    }
+  }
+
+  Packed<A> packed(const Task& task, Scratch<A>& scratch) const {
     const Window& window = taps_.windows[task.image];
-    const Packed<A> block{state.block.reserve(window.area() * kLanes<A>), window.top, window.left,
+    const Packed<A> block{scratch.reserve(window.area() * kLanes<A>), window.top, window.left,
                           window.width()};
     if (task.lanes < kLanes<A>) std::fill_n(block.data, window.area() * kLanes<A>, A(0));
     for (int64_t y = window.top; y < window.bottom; ++y) {
-      transpose(input_.at(task.image, task.channel, y, window.left), input_.channel_stride,
-                input_.column_stride, task.lanes, window.width(), block.at(y, window.left),
-                kLanes<A>);
-    }
-    const int64_t bins = sizes_.bins();
-    A* tile = state.tile.reserve(bins * kLanes<A>);
-    for (const int64_t box : task.boxes) {
-      if constexpr (kIsMax) {
-        IntegerLike<A>* where = state.argmax.reserve(bins * kLanes<A>);
-        CALL_WITH_ISA(isa_, max_box(sizes_, taps_, box, block, tile, where));
-        transpose(where, kLanes<A>, 1, bins, task.lanes, argmax_ + output_index(task, box), bins);
-      } else {
-        CALL_WITH_ISA(isa_, average_box(sizes_, taps_, box, block, tile));
+      for (int64_t lane = 0; lane < task.lanes; lane += 4) {
+        const int64_t lanes = smaller<int64_t>(4, task.lanes - lane);
+        const T* row = input_.at(task.image, task.channel + lane, y, window.left);
+        // These are more streams than the processor follows on its own.
+        for (int64_t i = 0; i < lanes && input_.column_stride == 1 && y + 1 < window.bottom; ++i) {
+          prefetch(row + i * input_.channel_stride + input_.row_stride, window.width());
+        }
+        transpose(row, input_.channel_stride, input_.column_stride, lanes, window.width(),
+                  block.at(y, window.left) + lane, kLanes<A>);
       }
-      transpose(tile, kLanes<A>, 1, bins, task.lanes, output_ + output_index(task, box), bins);
     }
+    return block;
   }
 
   // Bins come first, so that the channels which one bin reads stay in the cache.
@@ -113,7 +135,7 @@ class Pool {
       }
       const int64_t index = output_index(task, box) + lane * sizes_.bins() + bin;
       output_[index] = T(result);
-      if (kIsMax) argmax_[index] = int32_t(where);
+      if (kIsMax && argmax_) argmax_[index] = int32_t(where);
     }
   }
 
@@ -121,7 +143,7 @@ class Pool {
   const Taps<A>& taps_;
   const Features<T> input_;
   T* const output_;
-  int32_t* const argmax_;
+  int32_t* const argmax_;  // or null
   const Isa isa_ = isa();
 };
 
@@ -149,9 +171,10 @@ template void average_pool(const char*, const Tensor&, const Tensor&, const Alig
 template void average_pool(const char*, const Tensor&, const Tensor&, const PixelBinning&, Tensor&);
 
 void max_pool(const char* op, const Tensor& input, const Tensor& boxes, const PixelBinning& binning,
-              Tensor& output, Tensor& argmax) {
-  prefer_huge_pages(argmax);
-  pool<true>(op, input, boxes, binning, output, mutable_values<int32_t>(argmax));
+              Tensor& output, const Tensor* argmax) {
+  if (argmax) prefer_huge_pages(*argmax);
+  pool<true>(op, input, boxes, binning, output,
+             argmax ? mutable_values<int32_t>(*argmax) : nullptr);
 }
 
 }  // namespace opgen_vision::cpu

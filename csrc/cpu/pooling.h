@@ -13,7 +13,8 @@ template <class Binning>
 void average_pool_backward(const char* op, const Tensor& d_output, const Tensor& boxes,
                            const Binning& binning, Tensor& d_input);
 
+// `argmax` may be null.
 void max_pool(const char* op, const Tensor& input, const Tensor& boxes, const PixelBinning& binning,
-              Tensor& output, Tensor& argmax);
+              Tensor& output, const Tensor* argmax);
 
 }  // namespace opgen_vision::cpu

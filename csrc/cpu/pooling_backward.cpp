@@ -13,7 +13,8 @@ namespace opgen_vision::cpu {
 namespace {
 
 template <class T, int Lanes, class A = Wide<T>>
-void spread(const Pooling& sizes, const Taps<A>& taps, const T* d_output, T* d_input) {
+void spread(const Pooling& sizes, const Taps<A>& taps, const T* d_output, T* d_input,
+            bool is_cleared) {
   struct State {
     Scratch<A> block, tile;
   };
@@ -31,7 +32,7 @@ void spread(const Pooling& sizes, const Taps<A>& taps, const T* d_output, T* d_i
     const Window& window = taps.windows[image];
     T* target = d_input + (image * sizes.input_channels + sizes.input_channel(channel, first_bin)) *
                               sizes.pixels();
-    for (int64_t lane = 0; lane < lanes && window.area() < sizes.pixels(); ++lane) {
+    for (int64_t lane = 0; lane < lanes && !is_cleared && window.area() < sizes.pixels(); ++lane) {
       std::fill_n(target + lane * lane_stride, sizes.pixels(), T(0));
     }
     if (window.area() == 0) return;
@@ -66,9 +67,14 @@ void average_pool_backward(const char* op, const Tensor& d_output, const Tensor&
   prefer_huge_pages(d_input);
   with_type(d_output, [&]<class T>(T) {
     const Taps<Wide<T>> taps(sizes, values<Wide<T>>(corners), binning);
+    // With few boxes, clearing is nearly all the work, and one sweep is quicker than many memsets.
+    int64_t reached = 0;
+    for (const Window& window : taps.windows) reached += window.area();
+    const bool is_sparse = 2 * reached < sizes.images * sizes.pixels();
+    if (is_sparse) stable::zero_(d_input);
     const auto run =
         sizes.channels < kChannelsWorthPacking ? spread<T, 1> : spread<T, kLanes<Wide<T>>>;
-    run(sizes, taps, values<T>(d_output), mutable_values<T>(d_input));
+    run(sizes, taps, values<T>(d_output), mutable_values<T>(d_input), is_sparse);
   });
 }
 

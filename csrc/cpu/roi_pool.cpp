@@ -4,6 +4,7 @@
 
 #include "../generated/kernels/_roi_pool_backward.h"
 #include "../generated/kernels/_roi_pool_gather.h"
+#include "../generated/kernels/_roi_pool_values.h"
 #include "pooling.h"
 #include "taps.h"
 #include "tasks.h"
@@ -66,7 +67,12 @@ void for_each_slab(const Pooling& sizes, const Tensor& boxes, const Tensor& argm
 
 void roi_pool(const Tensor& input, const Tensor& boxes, IntArrayRef /*output_size*/,
               double spatial_scale, Tensor& output, Tensor& argmax) {
-  max_pool("roi_pool", input, boxes, {spatial_scale, /*includes_end=*/true}, output, argmax);
+  max_pool("roi_pool", input, boxes, {spatial_scale, /*includes_end=*/true}, output, &argmax);
+}
+
+void roi_pool_values(const Tensor& input, const Tensor& boxes, IntArrayRef /*output_size*/,
+                     double spatial_scale, Tensor& output) {
+  max_pool("roi_pool", input, boxes, {spatial_scale, /*includes_end=*/true}, output, nullptr);
 }
 
 void roi_pool_backward(const Tensor& d_output, const Tensor& boxes, const Tensor& argmax, int64_t,

@@ -15,8 +15,8 @@ std::vector<std::vector<int64_t>> boxes_by_image(const Pooling& sizes, const A* 
   for (int64_t box = 0; box < sizes.boxes; ++box) {
     const int64_t image = sizes.image_of(boxes + 5 * box);
     if (image < 0) {
-      fail("opgen_vision::", sizes.op, ": boxes[", box, "] has batch index ", boxes[5 * box],
-           ", but the batch size is ", sizes.images);
+      fail("opgen_vision::", sizes.op, ": box ", box, " has batch index ", boxes[5 * box],
+           " in boxes, but the batch size is ", sizes.images);
     }
     result[image].push_back(box);
   }

@@ -54,6 +54,11 @@ void run_tasks(int64_t count, int64_t work, const Run& run) {
   threads > 1 ? stable::parallel_for(0, threads, 1, worker) : worker(0, 1);
 }
 
+template <class T>
+void prefetch(const T* first, int64_t count) {
+  for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(first + i);
+}
+
 // Faulting in a large fresh tensor, 4 KiB at a time, can take longer than computing it.
 inline void prefer_huge_pages([[maybe_unused]] const Tensor& tensor) {
 #ifdef MADV_HUGEPAGE

@@ -141,6 +141,11 @@ struct Differentiate : SamplingKernel<A> {
 struct Steps {
   static constexpr int64_t kColumnBytes = 64 << 20;
 
+  template <class A>
+  static void copy(Tensor& target, const Tensor& source) {
+    stable::copy_(target, source);
+  }
+
   template <class Kernel>
   static void launch_over_points(const Kernel& kernel) {
     launch(divide_up(kernel.points(), Kernel::kPoints), kernel);

@@ -3,6 +3,8 @@
 // block, follows those bits and appends the boxes that stay. So no mask is larger than a slab's.
 #include "../generated/kernels/nms.h"
 
+#include <array>
+
 #include "../common/suppression.h"
 #include "../generated/kernels/batched_nms.h"
 #include "launch.cuh"
@@ -170,6 +172,17 @@ struct Settle {
   Progress progress;
   Slab slab;
 };
+
+// Indices by falling score. NaN comes first, and equal scores keep their order.
+Tensor ranking(const Tensor& scores) {
+  using stable::detail::from;
+  std::array<StableIValue, 4> stack{from(scores), /*stable=*/from(std::optional(true)),
+                                    /*dim=*/from(int64_t{0}), /*descending=*/from(true)};
+  TORCH_ERROR_CODE_CHECK(
+      torch_call_dispatcher("aten::sort", "stable", stack.data(), TORCH_ABI_VERSION));
+  stable::detail::to<Tensor>(stack[0]);  // frees the sorted scores
+  return stable::detail::to<Tensor>(stack[1]);
+}
 
 Tensor keep_best(const Tensor& boxes, const Tensor& scores, const int64_t* groups,
                  double threshold) {

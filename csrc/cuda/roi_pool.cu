@@ -2,6 +2,7 @@
 
 #include "../generated/kernels/_roi_pool_backward.h"
 #include "../generated/kernels/_roi_pool_gather.h"
+#include "../generated/kernels/_roi_pool_values.h"
 #include "tiling.cuh"
 
 namespace opgen_vision::cuda {
@@ -39,12 +40,12 @@ struct Maximum : PoolingKernel<T> {
     T results[kChannelsPerThread];
     for (int i = 0; i < kChannelsPerThread; ++i) results[i] = T(best[i]);
     this->tiling.store(sizes, share, results, output);
-    this->tiling.store(sizes, share, where, argmax);
+    if (argmax) this->tiling.store(sizes, share, where, argmax);
   }
 
   PixelBinning binning;
   T* output;
-  int32_t* argmax;
+  int32_t* argmax;  // or null
 };
 
 template <class T>
@@ -98,17 +99,27 @@ struct Gather : WinnersKernel<T> {
   T* output;
 };
 
-}  // namespace
-
-void roi_pool(const Tensor& input, const Tensor& boxes, IntArrayRef /*output_size*/,
-              double spatial_scale, Tensor& output, Tensor& argmax) {
+void max_pool(const Tensor& input, const Tensor& boxes, double spatial_scale, Tensor& output,
+              int32_t* argmax) {
   const Tensor corners = converted(boxes, wide_dtype(input));
   with_type(input, [&]<class T>(T) {
     launch_over_bins(Maximum<T>{{"roi_pool", input, corners, output},
                                 {spatial_scale, /*includes_end=*/true},
                                 mutable_values<T>(output),
-                                mutable_values<int32_t>(argmax)});
+                                argmax});
   });
+}
+
+}  // namespace
+
+void roi_pool(const Tensor& input, const Tensor& boxes, IntArrayRef /*output_size*/,
+              double spatial_scale, Tensor& output, Tensor& argmax) {
+  max_pool(input, boxes, spatial_scale, output, mutable_values<int32_t>(argmax));
+}
+
+void roi_pool_values(const Tensor& input, const Tensor& boxes, IntArrayRef /*output_size*/,
+                     double spatial_scale, Tensor& output) {
+  max_pool(input, boxes, spatial_scale, output, nullptr);
 }
 
 void roi_pool_backward(const Tensor& d_output, const Tensor& boxes, const Tensor& argmax, int64_t,

@@ -65,26 +65,25 @@ def roi_align(
     return output.to(input.dtype)
 
 
+def roi_pool_values(input: Tensor, boxes: Tensor, bins: Pair, scale: float) -> Tensor:
+    wide = _wide(input)
+    inputs, shape = [wide, boxes.to(wide.dtype)], [boxes.shape[0], input.shape[1], *bins]
+    attributes: dict[str, Any] = {"pooled_shape": bins, "spatial_scale": float(scale)}
+    return symbolic("MaxRoiPool", inputs, attributes, dtype=wide.dtype, shape=shape).to(input.dtype)
+
+
 def roi_pool(input: Tensor, boxes: Tensor, bins: Pair, scale: float) -> tuple[Tensor, Tensor]:
     """ONNX has no argmax here. The exporter drops the nodes that find it, unless it is used."""
-
-    def pool(images: Tensor) -> Tensor:
-        shape = [boxes.shape[0], images.shape[1], *bins]
-        attributes: dict[str, Any] = {"pooled_shape": bins, "spatial_scale": float(scale)}
-        inputs = [images, boxes.to(images.dtype)]
-        return symbolic("MaxRoiPool", inputs, attributes, dtype=images.dtype, shape=shape)
-
-    wide = _wide(input)
-    output = pool(wide)
+    output = roi_pool_values(input, boxes, bins, scale)
     # Pooling the coordinates gives each bin's edges. They count from 1, as an empty bin gives 0.
-    ones = torch.ones_like(wide[:, :1])
+    ones = torch.ones_like(_wide(input[:, :1]))
     y, x = ones.cumsum(2), ones.cumsum(3)
     places = torch.cat([y, x, -y, -x], dim=1)
-    edges = pool(places)[..., None]
+    edges = roi_pool_values(places, boxes, bins, scale)[..., None]
     is_inside = (places[0].flatten(1)[:, None, None] <= edges).all(1, keepdim=True)
-    pixels = wide[boxes[:, 0].long()].flatten(2)[:, :, None, None]
+    pixels = input[boxes[:, 0].long()].flatten(2)[:, :, None, None]
     is_best = is_inside & (pixels == output[..., None])
-    return output.to(input.dtype), torch.where(is_best.any(4), is_best.int().argmax(4), -1).int()
+    return output, torch.where(is_best.any(4), is_best.int().argmax(4), -1).int()
 
 
 def deform_conv2d(

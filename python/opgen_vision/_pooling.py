@@ -55,6 +55,8 @@ def roi_pool(
 ) -> Tensor:
     """Take the maximum over a grid of bins in each box. The arguments are as in `roi_align`."""
     indexed = _with_batch_index("roi_pool", boxes, input)
+    if not torch.jit.is_scripting() and _needs_no_argmax(input):
+        return _generated._roi_pool_values(input, indexed, output_size, spatial_scale)
     return _generated.roi_pool(input, indexed, output_size, spatial_scale)[0]
 
 
@@ -79,6 +81,13 @@ def ps_roi_pool(
     """Like `ps_roi_align`, but each bin is the average of whole pixels."""
     indexed = _with_batch_index("ps_roi_pool", boxes, input)
     return _generated.ps_roi_pool(input, indexed, output_size, spatial_scale)
+
+
+@torch.jit.unused
+def _needs_no_argmax(input: Tensor) -> bool:
+    """A trace or an export may be differentiated later, so it keeps the whole op."""
+    is_traced = type(input) is not Tensor or torch.jit.is_tracing()
+    return not is_traced and not (input.requires_grad and torch.is_grad_enabled())
 
 
 @torch.fx.wrap  # only a later call shows whether the boxes are a list

@@ -19,7 +19,7 @@ both_engines = pytest.mark.parametrize("device", ["cpu", "meta"])
         ((2, 4), {"step": [1, 2, 3]}, "step must have 2 items, but got [1, 2, 3]"),
         ((2, 4), {"mode": "full"}, """requires mode in ("same", "valid"), but mode = 'full'"""),
         ((2, 1), {"size": 1}, "requires N == 0 or H >= 2, but N = 2, H = 1"),
-        ((2, 1), {"size": 1}, r'shaped: x is "too" narrow, {N} %s \n é: requires N == 0'),
+        ((2, 1), {"size": 1}, r'H = 1: x is "too" narrow, {N} %s \n é'),
         ((2, 4), {"table": (3, 3, 1)}, "but got int64[3, 3, 1]: N is 2 in x"),
         ((2, 4), {"table": (2, 2, 1)}, "but got int64[2, 2, 1]: dim 1 must be 3"),
         ((2, 4), {"size": 9}, "which these arguments make float32[2, -4, 2]"),

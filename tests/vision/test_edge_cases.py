@@ -28,7 +28,7 @@ def test_a_batch_index_outside_the_batch(ops, is_cuda, name, index):
     if is_cuda:
         assert not any(tensor.any() for tensor in pool(*arguments))
     else:
-        with pytest.raises(RuntimeError, match=rf"^opgen_vision::{name}: boxes\[0\] has batch"):
+        with pytest.raises(RuntimeError, match=rf"^opgen_vision::{name}: box 0 has batch index"):
             pool(*arguments)
 
 
@@ -136,7 +136,7 @@ def test_a_tap_with_an_unusable_offset_reads_zero(ops, value):
     ],
 )
 def test_shapes_that_make_no_convolution(shapes):
-    with pytest.raises(RuntimeError, match=r"opgen_vision::deform_conv2d: .*requires"):
+    with pytest.raises(RuntimeError, match="opgen_vision::deform_conv2d: requires"):
         opgen_vision.deform_conv2d(*map(torch.ones, shapes))
 
 

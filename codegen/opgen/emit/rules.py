@@ -80,7 +80,7 @@ class _Writer:
         for condition in self.op.rules.require:
             shown = language.listed(language.reference(m.name) for m in e.mentions(condition.expr))
             written = [language.string(condition.text), shown]
-            written += [language.string(f"{condition.message}: ")] if condition.message else []
+            written += [language.string(f": {condition.message}")] if condition.message else []
             for part in e.conjuncts(condition.expr):
                 lines.append(language.statement("require", language.code(part), *written))
         return lines

@@ -99,6 +99,10 @@ def roi_pool(input: Tensor, boxes: Tensor, bins: Pair, scale: float) -> tuple[Te
     return best.where(inside.any(4), 0), where.where(inside.any(4), -1).int()
 
 
+def roi_pool_values(input: Tensor, boxes: Tensor, bins: Pair, scale: float) -> Tensor:
+    return roi_pool(input, boxes, bins, scale)[0]
+
+
 def deform_conv2d(
     input: Tensor,
     offset: Tensor,

@@ -72,7 +72,7 @@ def wrap_axis(call: Call, axis: Any, rank: int) -> Any:
     return int(axis) % count
 
 
-def require(call: Call, condition: Any, text: str, mentions: Sequence[str], lead: str = "") -> None:
+def require(call: Call, condition: Any, text: str, mentions: Sequence[str], why: str = "") -> None:
     if holds(condition):
         return
     if hasattr(call, "on_unmet"):  # `opgen test` then draws other sizes
@@ -84,7 +84,7 @@ def require(call: Call, condition: Any, text: str, mentions: Sequence[str], lead
             shown.append(f"{name} = {show(value)}")
             if isinstance(value, Tensor) and not value.is_contiguous():
                 shown[-1] += f" with strides {show(value.stride())}"
-    call.fail(f"{lead}requires {text}" + (f", but {', '.join(shown)}" if shown else ""))
+    call.fail(f"requires {text}" + (f", but {', '.join(shown)}" if shown else "") + why)
 
 
 def strided_key(value: Any) -> Any:

@@ -173,7 +173,7 @@ class Call {
   }
 
   void require(const Truth& condition, const char* text, std::initializer_list<Mention> mentions,
-               const char* lead = "") const;
+               const char* why = "") const;
 
   // The rules of results.
   void plan(Place result, const Form& form, std::initializer_list<int64_t> order = {});

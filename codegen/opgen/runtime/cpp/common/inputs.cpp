@@ -168,7 +168,7 @@ void Call::match(Place place, std::initializer_list<Form> forms) {
 }
 
 void Call::require(const Truth& condition, const char* text,
-                   std::initializer_list<Mention> mentions, const char* lead) const {
+                   std::initializer_list<Mention> mentions, const char* why) const {
   if (condition.holds()) return;
   std::string shown;
   for (const Mention& mention : mentions) {
@@ -191,7 +191,7 @@ void Call::require(const Truth& condition, const char* text,
     }
     if (!entry.empty()) shown += (shown.empty() ? ", but " : ", ") + entry;
   }
-  fail(op_.name + ": " + lead + "requires " + text + shown);
+  fail(op_.name + ": requires " + text + shown + why);
 }
 
 void Call::check_arguments() {
