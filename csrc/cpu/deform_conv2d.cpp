@@ -35,7 +35,7 @@ struct Steps {
     const int64_t blocks = divide_up(pixels, kPixels);
     const A* from = values<A>(source);
     A* to = mutable_values<A>(target);
-    run_tasks<int>(source.size(0) * blocks, source.numel(), [&](int64_t task, int) {
+    run_stateless_tasks(source.size(0) * blocks, source.numel(), [&](int64_t task) {
       const int64_t start = task / blocks * pixels * channels, first = task % blocks * kPixels;
       const int64_t planar = start + first, packed = start + first * channels;
       const int64_t count = smaller(kPixels, pixels - first);

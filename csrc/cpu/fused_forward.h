@@ -64,7 +64,7 @@ class FusedForward {
   const A* packed_weight(Scratch<A>& memory) const {
     const int64_t count = divide_up(filters_, panel_width_), size = depth_ * panel_width_;
     A* panels = memory.reserve(groups_ * count * size);
-    run_tasks<int>(groups_ * count, groups_ * count * size, [&](int64_t panel, int) {
+    run_stateless_tasks(groups_ * count, groups_ * count * size, [&](int64_t panel) {
       const int64_t first = panel % count * panel_width_;
       const int64_t width = smaller(panel_width_, filters_ - first);
       if (width < panel_width_) std::fill_n(panels + panel * size, size, A(0));

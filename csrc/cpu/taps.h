@@ -51,10 +51,10 @@ class Taps {
     starts_.push_back(0);
     for (const A* box = boxes; box != boxes + 5 * sizes.boxes; box += 5) {
       Window& window = windows[sizes.image_of(box)];
-      const int64_t rows = add(binning.axis(box[2], box[4], sizes.bins_y, sizes.height),
-                               sizes.bins_y, window.top, window.bottom);
-      const int64_t columns = add(binning.axis(box[1], box[3], sizes.bins_x, sizes.width),
-                                  sizes.bins_x, window.left, window.right);
+      const int64_t rows =
+          add(sizes.axis(binning, box, /*is_row=*/true), sizes.bins_y, window.top, window.bottom);
+      const int64_t columns =
+          add(sizes.axis(binning, box, /*is_row=*/false), sizes.bins_x, window.left, window.right);
       window.reads += rows * columns;
       reads += rows * columns;
     }

@@ -54,6 +54,12 @@ void run_tasks(int64_t count, int64_t work, const Run& run) {
   threads > 1 ? stable::parallel_for(0, threads, 1, worker) : worker(0, 1);
 }
 
+template <class Run>
+void run_stateless_tasks(int64_t count, int64_t work, const Run& run) {
+  struct Nothing {};
+  run_tasks<Nothing>(count, work, [&](int64_t task, Nothing&) { run(task); });
+}
+
 template <class T>
 void prefetch(const T* first, int64_t count) {
   for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(first + i);

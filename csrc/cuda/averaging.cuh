@@ -6,31 +6,34 @@
 
 namespace opgen_vision::cuda {
 
-// For each bin, a list of rows and one of columns. A longer list is taken in several passes.
+// A list for each row of bins, then for each column. A longer list is taken in several passes.
 template <class A>
 struct TapLists {
   static constexpr int kLength = 8;
   static constexpr int kLists = 2 * Tiling::kMostBins;
 
+  struct alignas(2 * sizeof(A)) Tap {
+    int offset;
+    A weight;
+  };
+
   // Neighbouring samples share pixels, which are listed once. Returns whether more are left.
   template <class Axis>
-  __device__ bool fill(int list, const Axis& axis, int64_t bin, int64_t stride, int pass) {
+  __device__ bool fill(int list, const Axis& axis, int bin, int stride, int pass) {
     int count = -pass * kLength, last = -1, before_last = -1;
-    axis.for_each_tap(bin, [&](int64_t tap, A weight) {
-      const int pixel = int(tap);
+    axis.for_each_tap(bin, [&](int pixel, A weight) {
       const bool is_new = pixel != last && pixel != before_last;
       if (is_new) before_last = last, last = pixel, ++count;
       const int place = count - (pixel == last ? 1 : 2);
       if (place < 0 || place >= kLength) return;
-      offsets[place][list] = pixel * stride;
-      weights[place][list] = is_new ? weight : weights[place][list] + weight;
+      Tap& tap = taps[place][list];
+      tap = {pixel * stride, is_new ? weight : tap.weight + weight};
     });
     counts[list] = smaller(count, kLength);
     return count > kLength;
   }
 
-  int64_t offsets[kLength][kLists];
-  A weights[kLength][kLists];
+  Tap taps[kLength][kLists];
   int counts[kLists];
 };
 
@@ -39,39 +42,44 @@ struct AveragingKernel : PoolingKernel<T> {
   // Calls `visit(offset in a plane, weight)`. Every thread of the block must call this.
   template <class Visit>
   __device__ void for_each_pixel(const Share& share, const A* box, const Visit& visit) const {
-    __shared__ TapLists<A> taps;
-    const bool lists_columns = threadIdx.x >= Tiling::kMostBins;
-    const int rows = share.slot, columns = Tiling::kMostBins + share.slot;
-    int row_pass = 0, column_pass = 0;
-    while (true) {
-      const bool has_more = list_taps(taps, box, lists_columns ? column_pass : row_pass);
-      const bool has_more_columns = __syncthreads_or(has_more && lists_columns);
-      for (int i = 0; share.has(0) && i < taps.counts[rows]; ++i) {
+    __shared__ TapLists<A> lists;
+    const unsigned across = this->sizes.bins_x, bins = this->tiling.bins();
+    const unsigned first_row = this->tiling.first_bin() / across;
+    const unsigned first_column = this->tiling.first_bin() % across;
+    const unsigned rows = (first_column + bins - 1) / across + 1;
+    // Each of the first threads fills the list of its own number.
+    const bool lists_row = threadIdx.x < rows,
+               lists_any = threadIdx.x < rows + smaller(bins, across);
+    const unsigned own_row = share.bin / across - first_row,
+                   own_column = rows + share.slot % across;
+
+    for (int row_pass = 0, column_pass = 0;;) {
+      const bool has_more =
+          lists_any &&
+          fill(lists, box, lists_row,
+               lists_row ? first_row + threadIdx.x : (first_column + threadIdx.x - rows) % across,
+               lists_row ? row_pass : column_pass);
+      const bool has_more_columns = __syncthreads_or(has_more && !lists_row);
+      const int height = share.has(0) ? lists.counts[own_row] : 0;
 #pragma unroll 1
-        for (int j = 0; j < taps.counts[columns]; ++j) {
-          visit(taps.offsets[i][rows] + taps.offsets[j][columns],
-                taps.weights[i][rows] * taps.weights[j][columns]);
+      for (int i = 0; i < height; ++i) {
+        const auto row = lists.taps[i][own_row];
+#pragma unroll 1
+        for (int j = 0; j < lists.counts[own_column]; ++j) {
+          const auto column = lists.taps[j][own_column];
+          visit(row.offset + column.offset, row.weight * column.weight);
         }
       }
-      const bool has_more_rows = __syncthreads_or(has_more && !lists_columns);
+      const bool has_more_rows = __syncthreads_or(has_more && lists_row);
       if (!has_more_columns && !has_more_rows) return;
       column_pass = has_more_columns ? column_pass + 1 : 0;
       row_pass += !has_more_columns;
     }
   }
 
-  // Each of the block's first threads fills the list of its own number.
-  __device__ bool list_taps(TapLists<A>& taps, const A* box, int pass) const {
-    const Pooling& sizes = this->sizes;
-    const int list = threadIdx.x, slot = list % Tiling::kMostBins;
-    if (list >= TapLists<A>::kLists || slot >= this->tiling.bins()) return false;
-    const int64_t bin = this->tiling.first_bin() + slot;
-    if (list < Tiling::kMostBins) {
-      return taps.fill(list, binning.axis(box[2], box[4], sizes.bins_y, sizes.height),
-                       bin / sizes.bins_x, this->features.row_stride, pass);
-    }
-    return taps.fill(list, binning.axis(box[1], box[3], sizes.bins_x, sizes.width),
-                     bin % sizes.bins_x, this->features.column_stride, pass);
+  __device__ bool fill(TapLists<A>& lists, const A* box, bool is_row, int bin, int pass) const {
+    const int stride = is_row ? this->features.row_stride : this->features.column_stride;
+    return lists.fill(threadIdx.x, this->sizes.axis(binning, box, is_row), bin, stride, pass);
   }
 
   Binning binning;
@@ -84,12 +92,9 @@ struct Average : AveragingKernel<T, Binning> {
     const A* box = this->boxes + 5 * share.box;
     A sums[kChannelsPerThread] = {};
     if (const int64_t image = this->sizes.image_of(box); image >= 0) {
-      const Planes planes = this->planes(share, image);
-      this->for_each_pixel(share, box, [&](int64_t offset, A weight) {
-        const T* pixel = this->features.data + offset;
-        for (int i = 0; i < kChannelsPerThread; ++i) {
-          sums[i] += weight * A(share.has(i) ? pixel[planes[i]] : T());
-        }
+      const auto planes = this->planes(this->features.data, share, image);
+      this->for_each_pixel(share, box, [&](int offset, A weight) {
+        for (int i = 0; i < kChannelsPerThread; ++i) sums[i] += weight * A(planes.at[i][offset]);
       });
     }
     T results[kChannelsPerThread];
@@ -107,14 +112,12 @@ struct Spread : AveragingKernel<A, Binning> {
     const A* box = this->boxes + 5 * share.box;
     const int64_t image = this->sizes.image_of(box);
     if (image < 0) return;
-    const Planes planes = this->planes(share, image);
+    const auto planes = this->planes(sums, share, image);
     A gradients[kChannelsPerThread] = {};
-    for (int i = 0; i < kChannelsPerThread; ++i) {
-      if (share.has(i)) gradients[i] = d_output[share.pooled_index(this->sizes, i)];
-    }
-    this->for_each_pixel(share, box, [&](int64_t offset, A weight) {
+    share.for_each(this->sizes, d_output, [&](int i, T gradient) { gradients[i] = gradient; });
+    this->for_each_pixel(share, box, [&](int offset, A weight) {
       for (int i = 0; i < kChannelsPerThread; ++i) {
-        if (share.has(i)) atomicAdd(sums + planes[i] + offset, weight * gradients[i]);
+        if (share.has(i)) atomicAdd(planes.at[i] + offset, weight * gradients[i]);
       }
     });
   }
@@ -126,10 +129,10 @@ struct Spread : AveragingKernel<A, Binning> {
 template <class Binning>
 void average_pool(const char* op, const Tensor& input, const Tensor& boxes, const Binning& binning,
                   Tensor& output) {
-  const Tensor corners = converted(boxes, wide_dtype(input));
+  const Tensor corners = converted(boxes, wide_dtype(input)), near = with_near_pixels(input);
   with_type(input, [&]<class T>(T) {
     launch_over_bins(
-        Average<T, Binning>{{{op, input, corners, output}, binning}, mutable_values<T>(output)});
+        Average<T, Binning>{{{op, near, corners, output}, binning}, mutable_values<T>(output)});
   });
 }
 

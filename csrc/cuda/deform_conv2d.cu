@@ -10,9 +10,13 @@ namespace {
 // One tap of one row, in the channels of one offset group.
 template <class A>
 struct Point {
+  __device__ bool is_inside(int corner) const { return corners[corner] >= 0; }
+
   Sample<A> sample;
-  int64_t first_channel, end_channel;
+  int64_t corners[4];    // where each one's channels start in the input; negative outside it
+  A weights[4];          // with the mask
   int64_t first_column;  // of channel 0
+  int first_channel, end_channel;
 };
 
 // A block works out where its points are. Then a team of neighbouring lanes takes each point, and
@@ -40,52 +44,66 @@ struct SamplingKernel {
   __device__ Point<A> locate(int64_t index) const {
     if (index >= points()) return {};
     const int64_t row = index % geometry.rows, tap = index / geometry.rows % geometry.taps();
-    const int64_t offset_group = index / geometry.rows / geometry.taps();
-    return {geometry.sample(row, offset_group, tap), offset_group * shared_by,
-            (offset_group + 1) * shared_by, geometry.column_index(0, row, tap)};
+    const int offset_group = int(index / geometry.rows / geometry.taps());
+    Point<A> point{geometry.sample(row, offset_group, tap),
+                   {},
+                   {},
+                   geometry.column_index(0, row, tap),
+                   offset_group * shared_by,
+                   (offset_group + 1) * shared_by};
+    for (int corner = 0; corner < 4; ++corner) {
+      point.corners[corner] = point.sample.pixels[corner] * geometry.channels;
+      point.weights[corner] = point.sample.mask * point.sample.weight(corner);
+    }
+    return point;
   }
 
-  // Calls `visit(channel, column)` for this lane's channels.
-  template <class Visit>
-  __device__ void for_each_channel(const Point<A>& point, const Visit& visit) const {
-    const int64_t width = geometry.group_channels;
-    const int64_t between_groups = geometry.column_index(1, 0, 0) - width;
-    for (int64_t c = point.first_channel + threadIdx.x % team; c < point.end_channel; c += team) {
-      visit(c, point.first_column + c + (c < width ? 0 : c / width * between_groups));
+  // Calls `visit(pixel, column)` for this lane's channels. `pixel(corner)` is in `image`, which is
+  // laid out as the input is.
+  template <class Pixel, class Column, class Visit>
+  __device__ void for_each_channel(const Point<A>& point, Pixel* image, Column* columns,
+                                   const Visit& visit) const {
+    Pixel* corners[4];
+    for (int corner = 0; corner < 4; ++corner)
+      corners[corner] = pinned(image + point.corners[corner]);
+    columns = pinned(columns + point.first_column);
+    const unsigned width = geometry.group_channels, end = point.end_channel;
+#pragma unroll 1
+    for (unsigned c = point.first_channel + (threadIdx.x & (team - 1)); c < end; c += team) {
+      Column* column = columns + c;
+      if (c >= width) column += c / width * between_groups;
+      visit([&](int corner) -> Pixel& { return corners[corner][c]; }, *column);
     }
   }
 
-  __device__ A read(const Sample<A>& sample, int corner, int64_t channel) const {
-    const int64_t pixel = sample.pixels[corner];
-    return pixel < 0 ? A(0) : geometry.input[pixel * geometry.channels + channel];
-  }
-
   Deformation<A> geometry;
-  int64_t shared_by = geometry.channels / geometry.offset_groups;
-  int team = shared_by > 16 ? 32 : shared_by > 8 ? 16 : 8;
+  int64_t between_groups = geometry.column_index(1, 0, 0) - geometry.group_channels;
+  int shared_by = geometry.channels / geometry.offset_groups;
+  // Eight lanes fill a memory sector, and a smaller team spreads its set-up over more channels.
+  int team = shared_by > 128 ? 32 : shared_by > 32 ? 16 : 8;
 };
 
 template <class A, class Factor>
 struct GatherColumns : SamplingKernel<A> {
   __device__ void operator()() const {
     this->for_each_point([&](const Point<A>& point) {
-      this->for_each_channel(point, [&](int64_t channel, int64_t column) {
+      this->for_each_channel(point, this->geometry.input, columns, [&](auto pixel, Factor& column) {
         A sum = 0;
         for (int corner = 0; corner < 4; ++corner) {
-          sum += point.sample.weight(corner) * this->read(point.sample, corner, channel);
+          sum += point.weights[corner] * (point.is_inside(corner) ? pixel(corner) : A(0));
         }
-        store(column, point.sample.mask * sum);
+        store(column, sum);
       });
     });
   }
 
-  __device__ void store(int64_t column, A value) const {
+  __device__ void store(Factor& column, A value) const {
     const Factor rounded = value;
-    columns[column] = rounded;
+    column = rounded;
     if constexpr (!std::is_same_v<Factor, A>) {
-      const Deformation<A>& geometry = this->geometry;
-      Factor* remainders = columns + geometry.rows * geometry.taps() * geometry.channels;
-      remainders[column] = std::isfinite(A(rounded)) ? value - A(rounded) : A(0);
+      const int64_t to_remainder =
+          this->geometry.rows * this->geometry.taps() * this->geometry.channels;
+      (&column)[to_remainder] = std::isfinite(A(rounded)) ? value - A(rounded) : A(0);
     }
   }
 
@@ -96,13 +114,9 @@ template <class A>
 struct ScatterColumns : SamplingKernel<A> {
   __device__ void operator()() const {
     this->for_each_point([&](const Point<A>& point) {
-      this->for_each_channel(point, [&](int64_t channel, int64_t column) {
-        const A gradient = point.sample.mask * d_columns[column];
+      this->for_each_channel(point, d_input, d_columns, [&](auto pixel, A gradient) {
         for (int corner = 0; corner < 4; ++corner) {
-          const int64_t pixel = point.sample.pixels[corner];
-          if (pixel < 0) continue;
-          atomicAdd(d_input + pixel * this->geometry.channels + channel,
-                    point.sample.weight(corner) * gradient);
+          if (point.is_inside(corner)) atomicAdd(&pixel(corner), point.weights[corner] * gradient);
         }
       });
     });
@@ -117,11 +131,9 @@ struct Differentiate : SamplingKernel<A> {
   __device__ void operator()() const {
     this->for_each_point([&](const Point<A>& point) {
       A products[4] = {};
-      this->for_each_channel(point, [&](int64_t channel, int64_t column) {
-        const A gradient = d_columns[column];
+      this->for_each_channel(point, this->geometry.input, d_columns, [&](auto pixel, A gradient) {
         for (int corner = 0; corner < 4; ++corner) {
-          if (point.sample.pixels[corner] < 0) continue;
-          products[corner] += gradient * this->read(point.sample, corner, channel);
+          if (point.is_inside(corner)) products[corner] += gradient * pixel(corner);
         }
       });
       for (int distance = this->team / 2; distance > 0; distance /= 2) {
@@ -148,6 +160,9 @@ struct Steps {
 
   template <class Kernel>
   static void launch_over_points(const Kernel& kernel) {
+    if (kernel.geometry.channels > INT32_MAX) {
+      fail("opgen_vision::deform_conv2d: input has more than 2^31 channels");
+    }
     launch(divide_up(kernel.points(), Kernel::kPoints), kernel);
   }
 

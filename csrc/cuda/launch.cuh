@@ -18,6 +18,17 @@ __global__ void __launch_bounds__(Kernel::kThreads) run_thread(const Kernel kern
   kernel();
 }
 
+// Keeps a pointer to global memory in registers, so that a 32-bit offset from it is one
+// instruction. The compiler would otherwise redo the 64-bit sums behind it at each use.
+template <class T>
+__device__ T* pinned(T* pointer) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
+}
+
 inline int current_device() {
   int device = 0;
   STD_CUDA_CHECK(cudaGetDevice(&device));

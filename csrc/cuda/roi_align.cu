@@ -53,32 +53,30 @@ struct Collect {
     const int lane = threadIdx.x % kWarp;
     Weights* weights = weights_of_threads + threadIdx.x - lane;
     const bool is_row = lane < kBins;
-    const A* low = boxes + 5 * index + (is_row ? 2 : 1);
-    const int64_t bins = is_row ? sizes.bins_y : sizes.bins_x;
-    const auto axis = binning.axis(low[0], low[2], bins, is_row ? sizes.height : sizes.width);
+    const unsigned bins_y = sizes.bins_y, bins_x = sizes.bins_x, bins = is_row ? bins_y : bins_x;
+    const auto axis = sizes.axis(binning, boxes + 5 * index, is_row);
     const int64_t channel = smaller(square.first_channel + lane, sizes.channels - 1);
     const T* plane = d_output + (index * sizes.channels + channel) * sizes.bins();
 
-    for (int64_t bin_y = 0; bin_y < sizes.bins_y; bin_y += kBins) {
-      for (int64_t bin_x = 0; bin_x < sizes.bins_x; bin_x += kBins) {
-        const int64_t bin = (is_row ? bin_y : bin_x) + lane % kBins;
+    for (unsigned bin_y = 0; bin_y < bins_y; bin_y += kBins) {
+      for (unsigned bin_x = 0; bin_x < bins_x; bin_x += kBins) {
+        const unsigned bin = (is_row ? bin_y : bin_x) + lane % kBins;
         const bool is_inside =
             bin < bins && weigh(axis, bin, is_row ? square.top : square.left, weights[lane]);
         const unsigned inside = __ballot_sync(kWholeWarp, is_inside);
         __syncwarp();
-        add_bins(plane + bin_y * sizes.bins_x + bin_x, inside, weights, sums);
+        add_bins(plane + (bin_y * bins_x + bin_x), inside, weights, sums);
         __syncwarp();
       }
     }
   }
 
   // Returns whether the bin reads any of the pixels from `first` on.
-  __device__ static bool weigh(const SampledAxis<A>& axis, int64_t bin, int first,
-                               Weights& weights) {
+  __device__ static bool weigh(const SampledAxis<A>& axis, int bin, int first, Weights& weights) {
     bool is_inside = false;
     weights = {};
-    axis.for_each_tap(bin, [&](int64_t pixel, A weight) {
-      const auto place = unsigned(int(pixel) - first);
+    axis.for_each_tap(bin, [&](int pixel, A weight) {
+      const auto place = unsigned(pixel - first);
       if (place < kSide) weights.of_pixel[place] += weight, is_inside = true;
     });
     return is_inside;
@@ -94,7 +92,7 @@ struct Collect {
       A line[kSide] = {};
       for (unsigned columns = inside >> kBins; columns; columns &= columns - 1) {
         const int j = __ffs(columns) - 1;
-        const A gradient = gradients[i * sizes.bins_x + j];
+        const A gradient = gradients[i * int(sizes.bins_x) + j];
         const Weights along_x = weights[kBins + j];
         for (int x = 0; x < kSide; ++x) {
           if (along_x.of_pixel[x] != 0) line[x] += along_x.of_pixel[x] * gradient;

@@ -15,24 +15,26 @@ struct Maximum : PoolingKernel<T> {
     const Share share = this->tiling.share(sizes);
     const A* box = this->boxes + 5 * share.box;
     const int64_t image = sizes.image_of(box);
-    const PixelSpan rows =
-        binning.axis(box[2], box[4], sizes.bins_y, sizes.height).span(share.bin / sizes.bins_x);
-    const PixelSpan columns =
-        binning.axis(box[1], box[3], sizes.bins_x, sizes.width).span(share.bin % sizes.bins_x);
+    const unsigned across = sizes.bins_x;
+    const PixelSpan rows = sizes.axis(binning, box, /*is_row=*/true).span(share.bin / across);
+    const PixelSpan columns = sizes.axis(binning, box, /*is_row=*/false).span(share.bin % across);
     const bool has_pixels =
         share.has(0) && image >= 0 && rows.first < rows.end && columns.first < columns.end;
 
     A best[kChannelsPerThread];
     int32_t where[kChannelsPerThread];
-    const Planes planes = this->planes(share, image);
-    for (int i = 0; i < kChannelsPerThread; ++i)
+    for (int i = 0; i < kChannelsPerThread; ++i) {
       best[i] = has_pixels ? -INFINITY : 0, where[i] = -1;
-    for (int y = int(rows.first); has_pixels && y < int(rows.end); ++y) {
-      for (int x = int(columns.first); x < int(columns.end); ++x) {
-        const T* pixel = this->features.at(0, 0, y, x);
+    }
+    const auto planes = this->planes(this->features.data, share, image);
+    const int row_stride = this->features.row_stride, column_stride = this->features.column_stride;
+    for (int y = rows.first; has_pixels && y < rows.end; ++y) {
+#pragma unroll 1
+      for (int x = columns.first; x < columns.end; ++x) {
+        const int offset = y * row_stride + x * column_stride, pixel = y * int(sizes.width) + x;
         for (int i = 0; i < kChannelsPerThread; ++i) {
-          const A value = share.has(i) ? pixel[planes[i]] : T();
-          if (value > best[i]) best[i] = value, where[i] = y * int(sizes.width) + x;
+          const A value = planes.at[i][offset];
+          if (value > best[i]) best[i] = value, where[i] = pixel;
         }
       }
     }
@@ -50,14 +52,19 @@ struct Maximum : PoolingKernel<T> {
 
 template <class T>
 struct WinnersKernel : PoolingKernel<T> {
-  // For each of the thread's values, where in contiguous features it came from, or -1.
-  __device__ void find_winners(const Share& share, int64_t (&winners)[kChannelsPerThread]) const {
-    const Pooling& sizes = this->sizes;
-    const int64_t image = sizes.image_of(this->boxes + 5 * share.box);
-    const Planes planes = this->planes(share, image);
+  // Calls `visit(index, pixel)` for each of the thread's values that came from a pixel. `data` is
+  // contiguous features, or their gradient.
+  template <class Value, class Visit>
+  __device__ void for_each_winner(const Share& share, Value* data, const Visit& visit) const {
+    const int64_t image = this->sizes.image_of(this->boxes + 5 * share.box);
+    if (image < 0) return;
+    int32_t pixels[kChannelsPerThread];  // all are asked for before the first is used
+    share.for_each(this->sizes, argmax, [&](int i, int32_t pixel) { pixels[i] = pixel; });
+    const auto planes = this->planes(data, share, image);
     for (int i = 0; i < kChannelsPerThread; ++i) {
-      const int pixel = share.has(i) ? argmax[share.pooled_index(sizes, i)] : -1;
-      winners[i] = image >= 0 && pixel >= 0 && pixel < sizes.pixels() ? planes[i] + pixel : -1;
+      if (share.has(i) && unsigned(pixels[i]) < unsigned(this->sizes.pixels())) {
+        visit(i, planes.at[i][pixels[i]]);
+      }
     }
   }
 
@@ -69,30 +76,20 @@ struct Scatter : WinnersKernel<A> {
   __device__ void operator()() const {
     const Share share = this->tiling.share(this->sizes);
     A gradients[kChannelsPerThread] = {};
-    for (int i = 0; i < kChannelsPerThread; ++i) {
-      if (share.has(i)) gradients[i] = d_output[share.pooled_index(this->sizes, i)];
-    }
-    int64_t winners[kChannelsPerThread];
-    this->find_winners(share, winners);
-    for (int i = 0; i < kChannelsPerThread; ++i) {
-      if (winners[i] >= 0) atomicAdd(sums + winners[i], gradients[i]);
-    }
+    share.for_each(this->sizes, d_output, [&](int i, T gradient) { gradients[i] = gradient; });
+    this->for_each_winner(share, sums, [&](int i, A& sum) { atomicAdd(&sum, gradients[i]); });
   }
 
   const T* d_output;
   A* sums;
 };
 
-template <class T, class A = Wide<T>>
+template <class T>
 struct Gather : WinnersKernel<T> {
   __device__ void operator()() const {
     const Share share = this->tiling.share(this->sizes);
-    int64_t winners[kChannelsPerThread];
-    this->find_winners(share, winners);
-    T results[kChannelsPerThread];
-    for (int i = 0; i < kChannelsPerThread; ++i) {
-      results[i] = winners[i] >= 0 ? this->features.data[winners[i]] : T(A(0));
-    }
+    T results[kChannelsPerThread] = {};
+    this->for_each_winner(share, this->features.data, [&](int i, T value) { results[i] = value; });
     this->tiling.store(this->sizes, share, results, output);
   }
 
@@ -101,9 +98,9 @@ struct Gather : WinnersKernel<T> {
 
 void max_pool(const Tensor& input, const Tensor& boxes, double spatial_scale, Tensor& output,
               int32_t* argmax) {
-  const Tensor corners = converted(boxes, wide_dtype(input));
+  const Tensor corners = converted(boxes, wide_dtype(input)), near = with_near_pixels(input);
   with_type(input, [&]<class T>(T) {
-    launch_over_bins(Maximum<T>{{"roi_pool", input, corners, output},
+    launch_over_bins(Maximum<T>{{"roi_pool", near, corners, output},
                                 {spatial_scale, /*includes_end=*/true},
                                 mutable_values<T>(output),
                                 argmax});

@@ -11,24 +11,29 @@ constexpr int kChannelsPerThread = 8;
 
 // One thread's pooled values.
 struct Share {
-  __device__ bool has(int index) const { return index < count; }
+  __device__ bool has(int index) const { return index * channel_step < channels_left; }
 
-  __device__ int64_t pooled_index(const Pooling& sizes, int index) const {
-    return (box * sizes.channels + first_channel) * sizes.bins() + bin +
-           index * (channel_step * sizes.bins());
+  // Calls `visit(index, value)` for each of them.
+  template <class Value, class Visit>
+  __device__ void for_each(const Pooling& sizes, Value* pooled, const Visit& visit) const {
+    pooled += (box * sizes.channels + first_channel) * sizes.bins() + bin;
+    for (int i = 0; i < kChannelsPerThread; ++i, pooled += channel_step * sizes.bins()) {
+      if (has(i)) visit(i, *pooled);
+    }
   }
 
-  int64_t box, bin, first_channel;
-  int channel_step, count;
+  int64_t box, first_channel;
+  unsigned bin;
+  int channel_step, channels_left;
   int slot;  // the bin's place in the block's run
   int team;  // the thread's place among those of its bin
 };
 
-// Where each of a thread's channels starts in the features.
+// Where each of a thread's channels starts. Past its last channel it has that one again, so that
+// it can read them all without a test.
+template <class T>
 struct Planes {
-  __device__ int64_t operator[](int index) const { return first + index * step; }
-
-  int64_t first, step;
+  T* at[kChannelsPerThread];
 };
 
 class Tiling {
@@ -50,13 +55,10 @@ class Tiling {
   }
 
   int64_t blocks() const { return blocks_; }
-  __device__ int bins() const { return bins_; }
-  __device__ int64_t first_bin() const { return int64_t{blockIdx.x % bin_runs_} * bins_; }
+  __device__ unsigned bins() const { return bins_; }
+  __device__ unsigned first_bin() const { return blockIdx.x % bin_runs_ * bins_; }
 
-  __device__ Share share(const Pooling& sizes) const {
-    return is_channels_last_ ? share_of(sizes, threadIdx.x % teams_, threadIdx.x / teams_)
-                             : share_in_pooled_order(sizes);
-  }
+  __device__ Share share(const Pooling& sizes) const { return share_of(sizes, is_channels_last_); }
 
   // Every thread of the block must call this. Results change hands if that makes the stores dense.
   template <class Value>
@@ -69,30 +71,24 @@ class Tiling {
         if (share.has(i)) staged[i][share.team * pitch + share.slot] = results[i];
       }
       __syncthreads();
-      share = share_in_pooled_order(sizes);
+      share = share_of(sizes, /*is_by_channel=*/false);
       for (int i = 0; i < kChannelsPerThread; ++i) {
         if (share.has(i)) results[i] = staged[i][share.team * pitch + share.slot];
       }
     }
-    for (int i = 0; i < kChannelsPerThread; ++i) {
-      if (share.has(i)) pooled[share.pooled_index(sizes, i)] = results[i];
-    }
+    share.for_each(sizes, pooled, [&](int i, Value& value) { value = results[i]; });
   }
 
  private:
-  __device__ Share share_in_pooled_order(const Pooling& sizes) const {
-    return share_of(sizes, threadIdx.x / bins_, threadIdx.x % bins_);
-  }
-
-  __device__ Share share_of(const Pooling& sizes, unsigned team, unsigned slot) const {
-    const unsigned run = blockIdx.x / bin_runs_;
-    const int64_t bin = first_bin() + slot;
-    const int64_t channel = int64_t{run % channel_runs_} * teams_ * kChannelsPerThread + team;
+  __device__ Share share_of(const Pooling& sizes, bool is_by_channel) const {
+    const unsigned inner = is_by_channel ? teams_ : bins_;
+    const unsigned slow = threadIdx.x / inner, fast = threadIdx.x % inner;
+    const unsigned team = is_by_channel ? fast : slow, slot = is_by_channel ? slow : fast;
+    const unsigned run = blockIdx.x / bin_runs_, bin = first_bin() + slot;
+    const int64_t span = teams_ * kChannelsPerThread, channel = run % channel_runs_ * span + team;
     const bool is_used = team < teams_ && slot < bins_ && bin < sizes.bins();
-    int count = 0;
-    for (int i = 0; i < kChannelsPerThread; ++i) count += channel + i * teams_ < sizes.channels;
-    return {run / channel_runs_, bin,       channel,  int(teams_),
-            is_used ? count : 0, int(slot), int(team)};
+    const int left = is_used ? int(smaller(sizes.channels - channel, span)) : 0;
+    return {run / channel_runs_, channel, bin, int(teams_), left, int(slot), int(team)};
   }
 
   bool is_channels_last_;
@@ -113,10 +109,17 @@ struct PoolingKernel {
         tiling(sizes, features.channel_stride == 1 && sizes.pixels() > 1),
         boxes(values<Wide<T>>(corners)) {}
 
-  __device__ Planes planes(const Share& share, int64_t image) const {
+  // `data` is laid out as the features are.
+  template <class Value>
+  __device__ Planes<Value> planes(Value* data, const Share& share, int64_t image) const {
     const int64_t channel = sizes.input_channel(share.first_channel, share.bin);
-    return {image * features.image_stride + channel * features.channel_stride,
-            share.channel_step * sizes.planes * features.channel_stride};
+    const int64_t step = share.channel_step * sizes.planes * features.channel_stride;
+    data += image * features.image_stride + channel * features.channel_stride;
+    Planes<Value> planes;
+    for (int i = 0; i < kChannelsPerThread; ++i) {
+      planes.at[i] = data = pinned(i > 0 && share.has(i) ? data + step : data);
+    }
+    return planes;
   }
 
   Pooling sizes;
@@ -124,6 +127,12 @@ struct PoolingKernel {
   Tiling tiling;
   const Wide<T>* boxes;
 };
+
+// The kernels find a pixel in its plane by a 32-bit offset, which a dense plane always allows.
+inline Tensor with_near_pixels(const Tensor& input) {
+  const auto extent = [&](int dim) { return (input.size(dim) - 1) * input.stride(dim); };
+  return extent(2) + extent(3) <= INT32_MAX ? input : stable::contiguous(input);
+}
 
 template <class Kernel>
 void launch_over_bins(const Kernel& kernel) {

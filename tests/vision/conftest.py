@@ -27,7 +27,14 @@ def rebuilt(folder, name, device, quick_build, flags):
     files = {f"csrc/{source.stem}.cpp": f'#include "{source}"\n' for source in sources}
     write(folder, files | {"ops.yaml": yaml.safe_dump(spec)})
     generated = build_and_import(folder, name, quick_build)._generated
-    return SimpleNamespace(**vars(generated) | {"roi_pool": lambda *a: generated.roi_pool(*a)[0]})
+
+    def roi_pool(input, boxes, output_size, spatial_scale=1.0):
+        arguments = (input, boxes, output_size, spatial_scale)
+        if input.requires_grad:
+            return generated.roi_pool(*arguments)[0]
+        return generated._roi_pool_values(*arguments)
+
+    return SimpleNamespace(**vars(generated) | {"roi_pool": roi_pool})
 
 
 @pytest.fixture(scope="session")

@@ -26,6 +26,7 @@ def test_pooling(ops, torchvision, name, dtype):
         expected = with_gradients(getattr(torchvision.ops, name), *arguments)
         count = 1 if name == "ps_roi_pool" else 2
         assert_close(actual[:count], expected[:count], **tolerance)
+        assert torch.equal(getattr(ops, name)(*arguments), actual[0])  # with no gradient
 
 
 @pytest.mark.parametrize("name", POOLING)
@@ -68,11 +69,36 @@ def test_deform_conv2d(ops, torchvision):
         assert_close(*(with_gradients(f.deform_conv2d, *arguments) for f in (ops, torchvision.ops)))
 
 
-def test_deform_conv2d_over_several_runs_of_columns(torchvision):
-    shapes = [(3, 64, 23, 19), (3, 18, 23, 19), (4, 64, 3, 3)]
-    arguments = (*(torch.randn(shape).double() for shape in shapes), None, 1, 1)
-    libraries = (opgen_vision, torchvision.ops)
-    assert_close(*(with_gradients(f.deform_conv2d, *arguments) for f in libraries))
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("channels", "filters", "groups", "size"),
+    [(37, 35, 1, (7, 15)), (6, 48, 3, (5, 5)), (130, 16, 1, (6, 8))],
+    ids=["part of a panel and of a block", "groups", "deep"],
+)
+def test_deform_conv2d_of_many_filters(ops, torchvision, dtype, channels, filters, groups, size):
+    """The CPU multiplies these as it gathers them, unless that would leave a thread idle."""
+    shapes = [(2, channels, *size), (2, 18, *size), (filters, channels // groups, 3, 3), (filters,)]
+    tensors = [torch.randn(shape).to(dtype) for shape in shapes]
+    expected = torchvision.ops.deform_conv2d(*(tensor.double() for tensor in tensors), 1, 1)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        actual = ops.deform_conv2d(*tensors, 1, 1)
+    finally:
+        torch.set_num_threads(threads)
+    tolerance = {} if dtype == torch.float64 else {"atol": 2e-4, "rtol": torch.finfo(dtype).eps}
+    assert_close(actual, expected.to(dtype), **tolerance)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_deform_conv2d_over_several_runs_of_columns(torchvision, layout):
+    shapes = [(3, 66, 23, 19), (3, 18, 23, 19), (33, 22, 3, 3)]
+    tensors = [torch.randn(shape).to(memory_format=layout) for shape in shapes]
+    wide = (*(tensor.double() for tensor in tensors), None, 1, 1)
+    expected = with_gradients(torchvision.ops.deform_conv2d, *wide)
+    assert_close(with_gradients(opgen_vision.deform_conv2d, *wide), expected)
+    narrow = with_gradients(opgen_vision.deform_conv2d, *tensors, None, 1, 1)
+    assert_close(narrow[:2], expected[:2], rtol=1e-4, atol=1e-3, check_dtype=False)
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
@@ -90,6 +116,19 @@ def test_nms(ops, torchvision, dtype, count):
                 rois.double(), scores.double(), labels, threshold
             )
             assert torch.equal(ops.batched_nms(rois, scores, labels, threshold), expected)
+
+
+@pytest.mark.parametrize(
+    ("unit", "origin"), [(1, 0), (1, 2**24 - 64), (2**-76, 0), (2**-60, 0), (2**58, 0)]
+)
+def test_nms_passes_over_no_rival_at_any_scale(ops, torchvision, unit, origin):
+    """On a grid, overlaps fall on the threshold. At these scales, areas round coarsely."""
+    first = torch.randint(40, (600, 2))
+    rois = torch.cat([first, first + torch.randint(1, 12, (600, 2))], 1).float() * unit + origin
+    scores = (torch.randperm(600) - 300) / 7
+    for threshold in (0.05, 0.25, 0.5, 0.75):
+        expected = torchvision.ops.nms(rois, scores, threshold)
+        assert torch.equal(ops.nms(rois, scores, threshold), expected)
 
 
 def test_nms_of_more_boxes_than_a_cuda_slab(ops, torchvision):

@@ -148,6 +148,42 @@ def test_indices_past_32_bits(ops):
     assert ops.roi_align(input, torch.tensor([[1.0, 0, 0, 2, 2]]), 1).item() == 2
 
 
+@each_pooling
+def test_rows_that_lie_more_than_32_bits_apart(ops, name):
+    storage = torch.empty(2**31 + 64, dtype=torch.float16, device=getattr(ops, "device", "cpu"))
+    input = storage.as_strided((1, 4, 3, 4), (0, 4, 2**30, 1)).copy_(torch.randn(1, 4, 3, 4))
+    results = (pool(ops, name, one, [0, 0, 0, 4, 4]) for one in (input, input.contiguous()))
+    assert_close(*results)
+
+
+@pytest.mark.parametrize(
+    ("size", "bins", "argument"), [(2**16, 1, "input has"), (1, 2**16, "output_size is")]
+)
+def test_more_pixels_or_bins_than_32_bits_count(ops, size, bins, argument):
+    input = torch.ones((), device=getattr(ops, "device", "cpu")).expand(1, 1, size, size)
+    with pytest.raises(RuntimeError, match=rf"^opgen_vision::roi_align: {argument} 65536 x 65536"):
+        ops.roi_align(input, torch.zeros(0, 5), bins)
+
+
+def test_roi_pool_makes_an_argmax_only_for_a_gradient():
+    input, rois = torch.randn(2, 5, 6, 6), boxes(4, 2, 6).float()
+
+    def pooled(input):
+        return opgen_vision.roi_pool(input, rois, 2)
+
+    def called(input):
+        with torch.autograd.profiler.profile() as profile:
+            pooled(input)
+        return {event.name for event in profile.function_events if "vision::" in event.name}
+
+    assert called(input) == {"opgen_vision::_roi_pool_values"}
+    assert called(input.clone().requires_grad_()) == {"opgen_vision::roi_pool"}
+    # Neither a tangent nor a batched tensor says that it needs one.
+    expected = torch.autograd.functional.jacobian(pooled, input)
+    assert_close(torch.func.jacfwd(pooled)(input), expected)
+    assert_close(torch.func.jacrev(lambda x: torch.vmap(pooled)(x[None])[0])(input), expected)
+
+
 @pytest.mark.parametrize("name", [*POOLING, "deform_conv2d"])
 def test_cpu_backward_gives_the_same_bits_every_time(name):
     if name == "deform_conv2d":
