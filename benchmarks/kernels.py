@@ -7,13 +7,14 @@ import multiprocessing
 import os
 import re
 from pathlib import Path
+from statistics import geometric_mean
 
 import torch
 import torchvision
 
 import opgen_vision
 from benchmarks.tables import print_header, print_row
-from benchmarks.workloads import TARGETS, Work, work
+from benchmarks.workloads import OPS, Work, work
 from opgen.bench.memory import peak_bytes
 from opgen.bench.timing import duration, seconds
 
@@ -22,18 +23,21 @@ LIBRARIES = (opgen_vision, torchvision.ops)
 
 def standard(device: str) -> None:
     columns = ("forward", "torchvision", "times faster")
-    print_header("Kernels", "op", *columns, "backward", *columns[1:], "target")
-    for op, target in TARGETS.items():
+    print_header("Kernels", "op", *columns, "backward", *columns[1:])
+    ratios = []
+    for op in OPS:
         cells = []
         for ours, theirs in _times(work(op, device)):
-            cells += [duration(ours), duration(theirs), f"{theirs / ours:.1f}"]
-        print_row(op, *cells, *[""] * (6 - len(cells)), target if device == "cpu" else 1)
+            ratios.append(theirs / ours)
+            cells += [duration(ours), duration(theirs), f"{ratios[-1]:.1f}"]
+        print_row(op, *cells, *[""] * (6 - len(cells)))
+    print(f"\nThe geometric mean is {geometric_mean(ratios):.1f}, and the least {min(ratios):.1f}.")
 
 
 def variants(device: str) -> None:
     titles = ("another shape", "channels last", "bfloat16", "one small box", "10 x the boxes")
     print_header("Other inputs: times faster than torchvision, forward / backward", "op", *titles)
-    for op in TARGETS:
+    for op in OPS:
         plain = work(op, device)
         count = len(plain.tensors.get("boxes", ()))
         last = plain.changed(
@@ -69,7 +73,7 @@ def memory(device: str) -> None:
     print_header("Peak memory of forward and backward", "op", "ours", "torchvision", "ratio")
     os.environ["MALLOC_MMAP_THRESHOLD_"] = "65536"  # or freed memory would hide what is used next
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for op in TARGETS:
+        for op in OPS:
             ours, theirs = (
                 _peak_bytes(op, device, index)
                 if device == "cuda"

@@ -8,14 +8,7 @@ from typing import Any
 
 import torch
 
-TARGETS = {
-    "roi_align": "4 / 10",
-    "roi_pool": "3 / 2",
-    "ps_roi_align": "3 / 3",
-    "ps_roi_pool": "2 / 2",
-    "deform_conv2d": "5 / 10",
-    "nms": "20",
-}
+OPS = ("roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool", "deform_conv2d", "nms")
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import pytest
@@ -118,15 +119,14 @@ def test_nms(ops, torchvision, dtype, count):
             assert torch.equal(ops.batched_nms(rois, scores, labels, threshold), expected)
 
 
-@pytest.mark.parametrize(
-    ("unit", "origin"), [(1, 0), (1, 2**24 - 64), (2**-76, 0), (2**-60, 0), (2**58, 0)]
-)
-def test_nms_passes_over_no_rival_at_any_scale(ops, torchvision, unit, origin):
-    """On a grid, overlaps fall on the threshold. At these scales, areas round coarsely."""
-    first = torch.randint(40, (600, 2))
-    rois = torch.cat([first, first + torch.randint(1, 12, (600, 2))], 1).float() * unit + origin
-    scores = (torch.randperm(600) - 300) / 7
-    for threshold in (0.05, 0.25, 0.5, 0.75):
+@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1, 2**24 - 64), (2**-79, 0), (2**58, 0)])
+def test_nms_finds_a_rival_that_barely_overlaps_enough(ops, torchvision, unit, origin):
+    """The copies of each box fill a block of the CPU kernel. The least areas round coarsely."""
+    scores = -torch.arange(64.0)
+    for axis, start, threshold in itertools.product((0, 1), range(1, 20), (0.1, 0.5, 0.75)):
+        rois = torch.tensor([0.0, 0, 20, 20]).repeat(64, 1)
+        rois[32:, axis] = start
+        rois = rois * unit + origin
         expected = torchvision.ops.nms(rois, scores, threshold)
         assert torch.equal(ops.nms(rois, scores, threshold), expected)
 
