@@ -116,3 +116,7 @@ def openvino(device: str) -> None:
         one = work(op, device)
         ours, theirs = seconds([one.forward(opgen_vision), compiled(one)])
         print_row(op, duration(ours), duration(theirs), f"{theirs / ours:.1f}")
+        if op == "roi_pool":
+            learning = one.changed(lambda tensor: tensor.detach().requires_grad_())
+            ours, theirs = seconds([learning.forward(opgen_vision), compiled(one)])
+            print_row(f"{op}, with argmax", *map(duration, (ours, theirs)), f"{theirs / ours:.1f}")

@@ -119,6 +119,14 @@ def test_an_infinite_gradient_reaches_only_the_pixels_of_its_bin(ops):
     assert input.grad[0, 0].isfinite().logical_not().nonzero().unique().tolist() == [2, 3]
 
 
+@pytest.mark.parametrize(("x", "slope"), [(-1.5, 0), (-1, 2), (0, 3), (1, -5), (2, 0)])
+def test_an_offset_on_a_pixel_or_the_border_has_the_slope_on_its_right(ops, x, slope):
+    input, offset = torch.tensor([[[[2.0, 5]]]]), torch.zeros(1, 2, 1, 2)
+    offset[0, 1, 0, 0] = x
+    output = ops.deform_conv2d(input, offset.requires_grad_(), torch.ones(1, 1, 1, 1))
+    assert torch.autograd.grad(output.sum(), offset)[0][0, 1, 0, 0] == slope
+
+
 @pytest.mark.parametrize("value", [math.nan, math.inf, -1e30])
 def test_a_tap_with_an_unusable_offset_reads_zero(ops, value):
     arguments = (torch.ones(1, 2, 3, 3), torch.full((1, 2, 3, 3), value), torch.ones(2, 2, 1, 1))

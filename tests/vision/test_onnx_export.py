@@ -8,6 +8,7 @@ from torch.export import Dim
 from torch.testing import assert_close
 
 import opgen_vision
+from support.docs import blocks
 from support.vision import boxes, corners, deform_arguments
 
 # `make gpu` collects this file on machines that may lack them.
@@ -56,6 +57,13 @@ def test_suppression_with_ties_inverted_boxes_and_overlaps_on_the_threshold():
     for count in (0, 1, 7, 20, 60, 300):
         arguments = on_a_grid(count)
         assert_close(run(*arguments), both(*arguments), rtol=0, atol=0)
+
+
+def test_the_pages_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _, _, code in blocks("vision.md"):
+        exec(code, {})
+    assert (tmp_path / "head.onnx").exists()
 
 
 def test_a_negative_threshold_is_refused():
