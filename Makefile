@@ -73,7 +73,7 @@ sanitize: $(VENV)/.ready
 	  $(RUN) opgen build --abi stable
 	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 $(RUN) pytest tests/vision/test_edge_cases.py \
-	  --build-flags='-fsanitize=address -g1'
+	  tests/vision/test_against_torchvision.py --build-flags='-fsanitize=address -g1'
 	$(RUN) opgen generate
 
 benchmark: build

@@ -100,8 +100,8 @@ AUTOCAST = Record({
 })  # fmt: skip
 
 CONDITION = Record({
-    "condition": Key(Word(), "What must hold.", is_required=True),
-    "message": Key(Word(), "Plain text that ends the error, if it doesn't."),
+    "condition": Key(Word(), "What must hold, in one item with its message.", is_required=True),
+    "message": Key(Word(), "Plain text that ends the condition's error."),
 })  # fmt: skip
 
 WAIVE = Record({name: Key(Word(), "Why it is wrong on purpose.") for name in CHECK_NAMES[1:]})

@@ -15,9 +15,9 @@ struct Maximum : PoolingKernel<T> {
     const Share share = this->tiling.share(sizes);
     const A* box = this->boxes + 5 * share.box;
     const int64_t image = sizes.image_of(box);
-    const unsigned across = sizes.bins_x;
-    const PixelSpan rows = sizes.axis(binning, box, /*is_row=*/true).span(share.bin / across);
-    const PixelSpan columns = sizes.axis(binning, box, /*is_row=*/false).span(share.bin % across);
+    const unsigned across = sizes.bins_x, bin = share.has(0) ? share.bin : 0;
+    const PixelSpan rows = sizes.axis(binning, box, /*is_row=*/true).span(bin / across);
+    const PixelSpan columns = sizes.axis(binning, box, /*is_row=*/false).span(bin % across);
     const bool has_pixels =
         share.has(0) && image >= 0 && rows.first < rows.end && columns.first < columns.end;
 

@@ -1,7 +1,7 @@
 """The ops as modules."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,8 @@ from ._pooling import Boxes, ps_roi_align, ps_roi_pool, roi_align, roi_pool
 
 Size = int | Sequence[int]
 
-# A traced module is then one node, as torchvision's are.
+# An fx graph then holds one call for a module, and can be scripted.
+torch.fx.wrap("deform_conv2d")
 torch.fx.wrap("ps_roi_align")
 torch.fx.wrap("ps_roi_pool")
 torch.fx.wrap("roi_align")
@@ -124,4 +125,4 @@ class DeformConv2d(nn.Module):
 
 
 def _pair(size: Size) -> tuple[int, ...]:
-    return tuple(size) if isinstance(size, Sequence) else (size, size)
+    return tuple(size) if isinstance(size, Iterable) else (size, size)

@@ -29,16 +29,15 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
 def _suppress(
     boxes: Tensor, scores: Tensor, iou_threshold: float, least_score: float | None = None
 ) -> Tensor:
-    """`scores` has a row for each class. The result goes class by class; its length is a bound."""
+    """`scores` has a row for each class. The result goes class by class, and has a false length."""
     if not iou_threshold >= 0:
         raise ValueError(f"ONNX takes no iou_threshold of {iou_threshold}")
-    # ONNX would swap the corners of an inverted box, where the op takes it as empty.
-    first, second = boxes.float().split(2, dim=1)
-    corners = torch.cat([first, second.maximum(first)], dim=1)
+    corners = _inverted_as_empty(boxes.float())  # ONNX would swap their corners
     limits = [torch.iinfo(torch.int64).max, _rounded_down(min(iou_threshold, 1.0))]
     limits += [] if least_score is None else [least_score]
     inputs = [corners[None], scores[None], *(torch.tensor([limit]) for limit in limits)]
-    shape = [boxes.shape[0], 3]
+    # Only a new name for the length: ONNX Runtime shares memory among sizes of one name.
+    shape = [boxes[:, 0].nonzero().shape[0], 3]
     return symbolic("NonMaxSuppression", inputs, dtype=torch.int64, shape=shape)[:, 2]
 
 
@@ -52,7 +51,10 @@ def roi_align(
     input: Tensor, boxes: Tensor, bins: Pair, scale: float, sampling_ratio: int, aligned: bool
 ) -> Tensor:
     wide = _wide(input)
-    inputs = [wide, boxes[:, 1:].to(wide.dtype), boxes[:, 0].long()]
+    corners = boxes[:, 1:].to(wide.dtype)
+    if aligned and sampling_ratio <= 0:  # ONNX Runtime refuses a negative count of samples
+        corners = _inverted_as_empty(corners)
+    inputs = [wide, corners, boxes[:, 0].long()]
     attributes: dict[str, Any] = {
         "coordinate_transformation_mode": "half_pixel" if aligned else "output_half_pixel",
         "output_height": bins[0],
@@ -107,6 +109,11 @@ def deform_conv2d(
     shape, dtype = [input.shape[0], weight.shape[0], *offset.shape[2:]], _wide(input).dtype
     output = symbolic("DeformConv", inputs, attributes, dtype=dtype, shape=shape, version=19)
     return output.to(input.dtype)
+
+
+def _inverted_as_empty(corners: Tensor) -> Tensor:
+    first, second = corners[:, :2], corners[:, 2:]
+    return torch.cat([first, second.maximum(first)], dim=1)
 
 
 def _wide(tensor: Tensor) -> Tensor:

@@ -95,9 +95,11 @@ def _with_batch_index(op: str, boxes: Boxes, input: Tensor) -> Tensor:
     if isinstance(boxes, Tensor):
         _check_columns(op, "boxes", boxes, 5)
         return boxes
-    if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript would compile both sides of `and`)
-        if not isinstance(boxes, Sequence):
-            return boxes  # the op knows what else it takes
+    if not torch.jit.is_scripting():
+        if torch.overrides.is_tensor_like(boxes):
+            return boxes  # type: ignore[return-value]
+        if not isinstance(boxes, Sequence) or not all(map(torch.overrides.is_tensor_like, boxes)):
+            raise BoxShapeError(_wrong_boxes(op, "they are neither"))
     rows = []
     for index, corners in enumerate(boxes):
         _check_columns(op, f"boxes[{index}]", corners, 4)
@@ -110,7 +112,8 @@ def _with_batch_index(op: str, boxes: Boxes, input: Tensor) -> Tensor:
 def _check_columns(op: str, name: str, boxes: Tensor, count: int) -> None:
     # A trace would warn of the comparison. There the op's own check serves.
     if boxes.dim() != 2 or (not torch.jit.is_tracing() and boxes.size(1) != count):
-        raise BoxShapeError(
-            f"opgen_vision::{op}: boxes must be a Tensor[K, 5] or a List[Tensor[L, 4]],"
-            f" but the shape of {name} is {list(boxes.shape)}"
-        )
+        raise BoxShapeError(_wrong_boxes(op, f"the shape of {name} is {list(boxes.shape)}"))
+
+
+def _wrong_boxes(op: str, found: str) -> str:
+    return f"opgen_vision::{op}: boxes must be a Tensor[K, 5] or a List[Tensor[L, 4]], but {found}"

@@ -1,4 +1,4 @@
-"""`batched_nms`, which also takes any empty tensor for "no boxes"."""
+"""`batched_nms`, which takes placeholders where there are no boxes."""
 
 import torch
 from torch import Tensor
@@ -23,9 +23,12 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
 
 @torch.fx.wrap
 def _batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
-    is_complete = scores is not None and idxs is not None
-    suits_op = is_complete and boxes.dim() == 2 and boxes.is_floating_point()
+    suits_op = _is_floating(boxes, 2) and _is_floating(scores, 1) and idxs is not None
     # The count comes last: a compiled graph can't branch on one that depends on data.
     if not suits_op and boxes.numel() == 0:
         return torch.empty(0, dtype=torch.int64, device=boxes.device)
     return _generated.batched_nms(boxes, scores, idxs, iou_threshold)
+
+
+def _is_floating(tensor: Tensor | None, dims: int) -> bool:
+    return tensor is not None and tensor.dim() == dims and tensor.is_floating_point()

@@ -81,6 +81,11 @@ def test_modes_profiler_and_fx_see_the_op(zoo):
     assert zoo.ops.mul.default in [node.target for node in graph.nodes]
 
 
+@pytest.mark.parametrize("step", [range(1, 3), torch.tensor([1, 2]), torch.tensor([1, 2]).numpy()])
+def test_a_pair_may_be_a_range_or_an_array(zoo, step):
+    assert zoo.shaped(torch.ones(2, 4), None, 2, step, flip=True)[1].shape == (1, 2)
+
+
 def test_an_fx_graph_takes_a_number_or_a_list_for_a_pair(zoo):
     graph = torch.fx.symbolic_trace(lambda x, step: zoo.shaped(x, None, 2, step, flip=True)[1])
     assert [graph(torch.ones(2, 4), step).shape for step in (2, (1, 3))] == [(2, 2), (1, 3)]

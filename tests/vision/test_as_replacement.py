@@ -15,7 +15,7 @@ from support.vision import POOLING, boxes, corners
 
 MODULES = {
     "RoIAlign": ((2, 3), 0.5, 2),
-    "RoIPool": ([2, 3], 1),
+    "RoIPool": ([2, 3], 1.0),
     "PSRoIAlign": (1, 0.5, -1),
     "PSRoIPool": ((3, 2), 0.5),
     "DeformConv2d": (6, 4, (3, 2), 1, 1, 1, 2),
@@ -70,6 +70,8 @@ def test_a_script_may_give_a_size_as_a_number_or_a_pair():
 
     arguments = (torch.randn(1, 2, 5, 5), [corners(2, 5).float()])
     assert_close(torch.jit.script(head)(*arguments), head(*arguments))
+    whole_scale = opgen_vision.RoIPool(2, 1)
+    assert_close(torch.jit.script(whole_scale)(*arguments), whole_scale(*arguments))
 
 
 @each_name
@@ -106,9 +108,39 @@ def test_a_feature_extractor(name):
     layer, all_arguments = calls(name)
     extractor = extraction.create_feature_extractor(Model(layer), ["layer"])
     for input, other, *_ in all_arguments:
-        assert_close(extractor(input, other), {"layer": layer(input, other)})
+        for program in (
+            (extractor, torch.jit.script(extractor)) if torch.is_tensor(other) else [extractor]
+        ):
+            assert_close(program(input, other), {"layer": layer(input, other)})
     weights = 2 if name == "DeformConv2d" else 0
     assert len(extraction.get_graph_node_names(Model(layer))[0]) == 4 + weights
+
+
+def test_tracer_kwargs_give_torchvisions_node_names(torchvision):
+    extraction = pytest.importorskip("torchvision.models.feature_extraction")
+
+    def model(ops):
+        class Model(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layer = ops.DeformConv2d(2, 2, 1)
+
+            def forward(self, input, rois, scores):
+                return self.layer(input, input), ops.nms(rois, scores, 0.5)
+
+        return Model()
+
+    def options():  # torchvision writes to them
+        return {"autowrap_modules": (opgen_vision,), "leaf_modules": [opgen_vision.DeformConv2d]}
+
+    names = extraction.get_graph_node_names(model(opgen_vision), options())
+    assert names == extraction.get_graph_node_names(model(torchvision.ops))
+    extractor = extraction.create_feature_extractor(
+        model(opgen_vision), ["nms"], tracer_kwargs=options()
+    )
+    rois, scores = corners(9, 9).float(), torch.rand(9)
+    found = torch.jit.script(extractor)(torch.ones(1, 2, 3, 3), rois, scores)
+    assert_close(found, {"nms": opgen_vision.nms(rois, scores, 0.5)})
 
 
 @pytest.mark.parametrize("options", [{}, {"padding": 1, "dilation": 2, "groups": 2, "bias": False}])
@@ -123,7 +155,9 @@ def test_a_new_deform_module_is_torchvisions(torchvision, options):
 
 
 @pytest.mark.parametrize("name", POOLING)
-@pytest.mark.parametrize("rois", [torch.ones(2, 4), torch.ones(5), [torch.ones(2, 5)]])
+@pytest.mark.parametrize(
+    "rois", [torch.ones(2, 4), torch.ones(5), [torch.ones(2, 5)], [[0, 0, 1, 1]], None]
+)
 @pytest.mark.parametrize("caught", [AssertionError, RuntimeError, ValueError])
 def test_boxes_of_a_wrong_shape(name, rois, caught):
     with pytest.raises(caught, match=rf"^opgen_vision::{name}: .*Tensor\[K, 5\].*Tensor\[L, 4\]"):
@@ -149,7 +183,8 @@ def test_batched_nms_of_no_boxes_needs_nothing_else(rois):
     function, empty = opgen_vision.batched_nms, torch.ones(0)
     for program in (function, torch.fx.symbolic_trace(function)):
         assert_close(program(rois, None, None, None), empty.long())
-    assert_close(torch.jit.script(function)(rois, empty, empty, 0.5), empty.long())
+    for scores in (empty, empty.long(), empty[:, None]):
+        assert_close(torch.jit.script(function)(rois, scores, empty, 0.5), empty.long())
 
 
 def test_batched_nms_compiles_whole_on_a_count_that_depends_on_data():

@@ -15,7 +15,7 @@ from support.vision import boxes, corners, deform_arguments
 onnxruntime, _ = pytest.importorskip("onnxruntime"), pytest.importorskip("onnxscript")
 
 
-def exported(function, *example):
+def exported(function, *example, **options):
     """A function that runs in ONNX Runtime at any size, and the model's operators."""
 
     class Model(torch.nn.Module):
@@ -23,7 +23,9 @@ def exported(function, *example):
             return function(*tensors)
 
     shapes = [[dict.fromkeys(range(tensor.dim()), Dim.AUTO) for tensor in example]]
-    program = torch.onnx.export(Model().eval(), ([*example],), dynamic_shapes=shapes, verbose=False)
+    program = torch.onnx.export(
+        Model().eval(), ([*example],), dynamic_shapes=shapes, verbose=False, **options
+    )
     session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
 
     def run(*tensors):
@@ -59,6 +61,32 @@ def test_suppression_with_ties_inverted_boxes_and_overlaps_on_the_threshold():
         assert_close(run(*arguments), both(*arguments), rtol=0, atol=0)
 
 
+def test_each_step_of_a_head_has_a_length_of_its_own():
+    def head(rois, scores, classes):
+        first = opgen_vision.nms(rois, scores, 0.6)
+        # As long as the bound on `first`, so the runtime might hand it the same memory.
+        ranks = (scores + first.sum()).argsort() + 1
+        is_likely = scores > 0.2
+        rois, scores, classes = rois[is_likely], scores[is_likely], classes[is_likely]
+        second = opgen_vision.nms(rois, scores, 0.4)
+        third = opgen_vision.batched_nms(rois[second], scores[second], classes[second], 0.1)
+        return [ranks, *(torch.arange(keep.shape[0]) + keep for keep in (first, second, third))]
+
+    def inputs(count):
+        return corners(count, 30).float(), torch.randperm(count) / count, torch.randint(3, [count])
+
+    run, _ = exported(head, *inputs(60))
+    for count in (60, 60, 9, 200):
+        arguments = inputs(count)
+        assert_close(run(*arguments), head(*arguments))
+
+
+def test_nms_in_an_older_opset():
+    arguments = (corners(30, 9).float(), torch.rand(30))
+    run, _ = exported(lambda *a: opgen_vision.nms(*a, 0.3), *arguments, opset_version=17)
+    assert_close(run(*arguments), [opgen_vision.nms(*arguments, 0.3)])
+
+
 def test_the_pages_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for _, _, code in blocks("vision.md"):
@@ -82,7 +110,9 @@ def test_pooling(dtype):
         ]
 
     def inputs(images, size, count):
-        return torch.randn(images, 3, size, size + 2).to(dtype), boxes(count, images, 30).float()
+        rois = boxes(count, images, 30).float()
+        rois[1::4, 1::2] = rois[1::4, 1::2].flip(1)  # inverted along x
+        return torch.randn(images, 3, size, size + 2).to(dtype), rois
 
     run, operators = exported(pooled, *inputs(2, 9, 4))
     assert {"RoiAlign", "MaxRoiPool"} <= operators

@@ -98,4 +98,6 @@ def repeated(value: Any, count: int) -> Any:
     """One number may stand for all of an `int[2]`."""
     if isinstance(value, Proxy):  # only a call of the graph shows whether it is a list
         return value.tracer.create_proxy("call_function", repeated, (value, count), {})
+    if isinstance(value, range) or (getattr(value, "ndim", 0) == 1 and len(value) > 1):
+        return list(value)
     return value if value is None or isinstance(value, LISTS) else [value] * count

@@ -46,8 +46,6 @@ def _with_own_results(op: Op, kernel: Kernel, /, *args: Any, **kwargs: Any) -> A
 
 def _with_true_length(tensor: torch.Tensor, dim: int) -> torch.Tensor:
     """`symbolic` must be told a length, which later code would trust. This counts the items."""
-    if private.example_of(tensor.shape[dim]) is None:
-        return tensor
     is_item = (tensor == tensor) | (tensor != tensor)  # an optimiser would see through `ones_like`
     for other in reversed(range(tensor.dim())):
         is_item = is_item if other == dim else is_item.any(other)
