@@ -23,6 +23,8 @@ def _rank(rank, count, folder, main):
 
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    # The ranks share one pipe, so each line must be one write, even under PYTHONUNBUFFERED.
+    sys.stdout.reconfigure(line_buffering=True, write_through=False)
     torch.set_num_threads(1)
     main, count = runpy.run_path(sys.argv[1])["main"], int(sys.argv[2])
     with tempfile.TemporaryDirectory() as folder:
