@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 import sys
@@ -8,6 +9,8 @@ from support.projects import ROOT
 
 # Two test processes share the cores, and a spinning idle thread would hold up the other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# By default a tenth of the time goes to searching torch's many objects for garbage.
+gc.set_threshold(100_000)
 
 
 def pytest_addoption(parser):

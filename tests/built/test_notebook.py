@@ -23,7 +23,7 @@ def execute(tmp_path_factory, quick_build):
     manager = KernelManager(transport="ipc", ip=str(folder / "socket"))
     command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     manager._kernel_spec = KernelSpec(argv=command, language="python")
-    settings = {"OPGEN_CACHE_DIR": str(folder / "cache"), "IPYTHONDIR": str(folder / "ipython")}
+    settings = {"IPYTHONDIR": str(folder / "ipython")}
     manager.start_kernel(cwd=str(folder), env=os.environ | quick_build | settings)
     client = manager.client()
     client.start_channels()

@@ -1,11 +1,13 @@
 """A CXX for tests: `caching_compiler.py CACHE c++ ...`.
 
-Many projects are copies of one, so their own files need compiling only once.
+Many projects are copies of one, so their own files need compiling only once. So does the runtime,
+even where a test has a cache of its own, or both test processes want it at once.
 """
 
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,8 +20,8 @@ def after(flag):
     return command[command.index(flag) + 1]
 
 
-# opgen's own cache has what is of no project. What follows a precompiled header is quick.
-if "-c" not in command or "-iquote" not in command or "precompiled.h" in command:
+# A precompiled header is large, and what follows one is quick.
+if "-c" not in command or any(word.endswith("precompiled.h") for word in command):
     os.execvp(command[0], command)
 
 output = after("-o")
@@ -29,8 +31,11 @@ text = subprocess.run([*preprocess, "-P", "-dD"], capture_output=True)
 if text.returncode:
     os.execvp(command[0], command)
 
-flags = " ".join(word for word in command if word.startswith(("-O", "-W", "-f", "-g", "-m", "-x")))
-source = text.stdout.replace(os.fsencode(after("-iquote")), b"")  # as in `__FILE__`
+# The prefix map names the project's folder, and all that it does shows in the text.
+flags = " ".join(word for word in command if re.match(r"-(?!fmacro-prefix-map)[OWfgmx]", word))
+source = text.stdout
+if "-iquote" in command:
+    source = source.replace(os.fsencode(after("-iquote")), b"")  # as in `__FILE__`
 cached = Path(cache, hashlib.sha256(flags.encode() + source).hexdigest())
 with open(f"{cached}.lock", "w") as lock:
     fcntl.flock(lock, fcntl.LOCK_EX)  # the other test process may be at the same file
