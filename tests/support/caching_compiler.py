@@ -31,7 +31,7 @@ text = subprocess.run([*preprocess, "-P", "-dD"], capture_output=True)
 if text.returncode:
     os.execvp(command[0], command)
 
-# The prefix map names the project's folder, and all that it does shows in the text.
+# The prefix map names a copy of the runtime, and all that it does shows in the text.
 flags = " ".join(word for word in command if re.match(r"-(?!fmacro-prefix-map)[OWfgmx]", word))
 source = text.stdout
 if "-iquote" in command:
