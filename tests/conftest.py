@@ -15,6 +15,7 @@ gc.set_threshold(100_000)
 
 def pytest_addoption(parser):
     parser.addoption("--build-flags", default="", help="more flags for the tests' own builds")
+    parser.addoption("--random-ops", type=int, default=24, help="how many random ops to test")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -26,7 +27,7 @@ def pytest_collection_modifyitems(config, items):
         shared = [name for name in ("faults", "bare") if name in item.fixturenames]
         if "zoo" in item.fixturenames:
             shared = [item.callspec.params["target"]]
-        for name in {"forms", "whole"} & set(item.fixturenames):
+        for name in {"edges", "forms", "whole"} & set(item.fixturenames):
             shared = [item.callspec.params[name]]
         if "gpu_ops" in item.fixturenames:
             shared = [f"gpu-{item.callspec.params['gpu_ops']}"]
@@ -38,6 +39,10 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a GPU")
+    if item.get_closest_marker("torchscript") and not hasattr(
+        pytest.importorskip("torch").jit, "script"
+    ):
+        pytest.skip("this torch has no TorchScript")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -95,9 +95,7 @@ def _coverage(op: Op, covered: Names, by_reference: Names, whole: str = "yes") -
 
 
 def _compile(op: Op) -> str:
-    if not op.can_be_traced:
-        return "needs result rules"
-    return "yes" if "pt2_compliant_tag" in op.tags or op.is_implicit else "no: returns an alias"
+    return f"no: {op.why_not_compiled}" if op.why_not_compiled else "yes"
 
 
 def _sharding(op: Op) -> str:

@@ -44,10 +44,12 @@ def test_the_tensor_parallel_example(tmp_path):
     assert "The loss fell from 0.38 to 0.14, as in one process." in torchrun(folder, "train.py")
 
 
-def test_onnx_torchscript_flops_and_inline(page):
+@pytest.mark.parametrize("is_scripted", [False, pytest.param(True, marks=pytest.mark.torchscript)])
+def test_onnx_flops_inline_and_torchscript(page, is_scripted):
     folder, blocks = page
-    assert len(blocks["python"]) == 4
-    (folder / "examples.py").write_text("\n".join(blocks["python"]))
+    examples = [code for code in blocks["python"] if ("torch.jit" in code) == is_scripted]
+    assert len(examples) == (1 if is_scripted else 3)
+    (folder / "examples.py").write_text("\n".join(examples))
     run(sys.executable, "examples.py", cwd=folder, env={"PYTHONPATH": "python"})
 
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 
+@pytest.mark.torchscript
 @pytest.mark.filterwarnings("ignore:.*torch.jit.* is deprecated")
 def test_a_symbolic_flag_and_the_defaults_of_longer_lists(parts, tmp_path):
     def function(x):

@@ -33,6 +33,11 @@ def whole(built, request):
     return built(request.param, "whole")
 
 
+@pytest.fixture(params=["native", "stable", "python"])
+def edges(built, request):
+    return built(request.param, "edges")
+
+
 @pytest.fixture
 def plain(whole):
     return importlib.import_module("whole_plain")

@@ -1,7 +1,10 @@
+import weakref
+
 import pytest
 import torch
 from torch import bfloat16, float16, float32, float64, int64
 from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.utils.checkpoint import checkpoint
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -83,3 +86,81 @@ def test_the_policy_holds_on_other_devices(zoo, device):
             assert zoo.anywhere(x).dtype == float32
         finally:
             torch.set_autocast_enabled(device, False)
+
+
+@pytest.mark.parametrize("transform", [torch.vmap, lambda f: torch.vmap(torch.vmap(f))])
+def test_a_composites_policy_holds_under_vmap(edges, transform):
+    x = torch.full([2, 1, 4], 300, dtype=float16)
+    with torch.autocast("cpu", dtype=float16):
+        assert transform(edges.energy)(x).flatten().tolist() == [360_000] * 2
+    assert transform(edges.energy)(x).isinf().all()
+
+
+@pytest.mark.parametrize(
+    ("device", "expected"), [("cuda", [float16, float32]), ("cpu", [float32, bfloat16])]
+)
+def test_only_tensors_on_the_autocasts_device_are_cast(edges, device, expected):
+    torch.set_autocast_enabled(device, True)
+    try:
+        with FakeTensorMode():
+            results = edges.arrived(torch.ones(2, device="cuda"), torch.ones(2))
+    finally:
+        torch.set_autocast_enabled(device, False)
+    assert [result.dtype for result in results] == expected
+
+
+def casts_in(function, **options):
+    """How many times `function` casts a tensor with elements, in ten calls."""
+    with torch.profiler.profile(record_shapes=True) as run, torch.autocast("cpu", **options):
+        for _ in range(10):
+            function()
+    return sum(e.name == "aten::_to_copy" and 0 not in e.input_shapes[0] for e in run.events())
+
+
+@pytest.mark.parametrize("cache_enabled", [True, False])
+@pytest.mark.parametrize("requires_grad", [True, False])
+def test_a_weight_is_cast_as_often_as_for_mm(edges, cache_enabled, requires_grad):
+    w, x = torch.ones(2, 2, requires_grad=requires_grad), torch.ones(2, 2, dtype=bfloat16)
+    ours, torchs = (
+        casts_in(lambda f=f: f(w, x), cache_enabled=cache_enabled)
+        for f in (edges.arrived, torch.mm)
+    )
+    assert ours == torchs == (1 if cache_enabled and requires_grad else 10)
+
+
+def test_a_weights_cast_is_never_stale(edges):
+    w, x = torch.ones(2, requires_grad=True), torch.ones(2)
+    with torch.autocast("cpu"):
+        with torch.no_grad():
+            edges.arrived(w, x)
+        edges.arrived(w, x)[0].sum().backward()
+        assert w.grad.tolist() == [1, 1]
+        with torch.no_grad():
+            w.add_(1)
+        assert edges.arrived(w, x)[0].tolist() == [2, 2]
+        with torch.autocast("cpu", dtype=float16):
+            assert edges.arrived(w, x)[0].dtype == float16
+    w.data.add_(1)  # which no version counts
+    with torch.autocast("cpu", dtype=float16):
+        assert edges.arrived(w, x)[0].tolist() == [3, 3]
+
+
+def test_nor_is_it_kept_after_the_block(edges):
+    w = torch.ones(2, requires_grad=True)
+    with torch.autocast("cpu"):
+        edges.arrived(w, w)
+    memory = weakref.ref(w.untyped_storage())
+    del w
+    assert memory() is None
+
+
+def test_checkpointed_calls_share_a_cast(edges):
+    def function(x):
+        return edges.arrived(w, x)[0] * x
+
+    w, x = torch.full([2], 3.0, requires_grad=True), torch.ones(2)
+    with torch.autocast("cpu"):
+        result = checkpoint(
+            function, checkpoint(function, x, use_reentrant=False), use_reentrant=False
+        )
+    assert torch.autograd.grad(result.sum(), w)[0].tolist() == [6, 6]

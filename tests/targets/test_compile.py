@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -89,3 +90,25 @@ def test_they_compile_ahead_of_time_too(zoo, tmp_path):
     path = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "m.pt2"))
     assert torch._inductor.aoti_load_package(path)(x, out).tolist() == [3, 3]
     assert out.tolist() == [2, 2]
+
+
+def test_a_kernel_runs_as_in_eager_mode_where_the_graph_breaks(edges):
+    def drawn(function):
+        np.random.seed(0)
+        return function(torch.zeros(3))
+
+    for noisy in (edges.noisy, edges.ops.noisy):
+        torch.compiler.reset()
+        compiled = torch.compile(lambda x, noisy=noisy: noisy(x + 1) * 2, backend="eager")
+        assert_close(drawn(compiled), 2 * (1 + drawn(noisy)))
+
+
+def test_an_op_that_reads_the_host_stays_out_of_cuda_graphs(edges):
+    assert torch.Tag.cudagraph_unsafe in edges.ops.arrived.default.tags
+    assert torch.Tag.cudagraph_unsafe not in edges.ops.borrowed.default.tags
+
+
+@pytest.mark.parametrize("edges", ["python"], indirect=True)
+def test_an_inline_kernel_that_cannot_be_traced(edges):
+    with pytest.raises(RuntimeError, match=r"edges::unwrapped: .*wrap_triton"):
+        torch.compile(edges.unwrapped, fullgraph=True, backend="aot_eager")(torch.ones(2))

@@ -10,3 +10,4 @@ def test_sharded_and_gathered_calls(whole):
     scripts = ROOT / "tests/support/ranks.py", ROOT / "tests/targets/on_ranks.py"
     output = run(sys.executable, "-P", *scripts, 2, env=env)
     assert "sharded is quiet" in output and "gathered sends" in output
+    assert "overwritten is quiet" in output

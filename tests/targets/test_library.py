@@ -30,17 +30,32 @@ SCRIPT = """
     with pytest.raises(RuntimeError, match="native_zoo::fused_add_rms_norm"):
         ops.fused_add_rms_norm(a, b, x)
         a.sum().backward()
-    print(torch.jit.load("saved.pt")(x).tolist())
+    print("done")
+    """
+RUN_SAVED = """
+    import torch
+    torch.ops.load_library("build/libnative_zoo.so")
+    print(torch.jit.load("saved.pt")(torch.full([2], 7.0)).tolist())
     """
 
+pytestmark = pytest.mark.parametrize("target", ["native"])
 
+
+@pytest.fixture
+def folder(zoo, quick_build):
+    opgen("build", "--library", cwd=zoo.spec.parent, env=quick_build)
+    return zoo.spec.parent
+
+
+def test_each_kind_of_op_runs_without_the_package(folder):
+    assert python_in(folder, SCRIPT).endswith("done\n")
+
+
+@pytest.mark.torchscript
 @pytest.mark.filterwarnings("ignore:.*torch.jit.* is deprecated")
-@pytest.mark.parametrize("target", ["native"])
-def test_each_kind_of_op_runs_without_the_package(zoo, quick_build):
+def test_so_does_a_saved_program(zoo, folder):
     def function(x):
         return zoo.lambda_(x, lambda_=3.0)
 
-    folder = zoo.spec.parent
     torch.jit.script(function).save(str(folder / "saved.pt"))
-    opgen("build", "--library", cwd=folder, env=quick_build)
-    assert python_in(folder, SCRIPT).endswith(f"{function(torch.full([2], 7.0)).tolist()}\n")
+    assert python_in(folder, RUN_SAVED).endswith(f"{function(torch.full([2], 7.0)).tolist()}\n")

@@ -55,6 +55,7 @@ def test_an_optional_output_is_the_kernels_own_when_absent(zoo):
     assert out.tolist() == [2, 2]
 
 
+@pytest.mark.torchscript
 @pytest.mark.filterwarnings("ignore")
 def test_jit_trace(zoo):
     def function(x, residual):

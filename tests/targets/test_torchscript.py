@@ -8,7 +8,10 @@ from torch.testing import assert_close
 from opgen.analysis.project import load_project
 from opgen.emit.python.signatures import function_name, wrapped_ops
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.* is deprecated")
+pytestmark = [
+    pytest.mark.torchscript,
+    pytest.mark.filterwarnings("ignore:.*torch.jit.* is deprecated"),
+]
 
 
 def saved_and_loaded(program):
@@ -101,8 +104,12 @@ def test_gradients_and_modules(zoo):
         assert_close(program.weight.grad, x * (3 * x).exp())
 
 
-def test_a_trace_warns_of_each_number_that_it_fixes(zoo):
-    with pytest.warns(torch.jit.TracerWarning, match="Converting a tensor to a Python number"):
+def test_a_trace_fixes_no_number_that_depends_on_its_inputs(zoo):
+    with pytest.raises(TypeError, match="sevens: size comes from a tensor or its shape"):
         torch.jit.trace(lambda x: zoo.sevens([x.shape[0]]), torch.ones(2))
+    with pytest.raises(TypeError, match="mul: a comes from a tensor or its shape"):
+        torch.jit.trace(lambda x: zoo.mul(x, x, x.sum()), torch.ones(2))
+    with pytest.raises(RuntimeError, match="ranks: result is no tensor"):
+        torch.jit.trace(lambda x: x * zoo.ranks(x, x, x, x)[0], torch.ones(2))
     with pytest.warns(torch.jit.TracerWarning, match="narrow: a trace holds result as a constant"):
         torch.jit.trace(lambda x: x * zoo.narrow(3), torch.ones(2))

@@ -27,11 +27,6 @@ NOT_IMPLEMENTED = "not_implemented"
 _Entry = tuple[tuple[str, ...], Text]
 
 
-def declared_non_differentiable(fields: Fields) -> frozenset[str]:
-    keys = (key for key, text in fields.pairs("derivatives") if text.value == NON_DIFFERENTIABLE)
-    return frozenset(name.value for key in keys for name in split_names(key))
-
-
 class AutogradReader:
     def __init__(
         self, fields: Fields, scope: Scope, rules: Rules, callees: Callees, diagnostics: Diagnostics
@@ -241,16 +236,6 @@ class AutogradReader:
                 return expr
             case e.TorchCall(name="detach", arguments=[e.ValueRef()]):
                 return expr
-            case e.OpCall():
-                # No derivative passes through these, whatever they are given.
-                ignored = self.callees.non_differentiable.get(expr.callee.full_name, ())
-                positional = len(expr.arguments) - len(expr.keywords)
-                names = [a.name for a in expr.callee.arguments[:positional]] + list(expr.keywords)
-                guarded = tuple(
-                    argument if name in ignored else self.guard_opaque_results(argument)
-                    for name, argument in zip(names, expr.arguments, strict=True)
-                )
-                return replace(expr, arguments=guarded)
         return expr.map_children(self.guard_opaque_results)
 
     def check_inputs_listed(self, inputs: tuple[str, ...], entries: list[_Entry]) -> None:

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from opgen.analysis.elementwise import is_elementwise, ready_to_transpose
+from opgen.analysis.guards import with_guarded_calls
 from opgen.diagnostics import Diagnostics
 from opgen.model import expr as e
 from opgen.model.derivatives import DerivedTangents, Formula
@@ -20,6 +22,7 @@ _Ops = Mapping[str, Op]  # by full name
 
 def with_derived_derivatives(ops: list[Op], diagnostics: Diagnostics) -> list[Op]:
     written = _by_name(ops)
+    ops = [with_guarded_calls(op, written) for op in ops]
     ops = [_with_transposes(op, written, diagnostics) if op.autograd.auto else op for op in ops]
     ops = [_with_reference_tangents(op) if "derivatives" in op.fallback else op for op in ops]
     whole = _whole_ops(_by_name(ops)) if any(op.fallback for op in ops) else {}
@@ -44,10 +47,14 @@ def _with_tangents(op: Op, derived: list[DerivedTangents]) -> Op:
 
 
 def _with_transposes(op: Op, ops: _Ops, diagnostics: Diagnostics) -> Op:
-    derived = []
-    for formula in (formula for formula in op.autograd.derivatives if formula.expr):
+    formulas = tuple(map(ready_to_transpose, op.autograd.derivatives))
+    op, derived = replace(op, autograd=replace(op.autograd, derivatives=formulas)), []
+    for formula in (formula for formula in formulas if formula.expr):
         if not (obstacle := next(_obstacles(formula, ops), "")):
-            derived.append(DerivedTangents(formula.targets, op.autograd.results, formula))
+            results = op.autograd.results
+            derived.append(
+                DerivedTangents(formula.targets, results, formula, is_elementwise(formula))
+            )
         elif "derivatives" not in op.fallback:
             message = f"`auto` can't transpose the formula for {', '.join(formula.targets)}"
             hint = "forward mode raises there until it has one, or `fallback` has `derivatives`"
@@ -125,7 +132,7 @@ def _whole_ops(ops: _Ops) -> _Ops:
 def _is_open(op: Op, formula: Formula, whole: _Ops) -> bool:
     if formula.expr is None:
         return False
-    return any(isinstance(node, e.Opaque) for node in formula.expressions) or any(
+    return any(map(e.refuses_derivative, formula.expressions)) or any(
         name not in whole or not {*op.devices} <= {*whole[name].devices}
         for name in e.callees(formula.expr)
     )
@@ -166,7 +173,7 @@ def _adjoint(op: Op, formula: Formula | None, ops: _Ops) -> Formula | None:
     callee, given = ops[call.callee.full_name], e.arguments_by_name(call)
     grads = [(name, argument) for name, argument in given.items() if e.incoming(argument)]
     is_simple = len(grads) == len(op.autograd.results) == 1 and call.kind is Kind.TENSOR
-    if not is_simple or callee.schema.has_tensor_lists:
+    if not is_simple or callee.schema.has_tensor_lists or call.guarded:
         return None
     if not callee.has_derived_fake or callee.rules.is_dynamic:
         return None

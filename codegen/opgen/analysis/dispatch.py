@@ -105,8 +105,9 @@ def read_tags(fields: Fields, op: Op, diagnostics: Diagnostics) -> tuple[str, ..
         tags.add("nondeterministic_seeded")
     if op.rules.is_dynamic:
         tags.add("dynamic_output_shape")
-    aliases = [result for result in op.schema.returns if result.alias]
-    if op.can_be_traced and all(r.is_mutated and not op.schema.may_be_fresh(r) for r in aliases):
+    if op.rules.host_ok:  # a replay would not read the host's memory again
+        tags.add("cudagraph_unsafe")
+    if not op.why_not_compiled and not op.schema.may_return_view:
         tags.add("pt2_compliant_tag")
     return tuple(sorted(tags))
 

@@ -37,7 +37,6 @@ class Callees:
 
     namespace: str
     schemas: Mapping[str, Schema]
-    non_differentiable: Mapping[str, frozenset[str]]
     unreadable: frozenset[str]  # names of the ops whose schema has a mistake
 
 

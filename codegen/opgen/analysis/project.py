@@ -9,7 +9,7 @@ from pathlib import Path
 
 from opgen import keys, limits
 from opgen.analysis.autocast import read_autocast
-from opgen.analysis.autograd import AutogradReader, declared_non_differentiable
+from opgen.analysis.autograd import AutogradReader
 from opgen.analysis.batching import read_batching
 from opgen.analysis.derived import with_derived_derivatives
 from opgen.analysis.dispatch import (
@@ -101,8 +101,7 @@ def _read_file(
                 entries.append(_Entry(op_fields, func, parse_schema(func, namespace)))
     _check_op_names(entries, diagnostics)
     schemas = {name: e.schema for e in entries for name in (e.schema.flat_name, e.schema.full_name)}
-    ignored = {e.schema.full_name: declared_non_differentiable(e.fields) for e in entries}
-    callees = Callees(namespace, schemas, ignored, frozenset(words - schemas.keys()))
+    callees = Callees(namespace, schemas, frozenset(words - schemas.keys()))
     kernel_api = fields.word("kernel_api", "aten")
     types = read_types(fields, {entry.schema.flat_name for entry in entries}, diagnostics)
     target = TARGETS[abi or fields.word("abi", "native")]

@@ -95,7 +95,8 @@ def _schema(name: str, overload: str, arguments: tuple[Value, ...], written: lis
 
 
 def _variant(op: Op, schema: Schema, kernels: tuple[Kernel, ...]) -> Op:
-    tags = tuple(tag for tag in op.tags if tag in ("nondeterministic_seeded", "pt2_compliant_tag"))
+    shared = ("cudagraph_unsafe", "nondeterministic_seeded", "pt2_compliant_tag")
+    tags = tuple(tag for tag in op.tags if tag in shared)
     return Op(
         schema, "", kernels, Rules(), False, None, Autograd(), Batching(), tags, None, None,
         variant_of=op.schema,

@@ -33,6 +33,7 @@ class Output:
 def emit(project: Project) -> Output:
     files, cpp_checksum, folder = {}, "", project.generated_dir
     runtime = [
+        "arguments",
         *registrations.imports(project),
         *(own for _, own in late_imports.extensions(project)),
     ]

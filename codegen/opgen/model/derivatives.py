@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from opgen.diagnostics import Position
-from opgen.model.expr import Expr, Opaque
+from opgen.model.expr import Expr, refuses_derivative
 from opgen.model.schema import Value
 
 
@@ -30,6 +30,7 @@ class DerivedTangents:
     inputs: tuple[str, ...]
     results: tuple[str, ...]
     transpose_of: Formula | None = None  # or else of the reference's gradients
+    is_elementwise: bool = False  # whether that formula is its own transpose
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ class Autograd:
         return tuple(formula for formula in (*self.derivatives, *self.tangents) if formula.expr)
 
     @property
-    def has_opaque_results(self) -> bool:
-        return any(isinstance(node, Opaque) for f in self.formulas for node in f.expressions)
+    def refuses_higher_derivatives(self) -> bool:
+        return any(refuses_derivative(node) for f in self.formulas for node in f.expressions)
 
     @property
     def covered_by_derivatives(self) -> tuple[str, ...]:

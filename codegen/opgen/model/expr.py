@@ -281,6 +281,8 @@ class OpCall(Expr):
     callee: Schema
     arguments: tuple[Expr, ...]
     keywords: tuple[str, ...]
+    # The callee's non_differentiable arguments and results at which a derivative would be lost.
+    guarded: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -297,6 +299,24 @@ class Adjoint(Expr):
     call: OpCall
     argument: str
     tangent: Tangent
+
+
+def filled_like(call: TorchCall) -> ValueRef | None:
+    """The tensor whose shape, dtype and device a call of `torch.zeros` or `torch.ones` takes."""
+    if call.name not in ("zeros", "ones") or call.keywords != ("dtype", "device"):
+        return None
+    match call.arguments:
+        case [
+            Property(tensor=ValueRef() as model, name="shape"),
+            Property(tensor=second, name="dtype"),
+            Property(tensor=third, name="device"),
+        ] if model == second == third:
+            return model
+    return None
+
+
+def refuses_derivative(node: Expr) -> bool:
+    return isinstance(node, Opaque) or (isinstance(node, OpCall) and bool(node.guarded))
 
 
 def arguments_by_name(call: OpCall) -> dict[str, Expr]:

@@ -22,6 +22,8 @@ DISPATCH_KEYS = (*DEVICES, "Meta", IMPLICIT, EXPLICIT)
 FALLBACKS = ("devices", "derivatives")
 VARIANTS = ("out", "inplace")
 WRITER = "writer"  # the hidden op that runs a structured kernel on the buffers of `out=`
+# As an op's only result, Dynamo takes none of these into a graph.
+_BREAK_GRAPHS = ("int", "SymInt", "bool", "SymBool", "str", "ScalarType", "Device", "Layout")
 
 
 class Origin(Enum):
@@ -286,6 +288,20 @@ class Op:
     @property
     def can_be_traced(self) -> bool:
         return self.has_derived_fake or any(k.key not in DEVICES for k in self.kernels)
+
+    @property
+    def why_not_compiled(self) -> str:
+        """What keeps torch.compile from taking the op into a graph, if anything."""
+        returns, fresh = self.schema.returns, self.schema.fresh_returns
+        if len(returns) == 1 and not returns[0].is_list and returns[0].base in _BREAK_GRAPHS:
+            return f"returns only {returns[0].type}"
+        if self.is_implicit:
+            return ""
+        if self.schema.mutated and (odd := [r for r in fresh if r.type != BaseType("Tensor")]):
+            return f"mutates, and returns {odd[0].type}"
+        if not self.can_be_traced:
+            return "needs result rules"
+        return "returns an alias" if self.schema.may_return_view else ""
 
     @property
     def has_data_dependent_shape(self) -> bool:

@@ -204,6 +204,12 @@ class Schema:
             return "out"
         return "inplace" if self.mutated == self.arguments[:1] else None
 
+    @property
+    def may_return_view(self) -> bool:
+        """Whether a return may alias an argument without being that argument, written."""
+        aliases = (result for result in self.returns if result.alias)
+        return any(not result.is_mutated or self.may_be_fresh(result) for result in aliases)
+
     def may_be_fresh(self, result: Value) -> bool:
         """A return that is an optional argument is the kernel's own where that is None."""
         source = self.source_of(result)

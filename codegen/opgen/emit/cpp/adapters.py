@@ -146,14 +146,28 @@ class _Body:
         lines = []
         for value in () if self.is_declared else (one.value for one in self.locals.values()):
             if value.base in _NUMBERS and not value.is_list:
-                call = f"{self.function}({', '.join(self.arguments(probed=value))})"
-                probe = f"[&](auto probe) -> decltype(void({call})) {{}}"
-                arguments = (text.string(value.label), self.names[value.name], probe)
+                arguments = (text.string(value.label), self.names[value.name], self.probe(value))
                 lines.append(wrap("check_fits(", arguments, ");", indent=2))
         return lines
 
+    def probe(self, value: Value) -> str:
+        """A lambda that can be called with whatever the kernel takes for a value."""
+        call = f"{self.function}({', '.join(self.arguments(probed=value))})"
+        return f"[&](auto probe) -> decltype(void({call})) {{}}"
+
+    def passed(self) -> list[str]:
+        """The arguments, where an absent output is an empty optional if the kernel takes one."""
+        arguments = self.arguments()
+        for index, one in enumerate(() if self.is_declared else self.kernel.arguments):
+            value = one.value
+            if value in self.op.outputs and not value.is_list and self.op.rules.may_be_none(value):
+                is_there = f"call.has({self.cpp.reference(value.name)})"
+                parts = (arguments[index], is_there, self.probe(value))
+                arguments[index] = wrap("output_for(", parts, ")", indent=6)
+        return arguments
+
     def call(self) -> list[str]:
-        schema, place, arguments = self.op.schema, self.cpp.reference, self.arguments()
+        schema, place, arguments = self.op.schema, self.cpp.reference, self.passed()
         only_gives_back = all(result.is_mutated for result in schema.returns)
         if self.op.is_structured or (
             only_gives_back and not any(map(schema.may_be_fresh, schema.returns))

@@ -120,6 +120,9 @@ class Formulas(Expressions):
         return f"{self.op_call(call)}[{index}].toTensor()"
 
     def op_call(self, call: e.OpCall) -> str:
+        if call.guarded:
+            lost = f"{call.guarded[0]} of {call.callee.name}"
+            raise NeedsPython(f"varies through {lost}, which is non_differentiable")
         name, given = callee_name(call.callee), e.arguments_by_name(call)
         arguments = [
             self.boxed(given[parameter.name], parameter)

@@ -39,6 +39,7 @@ _OWNERS = {
 # What the adapter that calls the kernel names.
 _TAKEN = frozenset("""
     call returned probe check_fits check_count pick returned_as with_type concrete to_value
+    output_for
     OptionalList Numbers NoValue Reader TypeOf Value
 """.split())  # fmt: skip  # noqa: SIM905
 _VIEWS = {

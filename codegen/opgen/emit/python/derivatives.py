@@ -55,7 +55,8 @@ class Derivatives:
         step, used = _by_reference(one.inputs, one.results), self.reference_uses
         if formula := one.transpose_of:
             names = map(text.strings, (one.inputs, one.results))
-            own = _call("transpose_of", self.function(formula), *names)
+            how = "elementwise" if one.is_elementwise else "transpose_of"
+            own = _call(how, self.function(formula), *names)
             step, used = self.or_else(formula, own, step, one.results), uses(self.op, formula)
         return one.results, _call("below_transform", step), used
 

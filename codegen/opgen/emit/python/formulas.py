@@ -97,6 +97,8 @@ class Formulas(Expressions):
         return f"list({self.code(expr)})" if may_be_tuple else self.code(expr)
 
     def power(self, expr: e.Binary) -> str:
+        if expr.kind is not Kind.TENSOR:
+            return self.of_both("raised", expr)
         return f"({self.grouped(expr.left)} ** {self.grouped(expr.right)})"
 
     def owner_of_property(self, tensor: Expr) -> str:
@@ -107,6 +109,8 @@ class Formulas(Expressions):
     def torch_call(self, call: e.TorchCall) -> str:
         if call.owner == e.ATTRIBUTE:
             return f"{self.grouped(call.arguments[0])}.{call.name}"
+        if model := e.filled_like(call):  # which may be a DTensor
+            return f"{self.owner_of_property(model)}.{call.name}()"
         if fast_calls.bind(call) is None:
             names = [text.literal(call.path), text.literal(call.aten_name)]
             return _call("call_torch", [*names, *map(self.code, call.arguments)], call.keywords)
@@ -116,6 +120,9 @@ class Formulas(Expressions):
         return _call(call.path, list(map(self.code, call.arguments)), call.keywords)
 
     def op_call(self, call: e.OpCall) -> str:
+        if call.guarded:
+            first = ["call", f'library.ops["{call.callee.full_name}"]', text.strings(call.guarded)]
+            return _call("guarded", [*first, *self.arguments(call)], call.keywords)
         function = text.overload("torch", self.project.namespace, call.callee)
         return _call(function, self.arguments(call), call.keywords)
 

@@ -66,7 +66,7 @@ def imports(project: Project) -> dict[str, str]:
     nodes = [node for op in ops for f in op.autograd.formulas for node in f.expressions]
     names = {
         "autograd": "autograd_kernel",
-        "batching": "vmap_kernel",
+        "batching": "decomposing_kernel, vmap_kernel",
         "call": "Call",
         "derivative": "Derivative",
         "description": "ANY, Form, Formula, Group, Op, Parameter",
@@ -82,7 +82,7 @@ def imports(project: Project) -> dict[str, str]:
     if any(
         op.rules.axes or op.rules.require or any(map(needs_helpers, op.expressions)) for op in ops
     ):
-        names["expressions"] = "Affine, item, power, prod, require, strided_key, wrap_axis"
+        names["expressions"] = "Affine, item, power, prod, raised, require, strided_key, wrap_axis"
     if any(map(_needs_plans, ops)):
         names["plans"] = "Dynamic, fill, plan_like"
     if any(op.rules.axes for op in ops):
@@ -98,11 +98,12 @@ def imports(project: Project) -> dict[str, str]:
     if any(_is_traced(op, kernel) for op in ops for kernel in op.kernels):
         names["traced"] = "traced"
     if any(op.autocast for op in ops):
-        names["autocast"] = "Policy, autocast_kernel, other_autocast_keys"
+        names["autocast"] = "Policy, autocast_kernel, casting_first, other_autocast_keys"
     if any(_backend_select(project, op) for op in ops):
         names["backend_select"] = "device_kernel, stable_kernel"
     if any(op.schema.mutated for op in ops):
-        names["mutation"] = "compile_through_twin, version_kernel, without_overlap"
+        names["mutation"] = "compile_through_twin, version_kernel"
+        names["overlap"] = "without_overlap"
         names["new_values"] = "call_on_copies, mutating_autograd_kernel"
     if any(
         op.schema.mutated and (op.autograd.formulas or op.fallback or op.variant_of) for op in ops
@@ -113,7 +114,7 @@ def imports(project: Project) -> dict[str, str]:
     if any(map(needs_lists, nodes)) or any(map(_has_formulas_for_lists, ops)):
         names["lists"] = "add_lists, has_item, incoming_items, metadata_of_items, total, zipped"
     if any(op.autograd.auto or op.fallback for op in ops):
-        names["transposes"] = "adjoint, below_transform, transpose_of"
+        names["transposes"] = "adjoint, below_transform, elementwise, transpose_of"
     if any(op.fallback for op in ops):
         names["fallback"] = (
             "gradients_by_reference, or_else, reference_kernel, tangents_by_reference,"
@@ -123,8 +124,8 @@ def imports(project: Project) -> dict[str, str]:
         names["variants"] = "in_place_kernel, out_kernel"
     if any(op.needs_plain_tensors for op in ops):
         names["lazy_bits"] = "resolving_kernel"
-    if any(op.autograd.has_opaque_results for op in ops):
-        names["opaque"] = "define_opaque, opaque"
+    if any(op.autograd.refuses_higher_derivatives for op in ops):
+        names["opaque"] = "define_opaque, guarded, opaque"
     if any(isinstance(node, e.TorchCall) and not fast_calls.bind(node) for node in nodes):
         names["torch_calls"] = "call_torch"
     if any(op.is_only_for_effect for op in ops):
@@ -221,11 +222,9 @@ def _kernels(project: Project, op: Op) -> dict[str, str]:
         if kernel not in op.cpp_kernels:
             code = _python_kernel(project, op, kernel)
             code = f"traced({code})" if _is_traced(op, kernel) else code
-            if op.schema.mutated and kernel.key not in (IMPLICIT, "Meta"):
+            if op.schema.mutated and kernel.key != "Meta" and kernel.origin is not Origin.VARIANT:
                 code = f"without_overlap(op, {code})"
             kernels[kernel.key] = code
-            if kernel.key == IMPLICIT:
-                kernels["FuncTorchBatchedDecomposition"] = code
         elif is_sole and kernel.key in DEVICES and DEVICES[kernel.key].macro:
             kernels[kernel.key] = f"unbuilt_kernel(op, {text.literal(kernel.key)})"
     return kernels

@@ -22,7 +22,7 @@ _TORCH_TYPES = {
 }  # fmt: skip
 _GLOBALS = (
     "torch", "Sequence", "builtins", "_is_compiling", "_library", "_repeated", "_TypedTensor",
-    "_constant", "_construct", "_tag", "_untag", "_buffers", "_scriptable",
+    "_number", "_device_or_default", "_construct", "_tag", "_untag", "_buffers", "_scriptable",
 )  # fmt: skip
 
 

@@ -12,7 +12,7 @@ from opgen.emit.python.signatures import (
 from opgen.emit.python.typed import tensor_class, typed_wrapper
 from opgen.emit.templating import render
 from opgen.model.project import Op, Project
-from opgen.model.schema import Value
+from opgen.model.schema import Schema, Value
 
 _NUMBERS = ("int", "SymInt", "float", "Scalar", "complex")
 
@@ -103,10 +103,19 @@ def _dispatched(signatures: Signatures, op: Op, value: Value) -> str:
     passed = name = text.identifier(value.name)
     if value.base in _NUMBERS:
         where = text.literal(f"{signatures.project.qualified_name(op)}: {name}")
-        passed = f"{signatures.names['_constant']}({where}, {passed})"
+        passed = f'{signatures.names["_number"]}({where}, "{value.base}", {passed})'
+    if value is _device_argument(op.schema):
+        given = [name, *(text.identifier(one.name) for one in op.schema.tensor_arguments)]
+        passed = f"{signatures.names['_device_or_default']}({', '.join(given)})"
     if value.list_size:
         passed = f"{signatures.names['_repeated']}({passed}, {value.list_size})"
     return text.keyword_argument(value.name, passed) if value.is_keyword_only else passed
+
+
+def _device_argument(schema: Schema) -> Value | None:
+    """The one that chooses the kernel, in a call that has no tensor."""
+    devices = (one for one in schema.arguments if one.base == "Device" and not one.is_list)
+    return None if schema.always_has_tensor else next(devices, None)
 
 
 def _documentation(project: Project, op: Op) -> str:

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from . import private
+from .cast_cache import cached_cast
 from .description import Op
-from .values import map_tensors, tensors_in
+from .values import by_label, map_tensors, tensors_in
+
+Kernel = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -19,12 +24,6 @@ class Policy:
     output: str = ""
     unless_given: Sequence[str] = ()  # the arguments that choose their dtype instead
 
-    def dtypes(self, *values: Any) -> set[torch.dtype]:
-        return {t.dtype for value in values for t in tensors_in(value) if t.dtype in self.castable}
-
-    def cast(self, value: Any, dtype: torch.dtype) -> Any:
-        return map_tensors(lambda t: t.to(dtype) if t.dtype in self.castable else t, value)
-
 
 def other_autocast_keys() -> list[tuple[str, str]]:
     """Those of devices other than the CPU and CUDA, each with its device."""
@@ -32,26 +31,50 @@ def other_autocast_keys() -> list[tuple[str, str]]:
     return [(private.autocast_key(device), device) for device in devices]
 
 
-def autocast_kernel(op: Op, policy: Policy, device: str) -> Callable[..., Any]:
-    def kernel(*args: Any, **kwargs: Any) -> Any:
-        values = op.gather(args, kwargs)
-        is_chosen = any(values[name] is not None for name in policy.unless_given)
-        arrived = policy.dtypes(None if is_chosen else values.get(policy.output))
-        promoted = policy.dtypes(
-            *(values[n] for n, how in policy.casts.items() if how == "promote")
-        )
-        dtypes = {
-            "fp32": torch.float32,
-            "lower_precision": torch.get_autocast_dtype(device),
-            "promote": promoted.pop() if len(promoted) == 1 else torch.float32,
-        }
-        with private.without_keys(private.autocast_key(device)):
-            for name, how in policy.casts.items():
-                values[name] = policy.cast(values[name], dtypes[how])
-            results = op.unpack(op.call(values))
-            for index, result in enumerate(op.returns):
-                if arrived and result.name in policy.restored:
-                    results[index] = policy.cast(results[index], *arrived)
-        return op.pack(results)
+def autocast_kernel(op: Op, policy: Policy, device: str) -> Kernel:
+    return lambda *args, **kwargs: _cast_and_call(op, policy, device, op.gather(args, kwargs))
 
-    return kernel
+
+def casting_first(op: Op, policy: Policy, kernel: Kernel) -> Kernel:
+    """For a dispatch key that comes before Autocast, and never passes the call on to it."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        values = op.gather(args, kwargs)
+        for device in {tensor.device.type for tensor in by_label(values, values).values()}:
+            if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+                return _cast_and_call(op, policy, device, values)
+        return kernel(*args, **kwargs)
+
+    return run
+
+
+def _cast_and_call(op: Op, policy: Policy, device: str, values: dict[str, Any]) -> Any:
+    device_type, lower = torch.device(device).type, torch.get_autocast_dtype(device)
+
+    def is_castable(tensor: Tensor) -> bool:
+        return tensor.dtype in policy.castable and tensor.device.type == device_type
+
+    def dtypes_of(*names: str) -> set[torch.dtype]:
+        return {t.dtype for name in names for t in tensors_in(values[name]) if is_castable(t)}
+
+    def cast(dtype: torch.dtype, tensor: Tensor) -> Tensor:
+        if not is_castable(tensor):
+            return tensor
+        return cached_cast(tensor, dtype) if dtype == lower else tensor.to(dtype)
+
+    is_chosen = any(values[name] is not None for name in policy.unless_given)
+    arrived = dtypes_of(policy.output) if policy.output and not is_chosen else set()
+    promoted = dtypes_of(*(name for name, how in policy.casts.items() if how == "promote"))
+    dtypes = {
+        "fp32": torch.float32,
+        "lower_precision": lower,
+        "promote": promoted.pop() if len(promoted) == 1 else torch.float32,
+    }
+    with private.without_keys(private.autocast_key(device)):
+        for name, how in policy.casts.items():
+            values[name] = map_tensors(partial(cast, dtypes[how]), values[name])
+        results = op.unpack(op.call(values))
+        for index, result in enumerate(op.returns):
+            if arrived and result.name in policy.restored:
+                results[index] = map_tensors(partial(cast, next(iter(arrived))), results[index])
+    return op.pack(results)

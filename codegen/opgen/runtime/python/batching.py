@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from .description import Op
+from .overlap import check_overlap
 from .private import LegacyVmapLevel, VmapLevel
 from .values import map_tensors, tensors_in
 
@@ -60,6 +61,14 @@ def _check_can_batch(op: Op, vmap: VmapLevel, values: dict[str, Any]) -> None:
     for name in op.mutated:
         if tensors_in(values[name]):
             raise RuntimeError(f"{op.name}: {name} is mutated, so vmap must batch it too")
+    if op.mutated:  # a call on one sample can't see that it overlaps another
+        check_overlap(op, {name: _whole_batch(value) for name, value in values.items()})
+
+
+def _whole_batch(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_whole_batch, value)]
+    return value.tensor if isinstance(value, Batched) else value
 
 
 def _run(
@@ -130,3 +139,8 @@ def _stack(op: Op, samples: Sequence[Any], size: int) -> Any:
     elif all(sample == first for sample in samples):
         return first
     raise RuntimeError(f"{op.name}: vmap can't stack results that differ in shape, or plain values")
+
+
+def decomposing_kernel(op: Op) -> Callable[..., Any]:
+    """vmap sees through a composite, to the ops inside it."""
+    return lambda *args, **kwargs: op.overload.decompose(*args, **kwargs)

@@ -61,6 +61,9 @@ class Metadata:
     def zeros(self) -> Tensor:
         return (self._zeros or torch.zeros)(self.shape, dtype=self.dtype, device=self.device)
 
+    def ones(self) -> Tensor:
+        return torch.ones_like(self.zeros())
+
 
 class Derivative(Call):
     """A call as a formula sees it. What is incoming is a gradient, or else a tangent."""

@@ -1,6 +1,7 @@
 """What only some ops' generated code is written with. numbers.cpp has the same arithmetic."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -46,10 +47,19 @@ def item(call: Call, items: Sequence[Any] | Tensor, index: int) -> Any:
     return items[index]
 
 
+def raised(base: Any, exponent: Any) -> Any:
+    """`base ** exponent`. Python would spend hours on an integer that no float could hold."""
+    if isinstance(exponent, int) and exponent > sys.float_info.max_exp and abs(base) > 1:
+        float(base) ** exponent  # raises if it overflows
+    return base**exponent
+
+
 def power(call: Call, base: Any, exponent: Any, is_integer: bool = False) -> Any:
     if is_integer and exponent < 0:
         call.fail("an integer expression has a negative exponent")
-    result = base ** (int(exponent) if is_integer else exponent)
+    result = raised(base, int(exponent) if is_integer else exponent)
+    if is_integer and isinstance(result, int) and not -(2**63) <= result < 2**63:
+        raise OverflowError
     if isinstance(result, complex):
         call.fail("an expression takes a root of a negative number")
     return result

@@ -17,6 +17,7 @@ from .kernels import python_kernel
 from .library import Library
 from .lists import replaced
 from .new_values import new_values
+from .randomness import RefusingRandomness
 from .stand_in import either
 from .traced import composite_kernel, traced
 from .transposes import Tensors, among, derived, picked, pulled_back, pushed_forward
@@ -57,7 +58,8 @@ def _results(
     op, values = call.op, replaced(call.values, varied)
     values |= {name: map_tensors(Tensor.clone, values[name]) for name in op.mutated}
     unchanged = [tensor.grad_fn for tensor in by_label(values, op.mutated).values()]
-    returned = _differentiable_reference(op)(*(values[p.name] for p in op.arguments))
+    with RefusingRandomness(call):
+        returned = _differentiable_reference(op)(*(values[p.name] for p in op.arguments))
     values.update(zip((result.name for result in op.returns), op.unpack(returned), strict=True))
     results = by_label(values | new_values(op, values), op.outputs)
     for label in set(wanted) - results.keys():

@@ -10,15 +10,18 @@ from .description import Op
 from .library import Library
 from .rewrites import add_rewrite
 from .traced import traced
+from .values import by_label
 
 Kernel = Callable[..., Any]
+# How torch refuses the address of a traced tensor.
+_NO_MEMORY = ("invalid python storage", "Cannot access data pointer", ".numpy() is not supported")
 
 
 def inline(library: Library, op: Op, keys: Sequence[str]) -> None:
     kernels: dict[str, Any] = {key: library.kernels[op.name][key] for key in keys}
-    to_trace = {key: traced(kernel) for key, kernel in kernels.items()}
+    to_trace = {key: _with_visible_writes(op, traced(kernel)) for key, kernel in kernels.items()}
     for runner in (kernel.runner for kernel in kernels.values()):
-        runner.find = lambda module, find=runner.find: _launcher(find(module))
+        runner.find = lambda module, find=runner.find: _launcher(op, find(module))
 
     def rewrite(values: dict[str, Any]) -> Kernel | None:
         if private_extras.export_keeps_ops_whole():
@@ -32,14 +35,34 @@ def inline(library: Library, op: Op, keys: Sequence[str]) -> None:
     add_rewrite(library, op, rewrite)
 
 
-@cache
-def _launcher(function: Kernel) -> Kernel:
-    """Where nothing traces it, `wrap_triton` would only add a millisecond to each launch."""
+def _with_visible_writes(op: Op, kernel: Kernel) -> Kernel:
+    """torch.compile gives a graph's input no history if all writes to it were under no_grad."""
 
+    def run(*args: Any, **kwargs: Any) -> Any:
+        returned = kernel(*args, **kwargs)
+        for tensor in by_label(op.gather(args, kwargs), op.mutated).values():
+            tensor.copy_(tensor.clone())  # in the caller's grad mode; Inductor removes both
+        return returned
+
+    return run
+
+
+@cache
+def _launcher(op: Op, function: Kernel) -> Kernel:
     def launch(*args: Any, **kwargs: Any) -> Any:
-        if private.count_dispatch_modes():
+        if not private.count_dispatch_modes():
+            # Where nothing traces it, `wrap_triton` would only add a millisecond to each launch.
+            with private_extras.without_wrap_triton():
+                return function(*args, **kwargs)
+        try:
             return function(*args, **kwargs)
-        with private_extras.without_wrap_triton():
-            return function(*args, **kwargs)
+        except RuntimeError as error:
+            if not any(words in str(error) for words in _NO_MEMORY):
+                raise
+            raise RuntimeError(
+                f"{op.name}: an `inline` kernel is traced, so it can't reach a tensor's memory."
+                " Launch a Triton kernel as `torch.library.wrap_triton(kernel)[grid](...)`, or"
+                " remove `inline`"
+            ) from error
 
     return launch

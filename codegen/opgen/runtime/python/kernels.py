@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache, partial
 from operator import attrgetter
 from typing import Any
@@ -13,7 +14,7 @@ from . import caches, private
 from .call import Call
 from .description import Op
 from .memo import PLAIN_TENSORS, UNKNOWN, remember
-from .results import allocate, checked_call, conform, expand, own
+from .results import allocate, checked_call, conform, expand, is_own, own
 from .values import LISTS, laid_out, map_tensors, show, tensors_in
 
 Kernel = Callable[..., Any]
@@ -21,7 +22,7 @@ Kernel = Callable[..., Any]
 
 def fake_kernel(op: Op) -> Kernel:
     def fake(*args: Any, **kwargs: Any) -> Any:
-        caches.keep_tags()
+        caches.update_key()
         call = checked_call(op, op.gather(args, kwargs))
         arguments = list(call.values.values())
         for result in op.returns:
@@ -59,9 +60,15 @@ def _run_plainly(function: Kernel, device: int | None, args: Any) -> Any:
     was_enabled = torch.is_grad_enabled()
     private.set_grad_enabled(False)
     try:
-        if device is None and not private.is_any_autocast_enabled():
+        is_dispatched = private.is_autograd_excluded()
+        if device is None and not is_dispatched and not private.is_any_autocast_enabled():
             return function(*args)
-        with private.without_autocast(), torch.accelerator.device_index(device):
+        is_traced = private.count_dispatch_modes() > 0
+        with (
+            nullcontext() if is_traced else private.as_in_plain_code(),
+            private.without_autocast(),
+            torch.accelerator.device_index(device),
+        ):
             return function(*args)
     except (MemoryError, RuntimeError) as error:
         raise_if_out_of_memory(error)
@@ -84,13 +91,19 @@ def _index_to_enter(device: torch.device) -> int | None:
     return device.index if accelerator and accelerator.type == device.type else None
 
 
+def _import(module: str) -> Any:
+    # The first call may be a traced one, and the module's own tensors must still be real.
+    with private.without_dispatch_modes():
+        return importlib.import_module(module)
+
+
 class _Runner:
     def __init__(self, op: Op, key: str, target: str, through: Kernel | None) -> None:
         self.op, self.through = op, through  # which calls a kernel that has its own argument list
         self.where = f"its {key} kernel, {target}"
         self.is_nondeterministic = key in op.nondeterministic
         self.module_name, _, function_name = target.partition(":")
-        self.module = cache(lambda: importlib.import_module(self.module_name))
+        self.module = cache(partial(_import, self.module_name))
         self.find = attrgetter(function_name)
         self.contiguous = [i for i, p in enumerate(op.arguments) if p.arrives_contiguous]
         self.keywords = [p.name for p in op.arguments if p.is_keyword_only]
@@ -113,11 +126,23 @@ class _Runner:
             return partial(self._run, call)
         device = _index_to_enter(call.device)
         is_plain = self._passes_arguments_on(call, arguments)
-        if is_plain and not op.mutated and len(op.returns) == len(call.plans) == 1:
+        if op.mutated:
+            return partial(self._write, call, device)
+        if is_plain and len(op.returns) == len(call.plans) == 1:
             return self._for_one_result(call, device)
-        if is_plain and not op.returns:  # whatever the kernel returns is dropped
-            return lambda given: (_run_plainly(self.function(), device, given), None)[1]
         return lambda given: _run_plainly(self._run, device, (call, given))
+
+    def _write(self, call: Call, device: int | None, given: Sequence[Any]) -> Any:
+        """The dispatcher counts the call as one write, however many the kernel makes."""
+        mutated = (
+            t for name in self.op.mutated for t in tensors_in(given[self.op.positions[name]])
+        )
+        written = tuple(tensor for tensor in mutated if not tensor.is_inference())
+        versions = tuple(map(private.version_of, written))
+        try:
+            return _run_plainly(self._run, device, (call, given))
+        finally:
+            private.set_versions(written, versions)
 
     def _passes_arguments_on(self, call: Call, arguments: Sequence[Any]) -> bool:
         orders = (one and one.order for one in (*self.op.arguments, *call.plans.values()))
@@ -131,9 +156,7 @@ class _Runner:
         """`_run`, less the steps that such a call doesn't need."""
         result, is_structured = self.op.returns[0], self.op.is_structured
         plan = call.plans[result.name]
-        # A complex one may be lazily conjugated.
-        is_real = plan and plan.dtype and not plan.dtype.is_complex
-        expected = plan and is_real and (plan.dtype, plan.shape, call.device)
+        expected = plan and (plan.dtype, plan.shape, call.device)
 
         def fill(*given: Any) -> Any:
             self.function()(*given, out := plan and plan.allocate(call, given))
@@ -143,7 +166,7 @@ class _Runner:
             value = _run_plainly(fill if is_structured else self.function(), device, given)
             if type(value) is Tensor and (value.dtype, value.shape, value.device) == expected:
                 value = value.contiguous().data
-                if private.count_holders(value) == 1:
+                if is_own(value):
                     return value
             results = [conform(call, result, value, given)]
             del value

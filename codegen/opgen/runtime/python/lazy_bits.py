@@ -11,7 +11,8 @@ from torch import Tensor
 from . import private_extras
 from .description import Op
 from .kernels import copy_back
-from .values import map_tensors
+from .overlap import check_copies_are_apart
+from .values import by_label, map_tensors
 
 
 def resolving_kernel(op: Op) -> Callable[..., Any]:
@@ -24,6 +25,8 @@ def resolving_kernel(op: Op) -> Callable[..., Any]:
 def through_copies(op: Op, given: dict[str, Any], copy: Callable[[Tensor], Tensor]) -> Any:
     """Call the op on what `copy` gives for each tensor, and write back those that it mutates."""
     values = {name: map_tensors(copy, value) for name, value in given.items()}
+    written, copies = by_label(given, op.mutated), by_label(values, op.mutated)
+    check_copies_are_apart(op, written, [n for n in written if copies[n] is not written[n]])
     results = op.unpack(op.call(values))
     for name in op.mutated:
         copy_back(given[name], values[name])

@@ -39,7 +39,9 @@ class Library:
     def impl(self, op: Op, key: str, kernel: Kernel, with_keyset: bool = False) -> None:
         """Register a kernel, unless the binary has one for that key."""
         if not private.has_kernel(op.name, key):
-            self.registrations.impl(op.overload, kernel, key, with_keyset=with_keyset)
+            self.registrations.impl(
+                op.overload, private.hidden_from_dynamo(kernel), key, with_keyset=with_keyset
+            )
             # Others may then replace it, as they may a C++ kernel, and the shortcut can tell.
             private.python_impls.discard(f"{op.name.replace('::', '/')}/{key}")
             self.kernels.setdefault(op.name, {})[key] = kernel
@@ -52,4 +54,7 @@ class Library:
         op = self.ops[name]
         fast: Kernel | None = self.binary and self.binary.bind(op, dispatch)
         shortcut = op.shortcut or with_shortcut
-        return (not op.shortcut and fast) or shortcut(op, fast or dispatch, self.kernels[op.name])
+        if fast and not op.shortcut:
+            return fast
+        direct = shortcut(op, fast or dispatch, self.kernels[op.name])
+        return direct if direct is dispatch else private.hidden_from_dynamo(direct)

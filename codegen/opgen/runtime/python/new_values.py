@@ -73,9 +73,9 @@ def _write_with_history(
         tangent_needs(op, list(outputs), incoming)  # raises while nothing is written
     old = old_values(op, values, read, written.values())
 
-    versions = tuple([private_extras.version_of(tensor) for tensor in changed])
+    versions = tuple([private.version_of(tensor) for tensor in changed])
     returned = write()
-    private_extras.set_versions(changed, versions)  # the nodes count each write again
+    private.set_versions(changed, versions)  # the nodes count each write again
 
     values.update(zip((result.name for result in op.returns), op.unpack(returned), strict=True))
     values.update(new_values(op, values), **old)
@@ -85,7 +85,7 @@ def _write_with_history(
         *((t, None) for t in cut),
     ):
         if has_node:
-            private_extras.set_versions((tensor,), (private_extras.version_of(tensor) - 1,))
+            private.set_versions((tensor,), (private.version_of(tensor) - 1,))
         private.apply_node(_adopting_node(op), private.differentiation_modes(), tensor, alias)
     return returned
 
@@ -145,9 +145,18 @@ def _record(
     values = replaced(values, aliases) if aliases else values
     dirty = {label: tensor for label, tensor in outputs.items() if label not in aliases}
     later = [*(outputs[label] for label in aliases), *cut]
+    adopting = set(map(id, later))
+    written = (n for n, t in inputs.items() if name_of(n) in op.mutated and id(t) in adopting)
+    inputs = inputs | {label: _without_hooks(inputs[label]) for label in written}
     writes, modes = (list(dirty), list(dirty.values()), later), private.differentiation_modes()
     recorder.record([*values.values()], modes, writing_node(op), *inputs.values(), writes)
     return aliases
+
+
+def _without_hooks(tensor: Tensor) -> Tensor:
+    """As after `mul_`, the gradient of a view's old value goes straight to its base."""
+    is_view = private_extras.is_view(tensor) and tensor.requires_grad
+    return private_extras.fresh_view(tensor) if is_view else tensor
 
 
 def _alias(tensor: Tensor, is_read: bool) -> Tensor:

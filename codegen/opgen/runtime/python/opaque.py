@@ -1,25 +1,54 @@
-"""Marks a non_differentiable result in a formula, so that a higher derivative through it raises."""
+"""Makes a higher derivative raise where it would lose a term to `non_differentiable`."""
 
+from collections.abc import Collection
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from .autograd import autograd_kernel
-from .derivative import Derivative, missing
+from . import private
+from .autograd import autograd_kernel, needs_grad
+from .derivative import Derivative, can_differentiate, missing
 from .description import Formula, Op, Parameter
 from .library import Library
 from .private import VmapLevel
-from .values import map_tensors, tensors_in
+from .values import by_label, map_tensors
 
 
 def opaque(call: Derivative, name: str) -> Any:
-    if not call.has(name):
-        return None
-    inputs = [tensor for input in call.op.inputs for tensor in tensors_in(call.values[input])]
-    why = f"{call.op.name}: a higher derivative would pass through {name}"
+    """One of the op's own non_differentiable results."""
+    return _marked(call, call.values[name], by_label(call.values, call.op.inputs).values(), name)
+
+
+def guarded(
+    call: Derivative, callee: Op, names: Collection[str], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Call an op of the file, whose entry says that `names` are non_differentiable."""
+    values = callee.gather(args, kwargs)
+    results = callee.unpack(callee.overload(*args, **kwargs))
+    for name in names:
+        sources = by_label(values, [name] if name in values else callee.inputs).values()
+        for index, result in enumerate(callee.returns):
+            if name in values or name == result.name:
+                results[index] = _marked(call, results[index], sources, f"{name} of {callee.name}")
+    return callee.pack(results)
+
+
+def _marked(call: Derivative, value: Any, sources: Collection[Tensor], what: str) -> Any:
+    """`value`, which now depends on `sources` in a way that refuses to be differentiated."""
+    floating = [tensor for tensor in sources if can_differentiate(tensor)]
+    if value is None or not floating or not _may_be_differentiated(floating):
+        return value
+    why = f"{call.op.name}: a higher derivative would pass through {what}"
+    cure = "If that is a constant, use `.detach()` in the formula"
     mark = getattr(torch.ops, call.op.name.partition("::")[0])._opgen_opaque.default
-    zero = mark(inputs, f"{why}, which is non_differentiable")
-    return map_tensors(lambda tensor: tensor + zero.to(tensor.dtype), call[name])
+    # A factor, since the transpose of a sum would leave it behind.
+    one = 1 + mark(floating, f"{why}, which is non_differentiable. {cure}")
+    return map_tensors(lambda t: t * one.to(t.dtype) if can_differentiate(t) else t, value)
+
+
+def _may_be_differentiated(tensors: list[Tensor]) -> bool:
+    return private.has_transform() or needs_grad(tensors) or any(map(private.has_tangent, tensors))
 
 
 def define_opaque(library: Library) -> None:

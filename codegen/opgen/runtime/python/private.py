@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial, reduce
 from operator import or_
-from typing import Any
+from types import FunctionType
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
 _C: Any = torch._C
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def find(name: str, owner: Any = _C) -> Any:
@@ -31,7 +33,7 @@ count_dispatch_modes = find("_len_torch_dispatch_stack")
 _has_function_mode = find("_is_torch_function_mode_enabled")
 has_transform = find("_are_functorch_transforms_active")
 _is_profiling = find("_profiler_enabled", torch.autograd)
-_is_tracing = find("_is_tracing")
+is_tracing = find("_is_tracing")
 replicates_implicitly = find("_get_dtensor_allow_implicit_replication")
 python_impls: set[str] = getattr(torch.library, "_impls", set())  # as "ns/op.overload/Key"
 
@@ -68,13 +70,20 @@ def is_registered(qualified_name: str) -> bool:
     return True
 
 
-def count_holders(tensor: Tensor) -> int:
-    """Of its memory. 0 if that may be borrowed, as by `from_numpy`, or if it has none."""
+def has_own_memory(tensor: Tensor) -> bool:
+    """False if another tensor holds it, or if it may be borrowed, as by `from_numpy`."""
     if not has_storage(tensor):
-        return 0
-    storage = tensor.untyped_storage()  # which is one more
-    count: int = _C._storage_Use_Count(storage._cdata) - 1
-    return count if count > 1 or storage.resizable() else 0
+        return False
+    storage = tensor.untyped_storage()  # which is a second holder
+    return storage.resizable() and bool(_C._storage_Use_Count(storage._cdata) == 2)
+
+
+def version_of(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def set_versions(tensors: tuple[Tensor, ...], versions: tuple[int, ...]) -> None:
+    _C._autograd._unsafe_set_version_counter(tensors, versions)
 
 
 def share_memory(a: Tensor, b: Tensor) -> bool:
@@ -107,13 +116,47 @@ def without_keys(*names: str) -> Any:
     return _C._ExcludeDispatchKeyGuard(key_set(*names))
 
 
+@contextmanager
+def as_in_plain_code() -> Iterator[None]:
+    """Turn on again what the dispatcher turned off on its way to a kernel.
+
+    Without those keys, the kernel's own use of autograd gives zeros, and a lazy sign is lost.
+    """
+    keys = key_set("Conjugate", "Negative", "ZeroTensor")
+    if not torch.is_inference_mode_enabled():
+        keys |= key_set("AutogradFunctionality", "AutogradOther", "ADInplaceOrView")
+    included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
+    has_duals = forward_ad._current_level >= 0  # whose tangents are for the formulas
+    with (
+        _C._ForceDispatchKeyGuard(included, excluded - keys),
+        forward_ad._set_fwd_grad_enabled(False) if has_duals else nullcontext(),
+    ):
+        yield
+
+
+def without_dispatch_modes() -> Any:
+    return torch.utils._python_dispatch._disable_current_modes()
+
+
+def hidden_from_dynamo(function: Function) -> Function:
+    """After a graph break, torch.compile would compile it and all that it calls.
+
+    Unlike `torch.compiler.disable`, this costs nothing at a call, and doesn't import Dynamo.
+    """
+    if isinstance(function, FunctionType):
+        frames = _C._dynamo.eval_frame
+        skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+        frames.set_code_exec_strategy(function.__code__, skip)
+    return function
+
+
 def is_call_watched() -> bool:
     """By a mode, a transform, a tracer or the profiler."""
     return (
         _has_function_mode()
         or count_dispatch_modes()
         or has_transform()
-        or _is_tracing()
+        or is_tracing()
         or _is_profiling()
         or forward_ad._current_level >= 0
     )
@@ -168,7 +211,7 @@ def set_differentiation_modes(backward: bool, forward: bool) -> Iterator[None]:
 
 def node_class(name: str, *methods: Callable[..., Any]) -> Any:
     """Like an autograd.Function, but for one level of torch.func only."""
-    members = {method.__name__: staticmethod(method) for method in methods}
+    members = {method.__name__: staticmethod(hidden_from_dynamo(method)) for method in methods}
     members["_compiled_autograd_key"] = staticmethod(torch.autograd.Function._compiled_autograd_key)
     node: Any = type(name, (torch.autograd.function._SingleLevelFunction,), members)
     node._backward_cls.apply = node.backward  # which would look that up at each call

@@ -1,14 +1,14 @@
 """The private APIs of torch that only some ops and types need. Other projects don't carry this."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.utils import _pytree
+from torch.utils import _python_dispatch, _pytree
 
 from .private import (
     autocast_devices,
@@ -22,10 +22,12 @@ from .private import (
     key_of_device,
     key_set,
     without_autograd,
+    without_dispatch_modes,
 )
 
 _C: Any = torch._C
 pytree: Any = _pytree
+DispatchMode = _python_dispatch.TorchDispatchMode
 any_requires_grad = find("_any_requires_grad")
 without_subclass_hooks = find("DisableTorchFunctionSubclass")
 
@@ -52,14 +54,6 @@ def is_batched(tensor: Tensor) -> bool:
     return bool(_C._functorch.is_batchedtensor(tensor))
 
 
-def version_of(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
-
-
-def set_versions(tensors: tuple[Tensor, ...], versions: tuple[int, ...]) -> None:
-    _C._autograd._unsafe_set_version_counter(tensors, versions)
-
-
 def storage_of(tensor: Tensor) -> int:
     """A number that is the same for tensors that share memory, also inside a transform."""
     plain = torch.func.debug_unwrap(tensor)
@@ -83,9 +77,19 @@ def without_saved_tensor_hooks() -> Iterator[None]:
 
 
 @contextmanager
+def _dual_level() -> Iterator[None]:
+    """The one that is open. A backward pass through a tangent may come after it has closed."""
+    with ExitStack() as stack:
+        if forward_ad._current_level < 0:
+            with suppress(RuntimeError):  # a compiled graph opens one without telling `forward_ad`
+                stack.callback(_C._exit_dual_level, level=_C._enter_dual_level())
+        yield
+
+
+@contextmanager
 def new_forward_level() -> Iterator[Callable[[Tensor], Tensor]]:
     """That of torch.func.jvp, which won't itself start among dual tensors. It gives `unwrap`."""
-    with forward_ad._set_fwd_grad_enabled(True):
+    with _dual_level(), forward_ad._set_fwd_grad_enabled(True):
         level = _C._functorch._jvp_increment_nesting()
         try:
             yield lambda tensor: _C._functorch._unwrap_for_grad(tensor, level)
@@ -122,6 +126,33 @@ def one_level_down(op_name: str) -> Iterator[tuple[Any, Any]]:
         included = _C._dispatch_tls_local_include_set()
         with _C._ForceDispatchKeyGuard(included, _C._dispatch_tls_local_exclude_set() - restored):
             yield unwrap, lambda tensor: _C._functorch._wrap_for_grad(tensor, level)
+
+
+def keep_until_autocast_ends(value: object) -> None:
+    """Nothing tells of that. But torch then drops its casts, and with them a leaf that it cast."""
+    with (
+        without_dispatch_modes(),
+        _C.DisableTorchFunction(),
+        without_saved_tensor_hooks(),
+        _C._SetExcludeDispatchKeyGuard(_C.DispatchKey.AutocastCPU, False),
+        torch.enable_grad(),
+    ):
+        leaf = torch.empty(0, 0, dtype=torch.float32, device="cpu", requires_grad=True)
+        vars(leaf)["kept"] = value
+        torch.mm(leaf, leaf)
+
+
+def arguments_by_name(overload: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    parameters = overload._schema.arguments
+    values = {one.name: one.default_value for one in parameters}
+    values.update(zip(values, args, strict=False), **kwargs)
+    return values
+
+
+def fresh_view(view: Tensor) -> Tensor:
+    """The same view of the same base, with none of this one's hooks."""
+    fresh: Tensor = view._view_func(view._base)  # type: ignore[attr-defined]
+    return fresh
 
 
 def without_version(tensor: Tensor | None) -> Tensor | None:

@@ -63,7 +63,7 @@ def own(results: list[Any], arguments: Sequence[Any]) -> None:
     for index in range(len(results)):
         if type(results[index]) in PLAIN_TENSORS:
             results[index] = results[index].data  # frees the original, unless the kernel keeps it
-            if _needs_copy(results[index], arguments):
+            if not is_own(results[index]):
                 results[index] = results[index].clone()
         elif isinstance(results[index], LISTS):
             results[index] = list(results[index])
@@ -74,11 +74,9 @@ def own(results: list[Any], arguments: Sequence[Any]) -> None:
             )
 
 
-def _needs_copy(tensor: Tensor, arguments: Sequence[Any]) -> bool:
-    if tensor.is_conj() or tensor.is_neg() or not private.has_storage(tensor):
-        return True
-    holders = private.count_holders(tensor)
-    return holders > 1 or (holders == 0 and _aliases(tensor, arguments))
+def is_own(tensor: Tensor) -> bool:
+    """Whether it is a plain tensor, in memory that torch allocated and that nothing else holds."""
+    return not tensor.is_conj() and not tensor.is_neg() and private.has_own_memory(tensor)
 
 
 def _aliases(tensor: Tensor, arguments: Sequence[Any]) -> bool:

@@ -9,7 +9,7 @@ import torch
 from . import private_extras
 from .description import Op
 from .library import Library
-from .values import LISTS
+from .values import LISTS, by_label
 
 
 def extend_torchscript(library: Library, op: Op, alias_schema: str = "") -> None:
@@ -44,6 +44,11 @@ def _trace_kernel(op: Op, recorded: Op) -> Callable[..., Any]:
         for output, result, value in zip(outputs, op.returns, op.unpack(returned), strict=True):
             if result.base == "Tensor":
                 _bind(trace, output, value)
+            elif by_label(values, values):
+                raise RuntimeError(
+                    f"{op.name}: {result.name} is no tensor, so torch.jit.trace would fix it at"
+                    f" {value} for all inputs. Script this code instead"
+                )
             else:
                 message = f"{op.name}: a trace holds {result.name} as a constant, {value}"
                 warnings.warn(message, torch.jit.TracerWarning, stacklevel=2)  # type: ignore[attr-defined]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
+from itertools import product
 from typing import Any
 
 import torch
@@ -37,7 +38,6 @@ def pulled_back(function: Function, point: Tensors, gradients: Tensors) -> Tenso
 
 
 def pushed_forward(function: Function, point: Tensors, tangents: Tensors) -> Tensors:
-    """Only for use while a tangent is computed, since it takes the dual level that is open."""
     with private_extras.new_forward_level() as unwrap:
         duals = {
             label: forward_ad.make_dual(point[label].contiguous(), tangent, level=0)
@@ -79,6 +79,24 @@ def transpose_of(backward: Step, inputs: Collection[str], results: Collection[st
             )
             for label, tangent in found.items():
                 call.add(label, tangent)
+
+    return step
+
+
+def elementwise(backward: Step, inputs: Collection[str], results: Collection[str]) -> Step:
+    """`transpose_of` for a formula that scales each element, which is its own transpose."""
+    transposed = transpose_of(backward, inputs, results)
+
+    def step(call: Derivative) -> None:
+        pairs = list(product(among(call.given, inputs), among(call.wanted, results)))
+        if any(call.given[a].is_complex() != call[b].is_complex() for a, b in pairs):
+            return transposed(call)  # the formula may drop an imaginary part
+        for source, result in pairs:
+            tangent = {result: call.given[source].conj()}
+            apart = Derivative(call.op, call.values, call.bound, call.shapes, tangent, [source])
+            apart.run([backward])
+            if source in apart.sums:
+                call.add(result, fitted(apart.sums[source].conj(), call.metadata(result)))
 
     return step
 

@@ -48,14 +48,6 @@ def laid_out(tensor: torch.Tensor, order: Sequence[int] = ()) -> torch.Tensor:
     return tensor if view.is_contiguous() else view.contiguous().movedim(sorted(order), order)  # type: ignore[call-overload]
 
 
-def constant(where: str, value: Any) -> Any:
-    """torch.ops takes a tensor for a number, and would drop its gradient without a word."""
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors_in(value)):
-        raise TypeError(f"{where} must be a number, not a tensor that requires grad")
-    # A trace can't follow it either, and `item` warns of that.
-    return map_tensors(torch.Tensor.item, value) if torch.jit.is_tracing() else value  # type: ignore
-
-
 def holds(condition: Any) -> bool:
     """Unlike a branch, this also takes a data-dependent size: it becomes a check at run time."""
     return condition if isinstance(condition, bool) else private.decide("expect_true", condition)

@@ -14,8 +14,8 @@ from .call import Call
 from .description import Op
 from .library import Library
 from .memo import PLAIN_TENSORS, UNKNOWN, remember
-from .mutation import check_overlap
 from .old_values import old_values, read_by_formulas
+from .overlap import check_overlap
 from .plans import Filled
 from .results import checked_call, expand
 from .values import LISTS, by_label, equal, holds, is_known, show, tensors_in

@@ -258,6 +258,7 @@ class Call {
   [[noreturn]] void refuse(int index, size_t item, const Value& given,
                            const std::string& why) const;
   void check_overlap() const;
+  void check_copies_are_apart() const;
   void check_arguments();
   void broadcast_inputs();
   void lay_out(int index);

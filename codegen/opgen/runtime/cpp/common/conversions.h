@@ -69,6 +69,16 @@ struct Numbers : std::vector<T> {
   const char* label;
 };
 
+// An output that its rule may make None. `Probe` can be called with what the kernel takes for it.
+template <class Probe, class Output>
+decltype(auto) output_for(Output& output, bool is_there, Probe) {
+  if constexpr (std::invocable<Probe, std::optional<Output>> && !std::invocable<Probe, Probe>) {
+    return is_there ? std::optional<Output>(output) : std::nullopt;
+  } else {
+    return (output);
+  }
+}
+
 template <class T>
 concept HasFixedSize = requires { std::tuple_size<T>::value; };
 

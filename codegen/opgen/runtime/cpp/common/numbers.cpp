@@ -15,7 +15,7 @@ Size checked(const Size& a, const Size& b, Overflows overflows, Symbolic symboli
   const auto y = b.value.maybe_as_int();
   if (!x || !y) return Size(symbolic(a.value, b.value));
   int64_t result = 0;
-  if (overflows(*x, *y, &result)) throw RuleError("an integer expression overflows 64 bits");
+  if (overflows(*x, *y, &result)) throw RuleError("an expression overflows");
   return result;
 }
 

@@ -1,8 +1,11 @@
-// As torch does, refuse arguments on which the result would depend on a loop's order.
+// Refuses arguments whose shared memory would make a write go wrong. overlap.py does the same.
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 #include "comparisons.h"
 #include "definition.h"
+#include "layouts.h"
 #include "messages.h"
 #include "values.h"
 
@@ -30,8 +33,89 @@ Small<std::pair<int64_t, int64_t>, 6> spanned_dims(const Tensor& tensor) {
   return dims;
 }
 
+// How many steps of each length may be taken, longest first.
+using Steps = std::map<int64_t, int64_t, std::greater<>>;
+
+bool is_reachable(int64_t distance, Steps::const_iterator step, Steps::const_iterator end) {
+  if (step == end) return distance == 0;
+  const auto [length, most] = *step;
+  int64_t divisor = length, reach = 0;
+  for (auto shorter = std::next(step); shorter != end; ++shorter) {
+    divisor = std::gcd(divisor, shorter->first);
+    reach += shorter->first * shorter->second;
+  }
+  if (distance < 0 || distance % divisor != 0) return false;
+  const int64_t least = std::max<int64_t>(0, (distance - reach + length - 1) / length);
+  for (int64_t count = least; count <= std::min(most, distance / length); ++count) {
+    if (is_reachable(distance - count * length, std::next(step), end)) return true;
+  }
+  return false;
+}
+
+struct Region {
+  const Tensor* tensor;
+  int64_t begin;
+  int64_t end;
+  bool is_copied;
+  int index;
+  size_t item;
+};
+
+Region region_of(const Tensor& tensor, bool is_copied, int index, size_t item) {
+  const auto begin = static_cast<int64_t>(reinterpret_cast<intptr_t>(tensor.const_data_ptr()));
+  int64_t last = 0;
+  for (const auto& [stride, size] : spanned_dims(tensor)) last += (size - 1) * stride;
+  const int64_t end = begin + (last + 1) * static_cast<int64_t>(tensor.element_size());
+  return {&tensor, begin, end, is_copied, index, item};
+}
+
+// Exact, since columns of one matrix lie between each other and are often written together.
+bool share_a_byte(const Region& a, const Region& b) {
+  const auto bytes = [](const Region& one) -> int64_t { return one.tensor->element_size(); };
+  const int64_t unit = std::gcd(std::gcd(bytes(a), bytes(b)), b.begin - a.begin);
+  Steps steps;
+  for (const Region& one : {a, b}) {
+    if (bytes(one) > unit) steps[unit] += bytes(one) / unit - 1;
+    for (const auto& [stride, size] : spanned_dims(*one.tensor)) {
+      if (stride > 0) steps[stride * bytes(one)] += size - 1;
+    }
+  }
+  // Going forwards from the start of one and backwards from the end of the other, they meet.
+  return is_reachable(b.end - unit - a.begin, steps.begin(), steps.end());
+}
+
 }  // namespace
 
+// A tensor that is copied back would undo what was written to it through another argument.
+void Call::check_copies_are_apart() const {
+  std::vector<Region> regions;
+  for (int i = 0; i < op_.argument_count; ++i) {
+    const auto& entry = op_.values[i];
+    if (!entry.is(Op::kMutated)) continue;
+    const auto copied = std::ranges::find(originals_, i, &std::pair<int, Value>::first);
+    const Value& given = copied == originals_.end() ? arguments_[i] : copied->second;
+    for_each_tensor(given, [&](const Tensor& tensor, size_t item) {
+      if (!has_memory(tensor) || tensor.numel() == 0) return;
+      const bool is_copied = entry.arrives_contiguous && !is_laid_out(tensor, entry.order);
+      regions.push_back(region_of(tensor, is_copied, i, item));
+    });
+  }
+  std::ranges::stable_sort(regions, {}, &Region::begin);
+  for (auto a = regions.begin(); a != regions.end(); ++a) {
+    for (auto b = a + 1; b != regions.end() && b->begin < a->end; ++b) {
+      if (!(a->is_copied || b->is_copied) || !share_a_byte(*a, *b)) continue;
+      const auto name = [&](auto one) {
+        return label(op_, one->index, arguments_[one->index], one->item);
+      };
+      const bool is_first = std::tie(a->index, a->item) < std::tie(b->index, b->item);
+      fail(op_.name + ": " + name(is_first ? a : b) + " and " + name(is_first ? b : a) +
+           " share memory, and the kernel needs a copy of one, so a write would be lost." +
+           " Pass them in separate calls");
+    }
+  }
+}
+
+// As torch does, refuse arguments on which the result would depend on a loop's order.
 void Call::check_overlap() const {
   const auto name = [&](int index, size_t item) {
     return label(op_, index, arguments_[index], item);

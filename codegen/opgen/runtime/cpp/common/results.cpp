@@ -143,6 +143,7 @@ void Call::prepare() {
   for (int i = 0; i < op_.argument_count; ++i) {
     if (op_.values[i].arrives_contiguous) lay_out(i);
   }
+  if (!originals_.empty()) check_copies_are_apart();
   for (size_t i = op_.is_structured ? 0 : results_.size(); i < plans_.size(); ++i) {
     if (plans_[i].kind == Plan::kUnknown || plans_[i].kind == Plan::kNone) continue;
     slot(op_.argument_count + static_cast<int>(i)) = allocate_result(plans_[i]);

@@ -36,7 +36,6 @@ void implement(const Definition& op, const char* key, Step step) {
     run_kernel(op, step, is_nondeterministic, stack);
   };
   add_kernel(op, c10::parseDispatchKey(key), run);
-  if (op.is_implicit) add_kernel(op, DispatchKey::FuncTorchBatchedDecomposition, run);
 }
 
 void FastPath::autocast(DispatchKey key) const {

@@ -1,0 +1,61 @@
+"""What a wrapper does to its arguments, where torch.ops would take a wrong one without a word."""
+
+import numbers
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from . import private
+from .values import LISTS, tensors_in
+
+_CHECKED_BY_TORCH = (int, float, torch.SymInt, torch.SymFloat, type(None))
+# How much a number's type can hold, and how much each type of the schema can.
+_WHOLE, _REAL, _COMPLEX = range(3)
+_WIDTHS = {"int": _WHOLE, "SymInt": _WHOLE, "float": _REAL, "Scalar": _COMPLEX, "complex": _COMPLEX}
+
+
+def number(where: str, kind: str, value: Any) -> Any:
+    """`value`, a number or a list of them, if the schema's type `kind` can hold all of it."""
+    if isinstance(value, _CHECKED_BY_TORCH):
+        return value
+    if isinstance(value, LISTS):
+        return [number(where, kind, item) for item in value]
+    if isinstance(value, Tensor):
+        _check_is_constant(where, value)
+    if _width(value) > _WIDTHS[kind]:
+        wanted = "an int" if _WIDTHS[kind] == _WHOLE else "a float"
+        raise TypeError(f"{where} must be {wanted}, not {getattr(value, 'dtype', type(value))}")
+    return value
+
+
+def _check_is_constant(where: str, tensor: Tensor) -> None:
+    if torch.is_grad_enabled() and tensor.requires_grad:
+        raise TypeError(f"{where} must be a number, not a tensor that requires grad")
+    if _width(tensor) != _WHOLE and forward_ad.unpack_dual(tensor).tangent is not None:
+        raise TypeError(f"{where} must be a number, not a tensor that has a tangent")
+    if private.is_tracing():
+        raise TypeError(
+            f"{where} comes from a tensor or its shape, which torch.jit.trace would fix at"
+            " its present value. Script this code, or pass int(...) to fix it on purpose"
+        )
+
+
+def _width(value: Any) -> int:
+    """Whatever is no number counts as whole, and is left for torch to refuse."""
+    if isinstance(value, Tensor):
+        return _COMPLEX if value.is_complex() else _REAL if value.is_floating_point() else _WHOLE
+    if hasattr(type(value), "__array__"):  # NumPy's
+        return _width(torch.as_tensor(value))
+    if isinstance(value, numbers.Integral) or not isinstance(value, numbers.Number):
+        return _WHOLE
+    return _COMPLEX if isinstance(value, complex) else _REAL
+
+
+def device_or_default(device: Any, *tensors: Any) -> Any:
+    """As for torch.arange, a call with no tensor and no device is on the default device."""
+    if device is not None or any(map(tensors_in, tensors)):
+        return device
+    default = torch.empty(0).device  # `get_default_device` would break a compiled graph
+    return None if default.type == "cpu" else default

@@ -1,0 +1,55 @@
+"""The files that go into the key of torch.compile's caches. test_python_abi.py has the caches."""
+
+import importlib
+import sys
+
+import pytest
+
+from opgen.runtime.python.sources import files_reached
+from support.projects import write
+
+HELPER = """
+    import functools
+
+    FACTOR = 2
+
+    def scale(x):
+        return x
+
+    class Scaler:
+        def __call__(self, x):
+            return x
+
+    cached = functools.cache(scale)
+    """
+KERNELS = {
+    "a function": "from helper import scale\nkernel = lambda x: scale(x)",
+    "a module": "import helper\nkernel = lambda x: helper.scale(x)",
+    "a constant": "from helper import FACTOR as F\nkernel = lambda x: F * x",
+    "an import inside": "def kernel(x):\n    import helper\n    return helper.scale(x)",
+    "through another": "import middle\nkernel = lambda x: middle.apply(x)",
+    "a closure": "kernel = (lambda f: lambda x: f(x))(__import__('helper').scale)",
+    "a default": "kernel = lambda x, f=__import__('helper').scale: f(x)",
+    "a partial": "import functools\nkernel = functools.partial(__import__('helper').scale)",
+    "an object": "f = __import__('helper').Scaler()\nkernel = lambda x: f(x)",
+    "a cached function": "f = __import__('helper').cached\nkernel = lambda x: [f(y) for y in x]",
+    "a table": "fs = {0: __import__('helper').scale}\nkernel = lambda x: fs[0](x)",
+}
+
+
+@pytest.mark.parametrize("kind", KERNELS)
+def test_a_helper_is_found(tmp_path, monkeypatch, kind):
+    files = {
+        "helper.py": HELPER,
+        "middle.py": "def apply(x):\n    from helper import scale\n",
+        "unrelated.py": "",
+        "kernels.py": f"import json, yaml\n{KERNELS[kind]}",
+    }
+    monkeypatch.syspath_prepend(write(tmp_path, files))
+    try:
+        found = files_reached(importlib.import_module("kernels").kernel)
+    finally:
+        for name in files:
+            sys.modules.pop(name.removesuffix(".py"), None)
+    assert tmp_path / "helper.py" in found and tmp_path / "unrelated.py" not in found
+    assert all(path.parent == tmp_path for path in found)
