@@ -119,4 +119,7 @@ def _write(root: Path, output: Output, force: bool = False) -> writer.Changes:
     for path in changes.left:
         message = f"{output.project.file_name} no longer asks for {path}, which is yours"
         print(f"opgen: warning: {message}. Delete it if nothing uses it.", file=sys.stderr)
+    if changes.unlisted:
+        message = f"no manifest lists these, so they stay: {writer.named(changes.unlisted)}"
+        print(f"opgen: warning: {message}. Move or delete them.", file=sys.stderr)
     return changes

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from opgen.build.manifest import BuildError, Manifest, read_manifest
@@ -19,8 +21,12 @@ def earlier_outputs(root: Path, project: Project) -> list[Manifest]:
     earlier = []
     for folder in sorted({project.generated_dir, *_folders_with_manifests(root)}):
         manifest = read_manifest(root, folder)
-        if manifest is None or manifest.generated_dir != folder:
-            continue  # it is of a project further down
+        if manifest is None:
+            continue
+        if manifest.generated_dir != folder:
+            if other := _of_another_folder(root / folder, manifest):
+                _check_is_apart(root, project, other)
+            continue
         shared = _shared_keys(root, project, manifest)
         if manifest.spec_file == project.file_name:
             earlier.append(manifest)
@@ -32,6 +38,26 @@ def earlier_outputs(root: Path, project: Project) -> list[Manifest]:
                 " Give each its own, or list one under `include` in the other."
             )
     return earlier
+
+
+def _of_another_folder(generated: Path, manifest: Manifest) -> Manifest | None:
+    """The manifest with its own root, further down or up. A folder that was moved has none."""
+    for root in generated.parents:
+        if root / manifest.generated_dir == generated and (root / manifest.spec_file).is_file():
+            return replace(manifest, root=root)
+    return None
+
+
+def _check_is_apart(root: Path, project: Project, other: Manifest) -> None:
+    ours = (root / project.generated_dir, root / project.package_dir / "_generated")
+    theirs = (other.root / other.generated_dir, other.package_dir / "_generated")
+    for folder, taken in product(ours, theirs):
+        if folder.resolve().is_relative_to(taken.resolve()):
+            spec = Path(os.path.relpath(other.root / other.spec_file, root)).as_posix()
+            raise BuildError(
+                f"{folder.relative_to(root).as_posix()} belongs to {spec}."
+                f" Give {project.file_name} a `generated_dir` and a package of its own."
+            )
 
 
 def _shared_keys(root: Path, project: Project, other: Manifest) -> list[str]:

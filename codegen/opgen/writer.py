@@ -15,6 +15,9 @@ from opgen.emit.manifest import stub_checksum
 from opgen.emit.project import Output
 from opgen.layout import BINARY, UNFINISHED
 from opgen.neighbours import earlier_outputs
+from opgen.ownership import Ownership, journal_of, read_ownership
+
+_BINARY_NAME = re.compile(rf"{BINARY}\.(abi3|cpython-\w+-\w+-linux-\w+)\.so")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Changes:
     created: list[str]  # stubs
     removed: list[str]
     left: list[str]  # stubs that the user has changed, and that the YAML no longer asks for
+    in_the_way: list[str]  # those of `written` where a file of the user's lies
+    unlisted: list[str]  # files in opgen's folders that have its mark, and nothing else to show
 
     def __bool__(self) -> bool:
         return bool(self.written or self.created or self.removed)
@@ -32,35 +37,48 @@ class Changes:
 
 def find_changes(root: Path, output: Output) -> Changes:
     _check_stays_inside(root, [*output.generated, *output.stubs])
-    folders = [root / folder for folder in output.folders]
-    for folder in folders:
-        _check_is_ours(folder)
-    orphans: list[Path] = []
+    earlier = earlier_outputs(root, output.project)
+    ownership = read_ownership(root, output.project.generated_dir, earlier)
+    for folder in output.folders:
+        _check_is_ours(folder, output, ownership)
+    kept = {(root / path).resolve() for path in (*output.generated, _journal_path(output))}
+    orphans = [
+        p for p in ownership.listed if ownership.wrote(p) and (root / p).resolve() not in kept
+    ]
     left: list[str] = []
     outdated: list[str] = []
-    for previous in earlier_outputs(root, output.project):
-        if previous.package_dir.resolve().is_relative_to(root.resolve()):
-            folders += [root / previous.generated_dir, previous.package_dir / "_generated"]
-            has_moved = previous.package_dir != root / output.project.package_dir
-            if has_moved or previous.abi != output.project.target.name:
-                orphans += previous.package_dir.glob(f"{BINARY}.*.so")
+    for previous in earlier:
+        orphans += _old_binaries(root, previous, output)
         for path in _old_stubs(root, previous, output):
             is_untouched = stub_checksum((root / path).read_bytes()) == previous.stubs[path]
             if path in output.stubs:
                 outdated += [path] * is_untouched
             elif is_untouched:
-                orphans.append(root / path)
+                orphans.append(path)
             else:
                 left.append(path)
-    expected = {root / path for path in output.generated}
-    for folder in dict.fromkeys(folders):
-        orphans += [path for path in _files(folder) if path not in expected and is_marked(path)]
+    written = [path for path, text in output.generated.items() if _is_stale(root / path, text)]
+    taken = [path for path in written if not ownership.may_overwrite(path)]
+    present = [path for folder in output.folders for path in _files(root, folder)]
+    others = set(present) - {*output.generated, *orphans, _journal_path(output)}
     return Changes(
-        [path for path, text in output.generated.items() if _is_stale(root / path, text)],
-        [path for path in output.stubs if path in outdated or not os.path.lexists(root / path)],
-        sorted({path.relative_to(root).as_posix() for path in orphans}),
-        left,
+        written=written,
+        created=[p for p in output.stubs if p in outdated or not os.path.lexists(root / p)],
+        removed=sorted(set(orphans)),
+        left=left,
+        # Where names ignore case, a renamed op's file is there under the name of an orphan.
+        in_the_way=[path for path in taken if not _is_among(root, path, orphans)],
+        unlisted=sorted(path for path in others if is_marked(root / path)),
     )
+
+
+def _journal_path(output: Output) -> str:
+    return f"{output.project.generated_dir}/{UNFINISHED}"
+
+
+def _is_among(root: Path, path: str, others: list[str]) -> bool:
+    status = (root / path).lstat()
+    return any(os.path.samestat(status, (root / other).lstat()) for other in others)
 
 
 def _is_stale(path: Path, text: str) -> bool:
@@ -82,6 +100,16 @@ def _release(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
+def _old_binaries(root: Path, previous: Manifest, output: Output) -> list[str]:
+    folder = previous.package_dir
+    has_moved = folder != root / output.project.package_dir
+    is_outdated = has_moved or previous.abi != output.project.target.name
+    if not is_outdated or not folder.resolve().is_relative_to(root.resolve()):
+        return []
+    binaries = (path for path in folder.glob("*.so") if _BINARY_NAME.fullmatch(path.name))
+    return [path.relative_to(root).as_posix() for path in binaries]
+
+
 def _old_stubs(root: Path, previous: Manifest, output: Output) -> list[str]:
     """Those that the YAML no longer asks for, or would now start in another way."""
     checksums = {path: stub_checksum(text.encode()) for path, text in output.stubs.items()}
@@ -94,10 +122,15 @@ def _old_stubs(root: Path, previous: Manifest, output: Output) -> list[str]:
 
 
 def apply(root: Path, output: Output, changes: Changes) -> None:
+    if changes.in_the_way:
+        raise BuildError(
+            f"opgen would overwrite what it did not write: {named(changes.in_the_way)}."
+            " Move or delete that. Nothing was written."
+        )
     # Until it is gone, no build trusts the files, even if the YAML is changed back.
-    unfinished = root / output.project.generated_dir / UNFINISHED
+    unfinished = root / _journal_path(output)
     if changes:
-        write_atomically(unfinished, b"")
+        write_atomically(unfinished, journal_of([*output.generated, *changes.removed]))
     for path in changes.removed:
         (root / path).unlink()
         _remove_if_empty((root / path).parent)
@@ -109,18 +142,30 @@ def apply(root: Path, output: Output, changes: Changes) -> None:
         unfinished.unlink()
 
 
-def _files(folder: Path) -> list[Path]:
+def named(paths: list[str]) -> str:
+    shown, rest = paths[:5], paths[5:]
+    return ", ".join(shown) + (f" and {len(rest)} more" if rest else "")
+
+
+def _files(root: Path, folder: str) -> list[str]:
     found = []
-    for parent, children, names in os.walk(folder):
+    for parent, children, names in os.walk(root / folder):
         children[:] = [child for child in children if child != "__pycache__"]
         found += [Path(parent, name) for name in names if name != PARTIAL]
-    return found
+    return sorted(path.relative_to(root).as_posix() for path in found)
 
 
-def _check_is_ours(folder: Path) -> None:
-    files = [path for path in _files(folder) if not path.name.startswith(".")]
-    if files and not any(map(is_marked, files)):
-        raise BuildError(f"{folder} holds files that opgen did not write. Move them elsewhere.")
+def _check_is_ours(folder: str, output: Output, ownership: Ownership) -> None:
+    """opgen takes no folder that is in use: a build skips its sources, and git folds it away."""
+    if folder in ownership.known_folders:
+        return
+    root = ownership.root
+    files = [path for path in _files(root, folder) if not Path(path).name.startswith(".")]
+    if files and not any(path in output.generated and is_marked(root / path) for path in files):
+        raise BuildError(
+            f"{folder} holds files that opgen did not write there: {named(files)}."
+            " Move them, or give opgen another folder."
+        )
 
 
 def _check_stays_inside(root: Path, paths: list[str]) -> None:
@@ -130,6 +175,6 @@ def _check_stays_inside(root: Path, paths: list[str]) -> None:
 
 
 def _remove_if_empty(folder: Path) -> None:
-    while {entry.name for entry in folder.iterdir()} <= {"__pycache__"}:
+    while not folder.is_symlink() and set(os.listdir(folder)) <= {"__pycache__"}:
         shutil.rmtree(folder)
         folder = folder.parent

@@ -104,7 +104,9 @@ def test_an_interrupted_run_leaves_whole_files_and_the_next_succeeds(project, wr
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", interrupted)
         invoke(folder, "generate", code=1)
-    assert snapshot(folder).items() < (whole | {f"{GENERATED}/{UNFINISHED}": b""}).items()
+    written = snapshot(folder)
+    written.pop(f"{GENERATED}/{UNFINISHED}", None)
+    assert written.items() < whole.items()
     invoke(folder, "generate")
     assert snapshot(folder) == whole
 

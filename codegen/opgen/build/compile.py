@@ -27,6 +27,8 @@ from .sources import user_sources
 from .toolchain import Toolchain
 from .torch_install import find_torch
 
+_STAMP = b"<opgen-stamp "  # in every binary, from stamp.cpp
+
 
 def check_can_compile(cure: str = "") -> None:
     if sys.platform != "linux":
@@ -45,10 +47,13 @@ def compile_project(manifest: Manifest, lock: int) -> Path:
 
 def compile_library(manifest: Manifest, lock: int, files: Mapping[str, str]) -> Path:
     """`files` stay out of the generated folder, all of which a user's own build compiles."""
+    library = manifest.root / "build" / f"lib{manifest.namespace}.so"
+    # Another build, such as CMake's, may give its own library this name.
+    if library.is_file() and _STAMP not in library.read_bytes():
+        raise BuildError(f"opgen would overwrite {library}, which it did not build. Move it.")
     folder = _build(manifest, lock, LIBRARY, files)
     if python := explain.python_symbols((folder / f"{LIBRARY}.log").read_text(errors="replace")):
         raise BuildError(f"a source needs Python, for {python[0]}. List it in `build.exclude`.")
-    library = manifest.root / "build" / f"lib{manifest.namespace}.so"
     write_if_changed(library, (folder / LIBRARY).read_bytes(), mode=0o777)
     return library
 

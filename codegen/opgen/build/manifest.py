@@ -59,5 +59,5 @@ def read_manifest(root: Path, generated_dir: str | Path) -> Manifest | None:
         content |= content["options"].pop("more", {})
         content["options"] = defaultdict(list, content["options"])
         return Manifest(root, **{k: v for k, v in content.items() if k in Manifest.__match_args__})
-    except (OSError, ValueError, LookupError, TypeError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
