@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from torch.utils.cpp_extension import include_paths
 
 from support.docs import project_with_the_cuda_launch
 from support.projects import opgen, python_in, run, write
@@ -74,3 +75,12 @@ def test_the_launch_of_the_docs_links_and_registers(tmp_path, quick_build, kerne
     assert "add<float>" in symbols and "add<double>" in symbols
     script = "import myops, torch; print(torch._C._dispatch_dump('myops::scaled_add'))"
     assert "\nCUDA: " in python_in(project, script)
+
+
+def test_the_stable_launch_of_the_docs_compiles_without_opgens_flags(tmp_path):
+    project = project_with_the_cuda_launch(tmp_path, "stable")
+    nvcc = shutil.which("nvcc") or f"{os.environ['CUDA_HOME']}/bin/nvcc"
+    includes = [f"-I{folder}" for folder in include_paths()]
+    run(nvcc, "-std=c++20", *includes, "-c", "csrc/cuda/scaled_add.cu", "-o", "a.o", cwd=project)
+    needed = run("nm", "--undefined-only", project / "a.o").split()
+    assert {"aoti_torch_get_current_cuda_stream", "torch_c10_cuda_check_msg"} <= set(needed)

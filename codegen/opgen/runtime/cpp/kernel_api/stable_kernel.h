@@ -13,6 +13,21 @@
 #include <tuple>
 #include <vector>
 
+// What a launch needs: the stream, and the functions behind STD_CUDA_CHECK. torch declares them
+// only under USE_CUDA. To define that here would be too late where its headers came first.
+#ifndef USE_CUDA
+extern "C" {
+AOTI_TORCH_EXPORT AOTITorchError aoti_torch_get_current_cuda_stream(int32_t device_index,
+                                                                    void** ret_stream);
+AOTI_TORCH_EXPORT AOTITorchError torch_c10_cuda_check_msg(int32_t err, const char* filename,
+                                                          const char* function_name,
+                                                          uint32_t line_number,
+                                                          bool include_device_assertions,
+                                                          char** error_msg);
+AOTI_TORCH_EXPORT void torch_c10_cuda_free_error_msg(char* error_msg);
+}
+#endif
+
 namespace opgen {
 
 // Raises NotImplementedError in Python.
