@@ -22,7 +22,8 @@ FAKE_TORCH = """
 
 @pytest.fixture
 def add_tool(tmp_path, monkeypatch):
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"):
+        monkeypatch.delenv(name, raising=False)
     for name in ("OPGEN_CUDA", "TORCH_CUDA_ARCH_LIST", "CUDA_HOME", "CUDA_PATH"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
@@ -59,7 +60,7 @@ def test_without_a_gpu_it_is_those_of_torch_that_nvcc_knows(choose, monkeypatch,
 
 
 def test_visible_gpus_decide_unless_a_list_or_a_flag_does(choose, add_tool, monkeypatch):
-    add_tool("bin/nvidia-smi", "8.0\n12.0")
+    add_tool("bin/nvidia-smi", "8.0, GPU-a\n12.0, GPU-b")
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "native")
     assert "8.0;9.0+PTX (the GPUs here)" in choose()[1]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -71,6 +72,44 @@ def test_visible_gpus_decide_unless_a_list_or_a_flag_does(choose, add_tool, monk
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "sm80")
     with pytest.raises(BuildError, match="holds 'sm80'"):
         choose()
+
+
+@pytest.mark.parametrize(
+    ("visible", "order", "expected"),
+    [
+        (None, "", "7.5;8.9;9.0+PTX (the GPUs here"),
+        ("1", "PCI_BUS_ID", "8.9+PTX (the GPUs here)"),
+        ("2, 1", "PCI_BUS_ID", "7.5;8.9+PTX (the GPUs here)"),
+        ("0,1", "PCI_BUS_ID", "8.9+PTX (the GPUs here, without 6.1, which nvcc doesn't support)"),
+        ("2,-1,1", "PCI_BUS_ID", "7.5+PTX (the GPUs here)"),
+        ("2,7,1", "PCI_BUS_ID", "7.5+PTX (the GPUs here)"),
+        ("GPU-bb22", "", "8.9+PTX (the GPUs here)"),
+        ("GPU-c,GPU-b", "", "7.5;8.9+PTX (the GPUs here)"),
+        # Nothing tells which cards these are.
+        ("1", "", "7.5;8.9;9.0+PTX (the GPUs here"),
+        ("1", "FASTEST_FIRST", "7.5;8.9;9.0+PTX (the GPUs here"),
+        ("MIG-ee55", "PCI_BUS_ID", "7.5;8.9;9.0+PTX (the GPUs here"),
+        ("0", "PCI_BUS_ID", "8.0;9.0+PTX (as torch is, since nvcc supports no visible GPU"),
+        ("4", "", "8.0;9.0+PTX (as torch is, since no GPU is visible"),
+        ("none", "", "8.0;9.0+PTX (as torch is, since no GPU is visible"),
+        ("GPU-", "", "8.0;9.0+PTX (as torch is, since no GPU is visible"),
+    ],
+)
+def test_it_is_the_visible_gpus_that_nvcc_supports(
+    choose, add_tool, monkeypatch, visible, order, expected
+):
+    add_tool("bin/nvcc", f"{NVCC} compute_89")
+    add_tool("bin/nvidia-smi", "6.1, GPU-aa11\n8.9, GPU-bb22\n7.5, GPU-cc33\n9.0, GPU-dd44")
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    if order:
+        monkeypatch.setenv("CUDA_DEVICE_ORDER", order)
+    assert f"building for {expected}" in choose()[1]
+
+
+def test_a_gpu_that_nvcc_skips_gets_the_code_of_the_one_below(choose, add_tool):
+    add_tool("bin/nvidia-smi", "8.8, GPU-a")
+    assert codes(choose()[0]) == ["sm_80", "compute_80"]
 
 
 @pytest.mark.parametrize(

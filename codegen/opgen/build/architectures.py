@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .files import write_if_changed
+from .gpus import visible_gpus
 from .manifest import BuildError
 from .programs import output_of
 from .torch_install import Torch
@@ -31,24 +32,25 @@ def choose_architectures(
     if listed not in ("", "native"):
         return gencode_flags(listed), f"{listed} (from TORCH_CUDA_ARCH_LIST)"
     known = _numbers(output_of(nvcc, "--list-gpu-arch"))
-    if found := _visible_gpus():
+    found = visible_gpus()
+    too_old = {n for n in found if all(n < other for other in known)}
+    if usable := set(found) - too_old:
         # A GPU that is newer than the toolkit runs its PTX.
-        numbers, why = {min(n, max(known, default=n)) for n in found}, "the GPUs here"
+        numbers = {max(other for other in known if other <= n) for n in usable}
+        without = f", without {_listed(too_old)}, which nvcc doesn't support" if too_old else ""
+        why = f"the GPUs here{without}"
     else:
         numbers = _numbers(_built_into(torch, folder)) & known
-        why = "as torch is, since no GPU is visible; TORCH_CUDA_ARCH_LIST can name fewer"
-    if not numbers:
-        raise BuildError("no GPU is visible, and torch names none. Set TORCH_CUDA_ARCH_LIST.")
-    listed = ";".join(f"{n // 10}.{n % 10}" for n in sorted(numbers)) + "+PTX"
+        lack = "nvcc supports no visible GPU" if found else "no GPU is visible"
+        why = f"as torch is, since {lack}; TORCH_CUDA_ARCH_LIST can name fewer"
+        if not numbers:
+            raise BuildError(f"{lack}, and torch names none. Set TORCH_CUDA_ARCH_LIST.")
+    listed = f"{_listed(numbers)}+PTX"
     return gencode_flags(listed), f"{listed} ({why})"
 
 
-def _visible_gpus() -> list[int]:
-    # nvidia-smi numbers GPUs in another order than CUDA does, so it is all of them or none.
-    if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1"):
-        return []
-    listed = output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
-    return [int(a + b) for a, b in re.findall(r"^(\d+)\.(\d)$", listed, re.MULTILINE)]
+def _listed(numbers: set[int]) -> str:
+    return ";".join(f"{n // 10}.{n % 10}" for n in sorted(numbers))
 
 
 def _numbers(text: str) -> set[int]:
