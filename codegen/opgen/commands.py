@@ -14,6 +14,7 @@ from opgen.build.manifest import BuildError, Manifest, read_manifest
 from opgen.emit.cpp import library
 from opgen.emit.project import Output, emit
 from opgen.freshness import state_of_generation
+from opgen.headers import with_headers_expanded
 from opgen.layout import BUILD_FOLDER
 from opgen.model.project import Project
 from opgen.summary import compiler_hint
@@ -29,7 +30,7 @@ def load(spec: Path, abi: str | None) -> Project:
     project = load_project(spec, abi)
     for warning in project.warnings:
         print(warning, file=sys.stderr)
-    return project
+    return with_headers_expanded(project, root_of(spec))
 
 
 def stale_files(spec: Path, abi: str | None) -> writer.Changes:
@@ -92,7 +93,8 @@ def check_is_own_output(root: Path, project: Project) -> None:
 
 def build_library(spec: Path, abi: str | None) -> Path:
     """It follows `build`, whose objects it shares."""
-    project, root = load_project(spec, abi), root_of(spec)
+    root = root_of(spec)
+    project = with_headers_expanded(load_project(spec, abi), root)
     if not library.library_ops(project):
         raise BuildError("--library holds only C++ kernels, and this build has none.")
     check_is_own_output(root, project)

@@ -24,5 +24,5 @@ def state_of_generation(manifest: Manifest, project: Project) -> bytes:
     paths = [*(root / path for path in written), *(p for p in own if p.suffix != ".pyc")]
     # A stub's text is read only when the YAML changes, so editing a kernel is no change here.
     stubs = [path for path in manifest.stubs if (root / path).exists()]
-    inputs = [project.file_name, project.texts, project.target.name, stubs]
+    inputs = [project.file_name, project.texts, project.build, project.target.name, stubs]
     return ascii(inputs).encode() + state_of(paths)

@@ -268,6 +268,13 @@ def test_into_adds_to_a_file_and_loses_nothing(pybind, tmp_path, rest):
     assert spec.read_bytes() == after
 
 
+def test_into_adds_no_header_that_a_glob_has(pybind, tmp_path):
+    write(tmp_path, SOURCES | {"ops.yaml": "namespace: img\nbuild:\n  headers: [ext/*.cpp]\n"})
+    pybind(FUNCTIONS, "--into", "ops.yaml")
+    build = yaml.safe_load((tmp_path / "ops.yaml").read_text())["build"]
+    assert build == {"headers": ["ext/*.cpp", "ext/blur.h"]}
+
+
 @pytest.mark.parametrize(
     ("text", "arguments", "message"),
     [

@@ -6,6 +6,7 @@ import glob
 import os
 import string
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from .files import is_marked
@@ -23,6 +24,11 @@ def files_under(root: Path, folder: str) -> list[str]:
     return sorted(p for p in found if "__pycache__" not in p and (root / p).is_file())
 
 
+def header_folders(include_dirs: Iterable[str]) -> list[str]:
+    """Where the compiler looks for `build.headers`, in its order."""
+    return [".", "csrc", *include_dirs]
+
+
 def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
     """Those that are always compiled, and those that need CUDA."""
     root = manifest.root
@@ -30,7 +36,7 @@ def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
     for_cuda = _matches(manifest, "cuda_sources")
     found += _matches(manifest, "sources") + for_cuda
     # A source that serves as a header is compiled where it is included.
-    folders = (".", "csrc", *manifest.options["include_dirs"])
+    folders = header_folders(manifest.options["include_dirs"])
     left_out = {Path(folder, name) for folder in folders for name in manifest.options["headers"]}
     left_out.add(Path(manifest.generated_dir))
     left_out.update(map(Path, _matches(manifest, "exclude")))

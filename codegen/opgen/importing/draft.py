@@ -15,6 +15,7 @@ from opgen.build.files import locked, write_atomically
 from opgen.build.manifest import BuildError
 from opgen.diagnostics import InvalidProject, suggest
 from opgen.emit.templating import render
+from opgen.headers import with_headers_expanded
 from opgen.importing import registered, repository
 from opgen.importing.cpp_search import Sources
 from opgen.importing.editing import with_headers, with_ops
@@ -136,7 +137,7 @@ def _extended(text: str, spec: Path, project: Project | None, entries: list[Entr
             entry.problem = "its files would have the name of another op's"
         elif not entry.problem:
             taken.add(flat_name)
-    listed = project.build["headers"] if project else ()
+    listed = with_headers_expanded(project, spec.parent).build["headers"] if project else ()
     headers = dict.fromkeys(h for entry in entries if not entry.problem for h in entry.headers)
     text = with_headers(text, [header for header in headers if header not in listed])
     text = with_ops(text, [entry.text() for entry in entries])
