@@ -220,6 +220,19 @@ def test_headers_are_read_by_one_file_and_a_wrong_call_is_located(project, build
     assert compiled(build()) == {"g.cpp", "calls.cpp", "stamp.cpp"}
 
 
+def test_a_kernel_in_a_header_keeps_its_assertions(project, build):
+    replace_in(project / "ops.yaml", "ops:", "build: {headers: [csrc/*.cpp]}\nops:")
+    replace_in(project / "csrc/old.cpp", "{ return", "{ assert(x.dim() == 0); return")
+    assert "old.cpp" not in compiled(build())
+    assert python_in(project, PRINT_F).endswith("2.0\n")
+    script = """
+        import resource, small, torch
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        small.f(torch.ones(1))
+        """
+    assert "x.dim() == 0" in python_in(project, script, code=-signal.SIGABRT)
+
+
 def test_a_clash_of_names_is_refused_before_the_binary_loads(project):
     shutil.copytree(project / "python/small", project / "python/rival")
     assert "both claim the namespace 'small'" in python_in(project, "import small, rival", code=1)

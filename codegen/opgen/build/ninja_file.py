@@ -59,6 +59,7 @@ def write_ninja_file(folder: Path, toolchain: Toolchain, sources: list[str], job
     graph = _Graph(folder, toolchain)
     graph.add_tools()
     graph.add_generated(jobs)
+    graph.add_calls()
     graph.add_user_sources(sources)
     graph.add_links()
     write_if_changed(folder / "build.ninja", "\n".join([*graph.lines, ""]).encode())
@@ -83,6 +84,8 @@ class _Graph:
         self.toolchain = toolchain
         self.manifest = toolchain.manifest
         self.runtime = f"{self.manifest.generated_dir}/opgen/runtime.cpp"
+        self.calls = f"{self.manifest.generated_dir}/calls.cpp"
+        self.cuda_calls = f"{self.manifest.generated_dir}/calls.cu"
         self.lines = [_RULES]
         self.objects: list[str] = []
         # Another compiler behind the same name must not reuse these objects.
@@ -100,12 +103,12 @@ class _Graph:
         self.tool("runtime", toolchain.for_any_project(runtime))
         for_kernels = ("-O3", *toolchain.cuda_macros, *toolchain.openmp)
         self.tool("cxx", toolchain.cxx(*folders, *for_kernels))
-        # A header may hold a whole kernel.
-        for name, flags in (("op", ("-O2", *toolchain.cuda_macros)), ("calls", for_kernels)):
-            self.tool(name, toolchain.cxx(*folders, *flags, *generated))
-            self.tool(
-                f"shared_{name}", toolchain.for_any_project(toolchain.cxx(*flags, *generated))
-            )
+        for_ops = ("-O2", *toolchain.cuda_macros, *generated)
+        # A header may hold a whole kernel, which must keep its assertions.
+        for_calls = (*for_kernels, *toolchain.lazy_collection)
+        for name, flags in (("op", for_ops), ("calls", for_calls)):
+            self.tool(name, toolchain.cxx(*folders, *flags))
+            self.tool(f"shared_{name}", toolchain.for_any_project(toolchain.cxx(*flags)))
         if toolchain.cuda:
             self.tool("nvcc", toolchain.nvcc())
 
@@ -144,16 +147,7 @@ class _Graph:
         toolchain = self.toolchain
         folder, sources = self.manifest.generated_dir, self.manifest.sources
         ops = [source for source in sources if source.startswith(f"{folder}/ops/")]
-        calls, cuda_calls = f"{folder}/calls.cpp", f"{folder}/calls.cu"
-        if cuda_calls in sources and toolchain.cuda:
-            # nvcc has no -iquote, which is how the others find `build.headers`.
-            self.compile([cuda_calls], "nvcc", [f"-I{self.manifest.root}"])
-        if calls in sources:
-            # Not the user's headers: each new op changes them, and precompiling is slow.
-            if toolchain.can_precompile:
-                self.edge("find_large_headers", "large.h", [calls], "calls", [], "")
-            self.compile([calls], "calls", *self.precompile("large.h", "calls"))
-        for source in sorted(set(sources) - {*ops, calls, cuda_calls, self.runtime}):
+        for source in sorted(set(sources) - {*ops, self.calls, self.cuda_calls, self.runtime}):
             version = f'-DOPGEN_TORCH_VERSION="{toolchain.torch.version}"'
             self.compile([source], "runtime", [version] if source.endswith("/stamp.cpp") else [])
 
@@ -165,6 +159,17 @@ class _Graph:
             more, after = self.precompile("precompiled.h", "op")
         for batch in plan_batches(self.folder, self.manifest, ops, jobs):
             self.compile(batch, "op", more, after)
+
+    def add_calls(self) -> None:
+        """After the ops: the linker keeps the first copy of an inline function, theirs."""
+        if self.cuda_calls in self.manifest.sources and self.toolchain.cuda:
+            # nvcc has no -iquote, which is how the others find `build.headers`.
+            self.compile([self.cuda_calls], "nvcc", [f"-I{self.manifest.root}"])
+        if self.calls in self.manifest.sources:
+            # Not the user's headers: each new op changes them, and precompiling is slow.
+            if self.toolchain.can_precompile:
+                self.edge("find_large_headers", "large.h", [self.calls], "calls", [], "")
+            self.compile([self.calls], "calls", *self.precompile("large.h", "calls"))
 
     def precompile(self, header: str, tool: str) -> tuple[list[str], str]:
         """The flags that use a header of the build folder precompiled, and the file they need."""
