@@ -1,13 +1,17 @@
 """`opgen.load` on a project. tests/built/test_notebook.py has it in a notebook."""
 
+import errno
+import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 
 import __main__
 import opgen
+from opgen.build.manifest import BuildError
 from opgen.loading import folders, stage
 from support.projects import replace_in, snapshot, write
 
@@ -125,6 +129,84 @@ def test_the_cache_keeps_a_few_projects_and_may_be_unwritable(cache, monkeypatch
     monkeypatch.setenv("OPGEN_CACHE_DIR", str(write(cache, {"file": ""}) / "file"))
     monkeypatch.setattr(__main__, "f", lambda x: x + 1, raising=False)
     assert opgen.load(TEXT.replace("cell", "unwritable")).f(torch.ones(())) == 2
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EDQUOT])
+def test_the_cache_may_be_full(cache, monkeypatch, code):
+    def replace_unless_in_the_cache(path, target, replace=Path.replace):
+        if path.is_relative_to(cache):
+            raise OSError(code, os.strerror(code))
+        return replace(path, target)
+
+    monkeypatch.setattr(__main__, "f", lambda x: x + 1, raising=False)
+    spec = TEXT.replace("cell", f"full{code}")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace_unless_in_the_cache)
+        package = opgen.load(spec)
+        assert package.f(torch.ones(())) == 2
+        assert opgen.load(spec) is package
+    assert opgen.load(spec) is package
+
+
+@pytest.mark.parametrize(
+    ("output", "free", "builds"),
+    [
+        ("error writing to a.o: No space left on device", 2**40, 2),
+        ("error writing to a.o: Disk quota exceeded", 2**40, 2),
+        ("", 0, 2),
+        ("error: 'y' was not declared", 2**40, 1),
+    ],
+)
+def test_a_build_leaves_the_cache_only_for_lack_of_room(cache, monkeypatch, output, free, builds):
+    def fail(manifest, _lock):
+        is_in_cache.append(manifest.root.is_relative_to(cache))
+        raise BuildError(output)
+
+    is_in_cache, usage = [], shutil.disk_usage(".")._replace(free=free)
+    monkeypatch.setattr(__main__, "f", lambda x: x + 1, raising=False)
+    monkeypatch.setattr(stage, "compile_project", fail)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(BuildError):
+        opgen.load(TEXT, abi="native")
+    assert is_in_cache == [True, False][:builds]
+
+
+def test_a_glob_finds_headers_on_disk_and_among_the_sources(tmp_path, monkeypatch):
+    def show_the_calls(manifest, _lock):
+        assert (manifest.root / "csrc/a.h").exists() and (manifest.root / "native/c.h").exists()
+        raise BuildError((manifest.root / "csrc/generated/calls.cpp").read_text())
+
+    spec = """
+        namespace: globbed
+        build: {headers: [csrc/*.h, native/*.h]}
+        ops: [{func: f(Tensor x) -> Tensor, dispatch: {CPU: f}}]
+        """
+    project = write(tmp_path / "project", {"ops.yaml": spec, "csrc/a.h": "", "native/c.h": ""})
+    monkeypatch.setattr(stage, "compile_project", show_the_calls)
+    with pytest.raises(BuildError, match=r'"csrc/a.h"\n.*"csrc/b.h"\n.*"native/c.h"'):
+        opgen.load(project, sources={"b.h": ""})
+
+
+def test_a_copied_module_calls_the_new_ops_through_torch_ops(tmp_path):
+    wrappers = """
+        import torch
+        from ._generated import *
+
+        ops = torch.ops.installed
+
+        def wrapper(x):
+            return [torch.ops.installed.f(x), ops.f.default(x), torch.ops.installed.by_hand(x)]
+        """
+    files = {
+        "ops.yaml": TEXT.replace("cell", "installed").replace("__main__", "installed.kernels"),
+        "python/installed/__init__.py": wrappers,
+        "python/installed/kernels.py": "def f(x):\n    return x * 5",
+    }
+    library = torch.library.Library("installed", "FRAGMENT")
+    for name in ("f", "by_hand"):
+        library.define(f"{name}(Tensor x) -> Tensor")
+        library.impl(name, lambda x: x * 2, "CPU")
+    assert opgen.load(write(tmp_path / "project", files)).wrapper(torch.ones(())) == [5, 5, 2]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import os
 import shutil
 import tempfile
@@ -13,10 +14,16 @@ from pathlib import Path
 
 from opgen.build.cache import cache_root
 from opgen.build.files import locked
+from opgen.build.manifest import BuildError
 from opgen.freshness import state_of
 
 KEPT = 8  # folders in the cache
 SEAL = ".opgen-seal"  # only a folder that has one is ever removed
+_ROOM_TO_LINK = 256 << 20  # bytes
+
+
+class CacheFailed(Exception):
+    pass
 
 
 @cache
@@ -37,7 +44,29 @@ def stage_folder(name: str) -> Path:
                 with locked(seal.parent):
                     shutil.rmtree(seal.parent)
             return folder
+    return temporary_folder(name)
+
+
+def temporary_folder(name: str) -> Path:
     return _opened(own_folder() / "load" / name)
+
+
+@contextmanager
+def noticing_a_full_cache(folder: Path) -> Iterator[None]:
+    """Raise CacheFailed if a build in `folder` fails, and might succeed outside the cache."""
+    try:
+        yield
+    except (OSError, BuildError) as error:
+        is_in_cache = not folder.is_relative_to(own_folder())
+        if is_in_cache and (isinstance(error, OSError) or _lacked_room(folder, str(error))):
+            raise CacheFailed from error
+        raise
+
+
+def _lacked_room(folder: Path, output: str) -> bool:
+    # A quota shows only in the compiler's words, and a full disk may have lost the linker's.
+    is_said = any(os.strerror(code) in output for code in (errno.ENOSPC, errno.EDQUOT))
+    return is_said or shutil.disk_usage(folder).free < _ROOM_TO_LINK
 
 
 def _opened(folder: Path) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import importlib
 import shutil
@@ -10,16 +11,17 @@ import uuid
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from opgen.loading.folders import own_folder
+from opgen.loading.namespaces import NamespaceRenamer
 from opgen.loading.python_code import CELLS, PythonCode, in_copy
 
 
 def import_copy(folder: Path, name: str, code: PythonCode) -> Any:
     shutil.copytree(folder, own_folder() / name)
-    sys.meta_path.insert(0, _Finder(name, code.copies))
+    sys.meta_path.insert(0, _Finder(name, code.copies, NamespaceRenamer(code.project, name)))
     cells = sys.modules[f"{name}.{CELLS}"] = ModuleType(f"{name}.{CELLS}")
     vars(cells).update(code.functions)
     importlib.invalidate_caches()
@@ -34,6 +36,7 @@ def import_copy(folder: Path, name: str, code: PythonCode) -> Any:
 class _Finder:
     name: str
     copies: dict[str, str]
+    renamer: NamespaceRenamer
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name.partition(".")[0] != self.name or "._generated" in name:
@@ -60,6 +63,11 @@ class _Loader(SourceFileLoader):
     def __init__(self, name: str, path: str, finder: _Finder) -> None:
         super().__init__(name, path)
         self.builtins = vars(builtins) | {"__import__": finder.import_}
+        self.renamer = finder.renamer
+
+    def get_code(self, fullname: str) -> CodeType:
+        tree = ast.parse(self.get_data(self.path), self.path)
+        return compile(self.renamer.visit(tree), self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = self.builtins

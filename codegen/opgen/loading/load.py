@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from opgen.analysis.project import load_project, read_project
-from opgen.build.files import locked
+from opgen.build.files import locked, write_atomically
 from opgen.build.manifest import BuildError
 from opgen.diagnostics import InvalidProject
+from opgen.headers import with_headers_expanded
+from opgen.loading.folders import CacheFailed
 from opgen.loading.importer import import_copy
 from opgen.loading.python_code import PythonCode
 from opgen.loading.stage import Stage, source_files
@@ -55,9 +58,27 @@ def load(
 
 def _load(given: dict[str, bytes], project: Project, path: Path | None) -> Any:
     root = path.parent.resolve() if path else None
+    project = _with_headers(project, root or Path.cwd(), given)
     code = PythonCode(project, root)
     stage = Stage(project, root, given | code.files)
-    digest = _digest([dict(project.texts), stage.files, project.target.name, root])
+    try:
+        return _load_from(stage, code)
+    except CacheFailed:
+        stage.leave_cache()
+    return _load_from(stage, code)
+
+
+def _with_headers(project: Project, root: Path, given: dict[str, bytes]) -> Project:
+    """A glob matches the names in `sources` too."""
+    with tempfile.TemporaryDirectory() as folder:
+        for path in given:
+            write_atomically(Path(folder, path), b"")
+        return with_headers_expanded(project, root, Path(folder))
+
+
+def _load_from(stage: Stage, code: PythonCode) -> Any:
+    project = code.project
+    digest = _digest([dict(project.texts), stage.files, project.target.name, stage.root])
     earlier = _loads[digest]
     with locked(stage.folder) as lock:
         # Only a build shows whether a header from elsewhere, or a flag, has changed.
@@ -97,5 +118,6 @@ def _digest(value: object) -> str:
 def _checksum(folder: Path) -> str:
     total = hashlib.sha256()
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-        total.update(os.fsencode(path) + hashlib.sha256(path.read_bytes()).digest())
+        name = os.fsencode(path.relative_to(folder))
+        total.update(name + hashlib.sha256(path.read_bytes()).digest())
     return total.hexdigest()

@@ -15,7 +15,13 @@ from opgen.build.sources import COMPILED, HEADERS, distributed_files, user_sourc
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.project import emit
 from opgen.layout import BUILD_FOLDER
-from opgen.loading.folders import SEAL, sealed, stage_folder
+from opgen.loading.folders import (
+    SEAL,
+    noticing_a_full_cache,
+    sealed,
+    stage_folder,
+    temporary_folder,
+)
 from opgen.model.project import Origin, Project
 
 
@@ -41,9 +47,12 @@ class Stage:
         key = hashlib.sha256(os.fsencode(root or "")).hexdigest()[:8]
         self.folder = stage_folder(f"{project.namespace}-{key}")
 
+    def leave_cache(self) -> None:
+        self.folder = temporary_folder(self.folder.name)
+
     def build(self, project: Project, lock: int) -> Path:
         """Return the package's folder."""
-        with sealed(self.folder):
+        with noticing_a_full_cache(self.folder), sealed(self.folder):
             return self._build(project, lock)
 
     def _build(self, project: Project, lock: int) -> Path:
