@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import traceback
+from dataclasses import replace
 
 import parts
 import pytest
@@ -12,6 +13,7 @@ import torch._dynamo
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor._dtensor_spec import ShardOrderEntry
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.experimental import implicit_replication
 from torch.distributed.tensor.placement_types import _StridedShard
@@ -168,6 +170,51 @@ def strided_shards(mesh):
         assert_close(gated.full_tensor(), values.sin() * values)
 
 
+def flattened_views(mesh):
+    """A view's strided shards lie otherwise than FSDP's, even where the placements are equal."""
+    values = numbers(16, 4)
+
+    def flattened(spelling, batch=2, requires_grad=False):
+        leaf = spread(values.view(batch, -1, 4), mesh, spelling).requires_grad_(requires_grad)
+        return leaf, leaf.view(-1, 4)
+
+    try:
+        flattened("11")
+    except RuntimeError:
+        return "skip: this torch can't flatten a dim that is sharded"
+    gated = values.sin() * values
+    for spelling, batch in (("11", 2), ("11", 4), ("10", 4), ("01", 4), ("12", 2)):
+        (_, x), (_, written) = flattened(spelling, batch), flattened(spelling, batch)
+        with CommDebugMode() as communication:
+            found = [parts.gate(x, x), parts.scale_(written, x), parts.softmax(x, 1)]
+        assert "2" in spelling or communication.get_total_counts() == 0
+        found += [parts.gate(x, spread(values, mesh, "00")), parts.running(x), found[0] + x]
+        expected = [gated, values**2, values.softmax(1), gated, values.cumsum(0), gated + values]
+        assert_close(list(map(whole, found)), expected)
+
+    def gradient(leaf, x):
+        y = parts.shrink(parts.gate(x, x))
+        return whole(torch.autograd.grad(y, leaf, y.detach())[0]).view(-1, 4)
+
+    plain = values.clone().requires_grad_()
+    assert_close(gradient(*flattened("11", requires_grad=True)), gradient(plain, plain))
+
+    _, x = flattened("10", 2)
+    of_fsdp = distribute_tensor(values, mesh, x.placements)
+    assert_close([whole(parts.gate(x, of_fsdp)), whole(parts.gate(of_fsdp, x))], [gated] * 2)
+
+
+def shard_order(mesh):
+    """The second dim of the mesh splits the rows first."""
+    values, (row, column) = numbers(8, 3), mesh.get_coordinate()
+    usual = spread(values, mesh, "00")
+    spec = replace(usual._spec, shard_order=(ShardOrderEntry(0, (1, 0)),))
+    x = DTensor(values.chunk(4)[2 * column + row].clone(), spec, requires_grad=False)
+    assert_close(whole(parts.gate(x, usual)), values.sin() * values)
+    with pytest.raises(RuntimeError, match=r"x is mutated, .* in its shard order"):
+        parts.scale_(x, usual)
+
+
 def on_some_ranks(_mesh):
     mesh = DeviceMesh("cpu", [0, 1])
     x = distribute_tensor(numbers(5, 3), mesh, [Shard(0)], src_data_rank=None)
@@ -180,8 +227,10 @@ def checks(mesh):
     yield from ((f"any-{name}", (any_placements, call)) for name, call in CALLS.items())
     for name, given, results in QUIET[mesh.ndim]:
         yield f"quiet-{name}-{given}", (quiet, name, given, results)
-    others = (compiled, replicated, errors, other_modes, layouts)
-    others = others if mesh.ndim == 1 else (strided_shards, on_some_ranks)
+    if mesh.ndim == 1:
+        others = (compiled, replicated, errors, other_modes, layouts)
+    else:
+        others = (strided_shards, flattened_views, shard_order, on_some_ranks)
     yield from ((check.__name__, (check,)) for check in others)
 
 

@@ -19,6 +19,8 @@ def on_ranks(folder, count):
 
 def assert_passes(parts, count, check):
     found = on_ranks(parts.folder, count)[check]
+    if len(found) == 1 and found[0].startswith("skip: "):
+        pytest.skip(found[0])
     assert found == ["ok"], "\n".join(found)
 
 
@@ -40,7 +42,9 @@ def test_on_two_processes(parts, check):
     assert_passes(parts, 2, check)
 
 
-@pytest.mark.parametrize("check", ["strided_shards", "on_some_ranks"])
+@pytest.mark.parametrize(
+    "check", ["strided_shards", "flattened_views", "shard_order", "on_some_ranks"]
+)
 def test_on_four_processes(parts, check):
     assert_passes(parts, 4, check)
 

@@ -7,10 +7,11 @@ from support.projects import ROOT
 RUNTIME = ROOT / "codegen/opgen/runtime/python"
 
 
-def test_only_two_modules_of_the_runtime_use_private_torch():
+def test_only_the_private_modules_of_the_runtime_use_private_torch():
     private = re.compile(r"\btorch[\w.]*\._(?!_)|from torch[\w.]* import _")
     users = [path.name for path in RUNTIME.rglob("*.py") if private.search(path.read_text())]
-    assert sorted(users) == ["private.py", "private_extras.py"]
+    assert "private.py" in users
+    assert [name for name in users if not name.startswith("private")] == []
 
 
 def test_this_torch_has_everything_that_it_uses():

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.distributed.tensor import DTensor, Replicate
 
-from . import private
+from . import private, private_dtensor
 from .call import Call
 from .description import Op
 from .library import Library
@@ -42,14 +42,18 @@ class Placing(Call):
     def to_local(self, label: str, _given: torch.Tensor) -> Any:
         if not isinstance(tensor := self.tensors[label], DTensor):
             return tensor
-        if tensor.placements != (wanted := self.placements(label)):
-            if name_of(label) in self.op.mutated:
-                why = f"the op can't run on {list(tensor.placements)}. See `shardable` in ops.yaml"
-                self.fail(f"{label} is mutated, so it keeps its placements, and {why}")
-            tensor = DTensor.redistribute(tensor.detach(), placements=wanted)  # type: ignore
+        wanted = self.placements(label)
+        is_in_place = tensor.placements == wanted and private_dtensor.has_default_order(tensor)
+        if not is_in_place and name_of(label) in self.op.mutated:
+            order = "" if private_dtensor.has_default_order(tensor) else " in its shard order"
+            why = f"the op can't run on {list(tensor.placements)}{order}"
+            cure = "See `shardable` in ops.yaml"
+            self.fail(f"{label} is mutated, so it keeps its placements, and {why}. {cure}")
         if self.mesh.get_coordinate() is None:  # this rank has no part, but needs the shapes
             return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
-        return tensor.to_local()
+        if is_in_place:
+            return tensor.to_local()
+        return private_dtensor.redistributed_part(tensor, wanted)
 
 
 def _each(change: Any, label: str, value: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
-from . import dtensor
+from . import dtensor, private_dtensor
 from .description import Op
 from .library import Library
 from .splits import Split, splits_of
@@ -20,7 +20,7 @@ from .values import name_of
 @dataclass(frozen=True)
 class _Option:
     split: Split
-    strided: Any = None  # such a placement, of FSDP beside tensor parallelism, in place of Shard
+    strided: Any = None  # such a placement, of FSDP or of a view, in place of Shard
 
     def placement(self, label: str) -> Any:
         if (dim := self.split.dims.get(label)) is None:
@@ -42,6 +42,10 @@ def _item_of(label: str) -> str:
     return label.removeprefix(name_of(label))
 
 
+def _is_strided(placements: Iterable[Any]) -> bool:
+    return any(hasattr(placement, "split_factor") for placement in placements)
+
+
 def _for(item: str, choice: _Choice) -> _Option:
     return choice.get(item) or choice.get("", _WHOLE)
 
@@ -58,14 +62,14 @@ class _Sharding(dtensor.Placing):
             if plain.isdisjoint(split.dims):
                 self.splits[split.item].append(split)
         self.chosen = [self._choose(mesh_dim, True) for mesh_dim in range(self.mesh.ndim)]
-        # A strided shard has its meaning only beside the tensor's other placements.
-        if any(map(self._moves_strided, self.tensors.keys() - plain)):
+        # A strided shard has its meaning only beside the tensor's other placements, and that
+        # meaning is one of two. So such shards stay only if none moves, and all mean the same.
+        strided = [label for label in self.tensors if _is_strided(self.placements(label))]
+        moves = any(self.placements(label) != self.tensors[label].placements for label in strided)
+        meanings = {private_dtensor.strides_mean_order(self.tensors[label]) for label in strided}
+        if moves or len(meanings) > 1:
             self.chosen = [self._choose(mesh_dim, False) for mesh_dim in range(self.mesh.ndim)]
-
-    def _moves_strided(self, label: str) -> bool:
-        wanted = self.placements(label)
-        is_strided = any(hasattr(placement, "split_factor") for placement in wanted)
-        return is_strided and wanted != self.tensors[label].placements
+        self.strides_mean_order = any(meanings)
 
     def _choose(self, mesh_dim: int, may_stride: bool) -> _Choice:
         """One split of the whole call, or else one for each item of its lists."""
@@ -74,7 +78,7 @@ class _Sharding(dtensor.Placing):
             for split in self.splits[item]:
                 yield _Option(split)
                 first = self.tensors[next(iter(split.dims))].placements[mesh_dim]
-                if may_stride and hasattr(first, "split_factor"):
+                if may_stride and _is_strided([first]):
                     yield _Option(split, first)
 
         def cost(choice: _Choice) -> tuple[int, int]:
@@ -117,4 +121,7 @@ class _Sharding(dtensor.Placing):
             for dim in range(local.dim())
         )
         placements, size = self.placements(label), torch.Size(shape)
-        return DTensor.from_local(local, self.mesh, placements, shape=size, stride=stride)
+        result = DTensor.from_local(local, self.mesh, placements, shape=size, stride=stride)
+        if _is_strided(placements):
+            return private_dtensor.with_strides_meaning_order(result, self.strides_mean_order)
+        return result
