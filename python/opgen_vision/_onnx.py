@@ -12,6 +12,8 @@ Pair = Sequence[int]
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
+    if scores.dtype == torch.float64:  # ONNX takes float32, which holds the ranks exactly
+        return batched_nms(boxes, scores, torch.zeros_like(scores), iou_threshold)
     return _suppress(boxes, scores.float()[None], iou_threshold)
 
 

@@ -123,6 +123,17 @@ def test_a_translation_table_still_serves_an_op_without_the_key(parts):
     assert exported(lambda x, w: parts.softmax(x), custom_translation_table=table) == ["Softmax"]
 
 
+@pytest.mark.parametrize("route", ["wrapper", "torch.ops"])
+def test_an_operator_of_a_later_opset_is_refused(parts, monkeypatch, route):
+    def unique(x):
+        return torch.onnx.ops.symbolic("Unique", (x,), dtype=x.dtype, shape=x.shape, version=19)
+
+    monkeypatch.setattr(importlib.import_module("parts.kernels"), "distinct_in_onnx", unique)
+    distinct = parts.distinct if route == "wrapper" else torch.ops.parts.distinct
+    with pytest.raises(torch.onnx.OnnxExporterError, match=r"parts::distinct .* needs opset 19"):
+        exported(lambda x, w: distinct(x[:, 0]), opset_version=18)
+
+
 def test_the_rules_are_checked(parts):
     with pytest.raises(torch.onnx.OnnxExporterError, match=r"parts::norm: weight must be T\[D\]"):
         exported(lambda x, w: parts.norm(x, w[:1]))

@@ -81,10 +81,44 @@ def test_each_step_of_a_head_has_a_length_of_its_own():
         assert_close(run(*arguments), head(*arguments))
 
 
-def test_nms_in_an_older_opset():
-    arguments = (corners(30, 9).float(), torch.rand(30))
-    run, _ = exported(lambda *a: opgen_vision.nms(*a, 0.3), *arguments, opset_version=17)
-    assert_close(run(*arguments), [opgen_vision.nms(*arguments, 0.3)])
+def test_suppression_in_an_older_opset():
+    def both(rois, scores, classes):
+        batched = opgen_vision.batched_nms(rois, scores, classes, 0.3)
+        return [opgen_vision.nms(rois, scores, 0.3), batched]
+
+    def inputs(count):
+        return corners(count, 9).float(), torch.rand(count), torch.randint(3, [count])
+
+    run, _ = exported(both, *inputs(30), opset_version=17)
+    for arguments in map(inputs, (0, 30, 50)):
+        assert_close(run(*arguments), both(*arguments))
+
+
+def test_nms_ranks_scores_that_are_equal_in_float32():
+    def keep(rois, scores):
+        return [opgen_vision.nms(rois, scores, 0.3)]
+
+    arguments = (corners(30, 9), 1 + torch.randint(9, [30]).double() * 1e-12)
+    run, _ = exported(keep, *arguments)
+    assert_close(run(*arguments), keep(*arguments))
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "rest", "needed"),
+    [
+        ("deform_conv2d", [(2, 2, 3, 3), (2, 2, 3, 3), (2, 2, 1, 1)], (), 19),
+        ("roi_align", [(2, 2, 3, 3), (2, 5)], (2,), 16),
+    ],
+)
+def test_an_opset_that_lacks_the_operator_is_refused(name, shapes, rest, needed):
+    def function(*tensors):
+        return [getattr(opgen_vision, name)(*tensors, *rest)]
+
+    tensors = list(map(torch.rand, shapes))
+    with pytest.raises(torch.onnx.OnnxExporterError, match=rf"::{name} .* needs opset {needed}"):
+        exported(function, *tensors, opset_version=needed - 1)
+    run, _ = exported(function, *tensors, opset_version=needed)
+    assert_close(run(*tensors), function(*tensors))
 
 
 def test_the_pages_examples(tmp_path, monkeypatch):

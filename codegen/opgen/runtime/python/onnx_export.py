@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 import torch.onnx
+from torch.overrides import TorchFunctionMode
 
-from . import private
+from . import private, private_onnx
 from .call import Call
 from .description import Op
 from .library import Library
@@ -31,9 +32,30 @@ def register(library: Library) -> None:
         add_rewrite(library, op, partial(_if_exporting, kernel))
 
 
+class _CheckingOpset(TorchFunctionMode):
+    """The exporter writes a `symbolic` node even in an opset that lacks its operator."""
+
+    def __init__(self, op: Op) -> None:
+        super().__init__()
+        self.op = op
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if operator := private_onnx.symbolic_operator(func, args, kwargs):
+            self._check(*operator)
+        return func(*args, **kwargs)
+
+    def _check(self, operator: str, version: int) -> None:
+        opset = private_onnx.export_opset()
+        if opset is not None and opset < version:
+            why = f"its {operator} needs opset {version}. Pass `opset_version={version}` or later"
+            raise ValueError(f"{self.op.name} can't be exported to ONNX opset {opset}: {why}")
+
+
 def _with_own_results(op: Op, kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
     """A function may return its input, where the op returns a copy. The exporter drops most."""
-    results = op.unpack(kernel(*args, **kwargs))
+    with _CheckingOpset(op):
+        results = op.unpack(kernel(*args, **kwargs))
     (call := Call(op, op.gather(args, kwargs))).check()
     for index, result in enumerate(op.returns):
         if not result.source:
