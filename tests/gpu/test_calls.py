@@ -91,6 +91,11 @@ def test_a_generator_on_the_gpu_is_the_one_drawn_from(gpu_ops):
 def test_running_out_of_memory_raises_torchs_own_error(gpu_ops):
     with pytest.raises(torch.OutOfMemoryError):
         gpu_ops.sevens([1 << 45], device="cuda")
+
+
+def test_so_does_running_out_of_memory_inside_a_kernel(gpu_ops):
+    if gpu_ops.target != "python" and torch.__version__ < "2.13":
+        pytest.skip("this torch doesn't say why a stable call failed")
     with pytest.raises(torch.OutOfMemoryError):
         gpu_ops.huge(torch.ones(12345, device="cuda"))
 

@@ -11,6 +11,7 @@
 
 #include "boxed.h"
 #include "messages.h"
+#include "stable_errors.h"
 #include "values.h"
 
 namespace opgen {
@@ -24,22 +25,12 @@ void alert_not_deterministic(const Definition& op) {
   TORCH_WARN(message);
 }
 
-bool is_shared(const Tensor& tensor, const Call& call) {
+bool is_shared(const Tensor& tensor) {
   if (tensor.use_count() > 1) return true;
   const c10::Storage& storage = tensor.unsafeGetTensorImpl()->unsafe_storage();
   if (!storage) return false;
-  if (storage.use_count() > 1) return true;
-  if (storage.resizable() || !has_memory(tensor)) return false;
-  bool is_borrowed = false;  // as by `from_blob`
-  for (int i = 0; i < call.op().argument_count; ++i) {
-    for_each_tensor(call.value({i}), [&](const Tensor& other, size_t) {
-      if (!has_memory(other)) return;
-      const auto offset = reinterpret_cast<uintptr_t>(storage.data()) -
-                          reinterpret_cast<uintptr_t>(other.storage().data());
-      is_borrowed |= offset < other.storage().nbytes();
-    });
-  }
-  return is_borrowed;
+  // Memory that torch didn't allocate, as from `from_blob`, may have an owner that it can't count.
+  return storage.use_count() > 1 || (!storage.resizable() && has_memory(tensor));
 }
 
 // Make each result a tensor of its own, or autograd would write history on a shared one.
@@ -50,7 +41,7 @@ void own_results(Call& call) {
     if (source >= 0 && call.has({source})) continue;
     Value& result = call.results()[i];
     for_each_tensor(result, [&](const Tensor& tensor, size_t item) {
-      if (!is_shared(tensor, call) && !tensor.is_conj() && !tensor.is_neg()) return;
+      if (!is_shared(tensor) && !tensor.is_conj() && !tensor.is_neg()) return;
       if (result.isList()) return result.toList().set(item, tensor.clone());
       result = tensor.clone();
     });
@@ -72,6 +63,9 @@ void run_step(Call& call, Step step) {
   } catch (const std::bad_alloc& error) {
     C10_THROW_ERROR(OutOfMemoryError, error.what());
   } catch (const std::exception& error) {
+    if (is_stable_call_out_of_memory(error)) {
+      C10_THROW_ERROR(OutOfMemoryError, last_stable_failure());
+    }
     // Only the allocators of accelerators raise this class themselves.
     const auto* torchs = dynamic_cast<const c10::Error*>(&error);
     const std::string message = torchs ? torchs->msg() : error.what();

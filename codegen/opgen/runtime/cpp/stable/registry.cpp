@@ -6,6 +6,7 @@
 #include "definition.h"
 #include "entry.h"
 #include "messages.h"
+#include "stable_errors.h"
 
 namespace opgen {
 
@@ -28,11 +29,16 @@ void run_boxed(const Definition& op, Step step, StableIValue* stack) {
     device_guard.emplace(call.device().index());
   }
   const NoGradGuard grad_guard;
-  naming_the_op(op, [&] {
-    call.prepare();
-    step(call);
-  });
-  call.finish();
+  try {
+    naming_the_op(op, [&] {
+      call.prepare();
+      step(call);
+    });
+    call.finish();
+  } catch (const std::runtime_error& error) {
+    if (is_stable_call_out_of_memory(error)) fail_out_of_memory(last_stable_failure());
+    throw;
+  }
   for (int i = 0; i < op.result_count(); ++i) {
     stack[i] = box(call.results()[i], op.types[op.argument_count + i]);
   }

@@ -4,6 +4,7 @@
 
 #include "marshal.h"
 #include "numbers.h"
+#include "stable_errors.h"
 #include "tensors.h"
 
 namespace opgen {
@@ -29,14 +30,28 @@ Tensor view_of(const Tensor& tensor, const std::vector<int64_t>& sizes,
   return Tensor(view);
 }
 
-// The interface doesn't say why a call failed, and these have no other reason to.
+// Before torch 2.13, the interface doesn't say why a call failed. Memory is the reason if the size
+// alone, and the device alone, are no obstacle.
 template <class Allocate>
-Tensor or_out_of_memory(const Allocate& allocate) {
+Tensor allocating(Span<Integer> shape, ScalarType dtype, const Device& device,
+                  const Allocate& allocate) {
   try {
     return allocate();
   } catch (const std::runtime_error& error) {
-    fail(std::string("out of memory: ") + error.what());
+    if (last_stable_failure()) throw;
+    const Sizes sizes(shape.begin(), shape.end());
+    stable::empty(concrete(sizes), dtype, std::nullopt, Device(DeviceType::Meta));
+    stable::empty({0}, dtype, std::nullopt, device);
+    fail_out_of_memory(error.what());
   }
+}
+
+// A negative number counts down from the top of an unsigned dtype, as in torch's `fill_`.
+double wrapped_round(int64_t value, ScalarType dtype) {
+  const bool is_unsigned =
+      dtype == ScalarType::Byte || dtype == ScalarType::UInt16 || dtype == ScalarType::UInt32;
+  const int64_t count = is_unsigned ? int64_t{1} << (8 * bytes_in(dtype)) : 0;
+  return static_cast<double>(-count < value && value < 0 ? value + count : value);
 }
 
 }  // namespace
@@ -53,6 +68,11 @@ void fail(const std::string& message) {
 // Likewise for IndexError.
 void fail_out_of_range(const std::string& message) {
   fail("out of range: " + message);
+}
+
+// Likewise for OutOfMemoryError.
+void fail_out_of_memory(const std::string& message) {
+  fail("out of memory: " + message);
 }
 
 void warn(const std::string& message) {
@@ -122,18 +142,19 @@ Tensor expanded(const Tensor& tensor, const Sizes& shape) {
 }
 
 Tensor made_contiguous(const Tensor& tensor) {
-  return or_out_of_memory([&] { return stable::contiguous(tensor); });
+  return allocating(shape_of(tensor), tensor.scalar_type(), tensor.device(),
+                    [&] { return stable::contiguous(tensor); });
 }
 
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
-  return or_out_of_memory(
-      [&] { return stable::empty(concrete(shape), dtype, std::nullopt, device); });
+  return allocating(shape, dtype, device,
+                    [&] { return stable::empty(concrete(shape), dtype, std::nullopt, device); });
 }
 
 // `stable::empty_like` takes no options.
 Tensor allocate_like(const Tensor& tensor, ScalarType dtype, const Device& device) {
   using stable::detail::from;
-  return or_out_of_memory([&] {
+  return allocating(shape_of(tensor), dtype, device, [&] {
     std::array stack{from(tensor),       from(std::optional(dtype)),
                      from(std::nullopt), from(std::optional(device)),
                      from(std::nullopt), from(std::nullopt)};
@@ -147,14 +168,20 @@ void fill_with(Tensor tensor, double value) {
   stable::fill_(tensor, value);
 }
 
-// `stable::fill_` takes a double, which can't hold every int64_t.
+// `stable::fill_` takes a double, which can't hold every int64_t. The overload for a tensor reads a
+// CPU number on the host, and passes it to the device's fill: nothing is copied to the device.
 void fill_with(Tensor tensor, int64_t value) {
-  if (tensor.scalar_type() != ScalarType::Long && tensor.scalar_type() != ScalarType::UInt64) {
-    return fill_with(tensor, static_cast<double>(value));
+  using stable::detail::from;
+  const ScalarType dtype = tensor.scalar_type();
+  if (dtype != ScalarType::Long && dtype != ScalarType::UInt64) {
+    return fill_with(tensor, wrapped_round(value, dtype));
   }
   const Tensor number = allocate({}, ScalarType::Long, Device(DeviceType::CPU));
   *static_cast<int64_t*>(number.mutable_data_ptr()) = value;
-  stable::copy_(tensor, number);
+  std::array stack{from(tensor), from(number)};
+  TORCH_ERROR_CODE_CHECK(
+      torch_call_dispatcher("aten::fill_", "Tensor", stack.data(), TORCH_ABI_VERSION));
+  stable::detail::to<Tensor>(stack[0]);  // releases the result's handle
 }
 
 void fill_with_zeros(Tensor tensor) {

@@ -73,6 +73,7 @@ class Value {
 std::ostream& operator<<(std::ostream& out, const Value& value);
 
 [[noreturn]] void fail(const std::string& message);
+[[noreturn]] void fail_out_of_memory(const std::string& message);
 
 }  // namespace opgen
 #pragma GCC visibility pop
