@@ -91,12 +91,11 @@ struct Average : AveragingKernel<T, Binning> {
     const Share share = this->tiling.share(this->sizes);
     const A* box = this->boxes + 5 * share.box;
     A sums[kChannelsPerThread] = {};
-    if (const int64_t image = this->sizes.image_of(box); image >= 0) {
-      const auto planes = this->planes(this->features.data, share, image);
-      this->for_each_pixel(share, box, [&](int offset, A weight) {
-        for (int i = 0; i < kChannelsPerThread; ++i) sums[i] += weight * A(planes.at[i][offset]);
-      });
-    }
+    const auto planes =
+        this->planes(this->features.data, share, checked_image_of(this->sizes, box));
+    this->for_each_pixel(share, box, [&](int offset, A weight) {
+      for (int i = 0; i < kChannelsPerThread; ++i) sums[i] += weight * A(planes.at[i][offset]);
+    });
     T results[kChannelsPerThread];
     for (int i = 0; i < kChannelsPerThread; ++i) results[i] = T(sums[i]);
     this->tiling.store(this->sizes, share, results, output);
@@ -110,14 +109,12 @@ struct Spread : AveragingKernel<A, Binning> {
   __device__ void operator()() const {
     const Share share = this->tiling.share(this->sizes);
     const A* box = this->boxes + 5 * share.box;
-    const int64_t image = this->sizes.image_of(box);
-    if (image < 0) return;
-    const auto planes = this->planes(sums, share, image);
+    const auto planes = this->planes(sums, share, checked_image_of(this->sizes, box));
     A gradients[kChannelsPerThread] = {};
     share.for_each(this->sizes, d_output, [&](int i, T gradient) { gradients[i] = gradient; });
     this->for_each_pixel(share, box, [&](int offset, A weight) {
       for (int i = 0; i < kChannelsPerThread; ++i) {
-        if (share.has(i)) atomicAdd(planes.at[i] + offset, weight * gradients[i]);
+        if (share.has(i)) add_atomically(planes.at[i] + offset, weight * gradients[i]);
       }
     });
   }

@@ -116,7 +116,8 @@ struct ScatterColumns : SamplingKernel<A> {
     this->for_each_point([&](const Point<A>& point) {
       this->for_each_channel(point, d_input, d_columns, [&](auto pixel, A gradient) {
         for (int corner = 0; corner < 4; ++corner) {
-          if (point.is_inside(corner)) atomicAdd(&pixel(corner), point.weights[corner] * gradient);
+          if (point.is_inside(corner))
+            add_atomically(&pixel(corner), point.weights[corner] * gradient);
         }
       });
     });

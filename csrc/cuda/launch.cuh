@@ -29,6 +29,25 @@ __device__ T* pinned(T* pointer) {
   return pointer;
 }
 
+__device__ inline void add_atomically(float* sum, float value) {
+  atomicAdd(sum, value);
+}
+
+// GPUs before sm_60 have no atomic addition of doubles.
+__device__ inline void add_atomically(double* sum, double value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 600
+  atomicAdd(sum, value);
+#else
+  // Bits are compared, since a NaN never equals itself.
+  auto* bits = reinterpret_cast<unsigned long long*>(sum);
+  unsigned long long expected, found = __double_as_longlong(*sum);
+  do {
+    expected = found;
+    found = atomicCAS(bits, expected, __double_as_longlong(__longlong_as_double(expected) + value));
+  } while (found != expected);
+#endif
+}
+
 inline int current_device() {
   int device = 0;
   STD_CUDA_CHECK(cudaGetDevice(&device));

@@ -43,7 +43,7 @@ struct Collect {
 
   __device__ bool may_reach(int64_t index, const Square& square) const {
     const A* box = boxes + 5 * index;
-    return sizes.image_of(box) == square.image &&
+    return checked_image_of(sizes, box) == square.image &&
            binning.may_reach(box[2], box[4], square.top, square.top + kSide - 1) &&
            binning.may_reach(box[1], box[3], square.left, square.left + kSide - 1);
   }

@@ -14,12 +14,11 @@ struct Maximum : PoolingKernel<T> {
     const Pooling& sizes = this->sizes;
     const Share share = this->tiling.share(sizes);
     const A* box = this->boxes + 5 * share.box;
-    const int64_t image = sizes.image_of(box);
+    const int64_t image = checked_image_of(sizes, box);
     const unsigned across = sizes.bins_x, bin = share.has(0) ? share.bin : 0;
     const PixelSpan rows = sizes.axis(binning, box, /*is_row=*/true).span(bin / across);
     const PixelSpan columns = sizes.axis(binning, box, /*is_row=*/false).span(bin % across);
-    const bool has_pixels =
-        share.has(0) && image >= 0 && rows.first < rows.end && columns.first < columns.end;
+    const bool has_pixels = share.has(0) && rows.first < rows.end && columns.first < columns.end;
 
     A best[kChannelsPerThread];
     int32_t where[kChannelsPerThread];
@@ -56,15 +55,15 @@ struct WinnersKernel : PoolingKernel<T> {
   // contiguous features, or their gradient.
   template <class Value, class Visit>
   __device__ void for_each_winner(const Share& share, Value* data, const Visit& visit) const {
-    const int64_t image = this->sizes.image_of(this->boxes + 5 * share.box);
-    if (image < 0) return;
+    const int64_t image = checked_image_of(this->sizes, this->boxes + 5 * share.box);
     int32_t pixels[kChannelsPerThread];  // all are asked for before the first is used
     share.for_each(this->sizes, argmax, [&](int i, int32_t pixel) { pixels[i] = pixel; });
     const auto planes = this->planes(data, share, image);
     for (int i = 0; i < kChannelsPerThread; ++i) {
-      if (share.has(i) && unsigned(pixels[i]) < unsigned(this->sizes.pixels())) {
-        visit(i, planes.at[i][pixels[i]]);
-      }
+      if (!share.has(i) || pixels[i] == -1) continue;
+      CUDA_KERNEL_ASSERT_MSG(unsigned(pixels[i]) < unsigned(this->sizes.pixels()),
+                             "opgen_vision: argmax points outside the image");
+      visit(i, planes.at[i][pixels[i]]);
     }
   }
 
@@ -77,7 +76,7 @@ struct Scatter : WinnersKernel<A> {
     const Share share = this->tiling.share(this->sizes);
     A gradients[kChannelsPerThread] = {};
     share.for_each(this->sizes, d_output, [&](int i, T gradient) { gradients[i] = gradient; });
-    this->for_each_winner(share, sums, [&](int i, A& sum) { atomicAdd(&sum, gradients[i]); });
+    this->for_each_winner(share, sums, [&](int i, A& sum) { add_atomically(&sum, gradients[i]); });
   }
 
   const T* d_output;

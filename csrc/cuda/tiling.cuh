@@ -9,6 +9,14 @@ namespace opgen_vision::cuda {
 
 constexpr int kChannelsPerThread = 8;
 
+// The image that a box names. To raise as the CPU does, the host would have to wait for the boxes.
+template <class A>
+__device__ int64_t checked_image_of(const Pooling& sizes, const A* box) {
+  const int64_t image = sizes.image_of(box);
+  CUDA_KERNEL_ASSERT_MSG(image >= 0, "opgen_vision: a box has a batch index outside the batch");
+  return image;
+}
+
 // One thread's pooled values.
 struct Share {
   __device__ bool has(int index) const { return index * channel_step < channels_left; }

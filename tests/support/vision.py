@@ -2,6 +2,8 @@
 
 import torch
 
+ISAS = ("portable", "avx2", "avx512")
+ORDERS = ("forwards", "backwards")  # in which the host runs the threads of the CUDA kernels
 POOLING = {
     "roi_align": (2, True),
     "roi_pool": (),

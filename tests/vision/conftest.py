@@ -6,9 +6,7 @@ import yaml
 
 import opgen_vision
 from support.projects import ROOT, build_and_import, write
-
-ISAS = ("portable", "avx2", "avx512")
-ORDERS = ("forwards", "backwards")  # in which the host runs the threads of the CUDA kernels
+from support.vision import ISAS, ORDERS
 
 
 def rebuilt(folder, name, device, quick_build, flags):
@@ -41,6 +39,7 @@ def rebuilt(folder, name, device, quick_build, flags):
 def cuda_on_host(tmp_path_factory, quick_build):
     # The fortified longjmp refuses to change stacks.
     flags = [f"-I{ROOT}/tests/support/emulated_cuda", "-Wno-unknown-pragmas", "-U_FORTIFY_SOURCE"]
+    flags.append("-DNDEBUG")  # which the kernels' asserts must survive
     library = torch.library.Library("aten", "IMPL")  # torch has this product only for CUDA
     library.impl("bmm.dtype", lambda a, b, dtype: a.to(dtype) @ b.to(dtype), "CPU")
     yield rebuilt(tmp_path_factory.mktemp("host"), "cuda_on_host", "CUDA", quick_build, flags)

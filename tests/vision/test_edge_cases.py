@@ -10,9 +10,15 @@ import torch
 from torch.testing import assert_close
 
 import opgen_vision
-from support.vision import POOLING, boxes, corners, deform_arguments, with_gradients
+from support.vision import ISAS, ORDERS, POOLING, boxes, corners, deform_arguments, with_gradients
 
 each_pooling = pytest.mark.parametrize("name", POOLING)
+# A device-side assert leaves a GPU unusable in its process, so test_on_gpu.py starts another.
+without_a_gpu = pytest.mark.parametrize("ops", [*ISAS, *ORDERS], indirect=True)
+
+
+def private_op(ops, name):
+    return getattr(opgen_vision._generated if ops is opgen_vision else ops, name)
 
 
 def pool(ops, name, input, rois, sampling=2):
@@ -22,14 +28,22 @@ def pool(ops, name, input, rois, sampling=2):
 
 
 @each_pooling
+@without_a_gpu
 @pytest.mark.parametrize("index", [-3, -0.5, 1, 7, 1e30, math.nan])
 def test_a_batch_index_outside_the_batch(ops, is_cuda, name, index):
-    arguments = (ops, name, torch.ones(1, 16, 5, 5), [index, 0, 0, 3, 3])
-    if is_cuda:
-        assert not any(tensor.any() for tensor in pool(*arguments))
-    else:
-        with pytest.raises(RuntimeError, match=rf"^opgen_vision::{name}: box 0 has batch index"):
-            pool(*arguments)
+    on_cpu = rf"^opgen_vision::{name}: box 0 has batch index"
+    with pytest.raises(RuntimeError, match="assert: .* batch index" if is_cuda else on_cpu):
+        pool(ops, name, torch.ones(1, 16, 5, 5), [index, 0, 0, 3, 3])
+
+
+@each_pooling
+@without_a_gpu
+def test_a_batch_index_outside_the_batch_in_a_backward_op(ops, name):
+    d_output, rois = torch.ones(1, 1, 1, 1), torch.tensor([[1.0, 0, 0, 3, 3]])
+    sizes = (1, 5, 5)
+    rest = (d_output.int(), *sizes) if name == "roi_pool" else (*sizes, 1.0, *POOLING[name])
+    with pytest.raises(RuntimeError, match="batch index"):
+        private_op(ops, f"_{name}_backward")(d_output, rois, *rest)
 
 
 @each_pooling
@@ -70,10 +84,13 @@ def test_roi_pool_passes_over_nan(ops, channels):
     assert ops.roi_pool(input, rois, 1)[:, 0].flatten().tolist() == [1, -math.inf]
 
 
-def test_a_stray_argmax_is_refused():
-    arguments = (torch.ones(1, 1, 2, 2), torch.zeros(1, 5), torch.full((1, 1, 1, 1), 4).int())
-    with pytest.raises(RuntimeError, match=r"^opgen_vision::_roi_pool_gather: argmax points"):
-        torch.ops.opgen_vision._roi_pool_gather(*arguments)
+@without_a_gpu
+@pytest.mark.parametrize("pixel", [4, -2])
+def test_a_stray_argmax_is_refused(ops, is_cuda, pixel):
+    arguments = (torch.ones(1, 1, 2, 2), torch.zeros(1, 5), torch.full((1, 1, 1, 1), pixel).int())
+    on_cpu = r"^opgen_vision::_roi_pool_gather: argmax points"
+    with pytest.raises(RuntimeError, match="assert: .* argmax points" if is_cuda else on_cpu):
+        private_op(ops, "_roi_pool_gather")(*arguments)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import torch
 from torch.testing import assert_close
 
 import opgen_vision
+from support.projects import ROOT, python_in
 from support.vision import POOLING, boxes, corners, deform_arguments, with_gradients
 
 pytestmark = pytest.mark.gpu
@@ -33,6 +34,18 @@ def test_forward_and_backward_replay_from_a_graph(name):
     arguments[0].normal_()
     graph.replay()
     assert_close(results, with_gradients(function, *arguments))
+
+
+@pytest.mark.parametrize("name", POOLING)
+def test_a_batch_index_outside_the_batch_is_a_device_side_assert(name):
+    script = f"""
+        import torch, opgen_vision
+        rois = torch.tensor([[1.0, 0, 0, 3, 3]], device="cuda")
+        opgen_vision.{name}(torch.ones(1, 4, 5, 5, device="cuda"), rois, 2)
+        torch.cuda.synchronize()
+        """
+    output = python_in(ROOT, script, code=1)
+    assert "batch index outside the batch" in output and "device-side assert" in output
 
 
 @pytest.mark.parametrize("name", POOLING)

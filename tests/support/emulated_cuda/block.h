@@ -13,6 +13,7 @@
 #include <functional>
 #include <memory>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 namespace emulated {
@@ -28,6 +29,7 @@ class Block {
   void run_grid(unsigned blocks, unsigned threads, std::function<void()> body) {
     const char* order = std::getenv("EMULATED_CUDA_ORDER");
     is_backwards_ = order && std::string_view(order) == "backwards";
+    failed_assertion_ = nullptr;
     threads_ = threads;
     body_ = std::move(body);
     for (unsigned i = 0; i < threads; ++i) fibres_[i].has_started = false;
@@ -41,6 +43,12 @@ class Block {
     Fibre& fibre = fibres_[thread.x];
     fibre.scope = scope, fibre.value = value;
     if (_setjmp(fibre.place) == 0) _longjmp(scheduler_, 1);
+  }
+
+  // A failed assert ends the grid, and its launch raises.
+  [[noreturn]] void fail(const char* assertion) {
+    failed_assertion_ = assertion;
+    _longjmp(scheduler_, 1);
   }
 
   Index index = {}, thread = {};
@@ -89,6 +97,9 @@ class Block {
     for (unsigned i = 0; i < 32; ++i) {
       thread.x = first + in_order(i, 32);
       resume(fibres_[thread.x]);
+      if (failed_assertion_) {
+        throw std::runtime_error(std::string("device-side assert: ") + failed_assertion_);
+      }
     }
     ballot = 0;
     for (unsigned lane = 0; lane < 32; ++lane) {
@@ -111,6 +122,7 @@ class Block {
   jmp_buf scheduler_ = {};
   ucontext_t start_ = {};
   std::function<void()> body_;
+  const char* failed_assertion_ = nullptr;
   unsigned threads_ = 0;
   bool is_backwards_ = false;
 };

@@ -70,9 +70,25 @@ Value __shfl_xor_sync(unsigned, Value value, int distance) {
   return value;
 }
 
-template <class Value>
-void atomicAdd(Value* target, Value value) {
+// As on sm_50, there is none for doubles.
+inline void atomicAdd(float* target, float value) {
   *target += value;
+}
+
+inline unsigned long long atomicCAS(unsigned long long* target, unsigned long long expected,
+                                    unsigned long long value) {
+  unsigned long long found;
+  std::memcpy(&found, target, sizeof found);
+  if (found == expected) std::memcpy(target, &value, sizeof value);
+  return found;
+}
+
+inline long long __double_as_longlong(double value) {
+  return std::bit_cast<long long>(value);
+}
+
+inline double __longlong_as_double(long long bits) {
+  return std::bit_cast<double>(bits);
 }
 
 inline int __ffs(unsigned bits) {
