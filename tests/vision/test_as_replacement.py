@@ -43,6 +43,8 @@ def calls(name):
 
 
 each_name = pytest.mark.parametrize("name", opgen_vision.__all__)
+HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
+needs_torchscript = pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch has no TorchScript")
 
 
 @each_name
@@ -54,6 +56,7 @@ def test_the_parameters_are_torchvisions(torchvision, name):
     assert parameters(opgen_vision) == parameters(torchvision.ops)
 
 
+@needs_torchscript
 @each_name
 def test_it_scripts_and_the_script_can_be_saved(name):
     callee, all_arguments = calls(name)
@@ -63,6 +66,7 @@ def test_it_scripts_and_the_script_can_be_saved(name):
         assert_close(loaded(*arguments), callee(*arguments))
 
 
+@needs_torchscript
 def test_a_script_may_give_a_size_as_a_number_or_a_pair():
     def head(input: torch.Tensor, rois: list[torch.Tensor]):
         pooled = opgen_vision.roi_align(input, rois, 3, aligned=True)
@@ -83,15 +87,18 @@ def test_one_fx_graph_serves_each_call(name):
 
 
 @pytest.mark.parametrize("name", POOLING)
-def test_a_list_that_is_built_inside_a_trace(name):
+@pytest.mark.parametrize("tracer", ["fx", pytest.param("jit", marks=needs_torchscript)])
+def test_a_list_that_is_built_inside_a_trace(name, tracer):
     def head(input, rois):
         return getattr(opgen_vision, name)(input, [rois, rois + 1], 1)
 
     input, rois = torch.randn(2, 3, 5, 5), corners(4, 5).float()
-    with warnings.catch_warnings(action="error", category=torch.jit.TracerWarning):
-        traced = torch.jit.trace(head, (input, rois[:2]))
-    for program in (traced, torch.fx.symbolic_trace(head)):
-        assert_close(program(input, rois), head(input, rois))
+    if tracer == "fx":
+        program = torch.fx.symbolic_trace(head)
+    else:
+        with warnings.catch_warnings(action="error", category=torch.jit.TracerWarning):
+            program = torch.jit.trace(head, (input, rois[:2]))
+    assert_close(program(input, rois), head(input, rois))
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -108,10 +115,10 @@ def test_a_feature_extractor(name):
     layer, all_arguments = calls(name)
     extractor = extraction.create_feature_extractor(Model(layer), ["layer"])
     for input, other, *_ in all_arguments:
-        for program in (
-            (extractor, torch.jit.script(extractor)) if torch.is_tensor(other) else [extractor]
-        ):
-            assert_close(program(input, other), {"layer": layer(input, other)})
+        expected = {"layer": layer(input, other)}
+        assert_close(extractor(input, other), expected)
+        if HAS_TORCHSCRIPT and torch.is_tensor(other):
+            assert_close(torch.jit.script(extractor)(input, other), expected)
     weights = 2 if name == "DeformConv2d" else 0
     assert len(extraction.get_graph_node_names(Model(layer))[0]) == 4 + weights
 
@@ -139,7 +146,8 @@ def test_tracer_kwargs_give_torchvisions_node_names(torchvision):
         model(opgen_vision), ["nms"], tracer_kwargs=options()
     )
     rois, scores = corners(9, 9).float(), torch.rand(9)
-    found = torch.jit.script(extractor)(torch.ones(1, 2, 3, 3), rois, scores)
+    program = torch.jit.script(extractor) if HAS_TORCHSCRIPT else extractor
+    found = program(torch.ones(1, 2, 3, 3), rois, scores)
     assert_close(found, {"nms": opgen_vision.nms(rois, scores, 0.5)})
 
 
@@ -183,8 +191,9 @@ def test_batched_nms_of_no_boxes_needs_nothing_else(rois):
     function, empty = opgen_vision.batched_nms, torch.ones(0)
     for program in (function, torch.fx.symbolic_trace(function)):
         assert_close(program(rois, None, None, None), empty.long())
+    program = torch.jit.script(function) if HAS_TORCHSCRIPT else function
     for scores in (empty, empty.long(), empty[:, None]):
-        assert_close(torch.jit.script(function)(rois, scores, empty, 0.5), empty.long())
+        assert_close(program(rois, scores, empty, 0.5), empty.long())
 
 
 def test_batched_nms_compiles_whole_on_a_count_that_depends_on_data():
