@@ -43,6 +43,16 @@ def test_it_and_the_package_refuse_each_other(page):
     assert "libmyops.so registers nothing" in output and "tensor(2.)" in output
 
 
+def test_it_registers_nothing_with_another_torch(page, tmp_path):
+    write(tmp_path, {"other.c": "unsigned long aoti_torch_abi_version(void) { return 1; }"})
+    run("cc", "-shared", "-fPIC", "other.c", "-o", "other.so", cwd=tmp_path)
+    env = {"LD_PRELOAD": str(tmp_path / "other.so")}
+    script = "import torch; torch.ops.load_library('build/libmyops.so'); torch.ops.myops.scaled_add"
+    output = run(sys.executable, "-c", script, cwd=page[0], env=env, code=1)
+    assert "libmyops.so registers nothing, since it needs torch 2." in output
+    assert "has no attribute 'scaled_add'" in output
+
+
 def test_a_frozen_app_takes_the_binary_along(page, tmp_path):
     app, commands = [code for *_, code in blocks("integrations.md")[-2:]]
     write(page[0], {"app.py": app})

@@ -6,8 +6,10 @@
 #include <torch/csrc/autograd/VariableTypeUtils.h>
 #include <torch/csrc/autograd/functions/basic_ops.h>
 #include <torch/csrc/autograd/functions/utils.h>
+#include <torch/csrc/inductor/aoti_torch/c/shim.h>
 #include <torch/csrc/jit/frontend/function_schema_parser.h>
 #include <torch/library.h>
+#include <torch/version.h>
 
 #include <algorithm>
 #include <utility>
@@ -29,6 +31,10 @@ class Standalone {
  public:
   Standalone(const char* name_space, std::initializer_list<Schema> schemas) {
     // An exception would end the process, since this runs while the library is being loaded.
+    if (aoti_torch_abi_version() != TORCH_ABI_VERSION) {
+      TORCH_WARN("lib", name_space, ".so registers nothing, since it needs torch " TORCH_VERSION);
+      return;
+    }
     for (const Schema& schema : schemas) {
       const c10::OperatorName name = parse(name_space, schema).operator_name();
       if (c10::Dispatcher::singleton().findSchema(name)) {
