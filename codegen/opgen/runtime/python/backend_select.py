@@ -77,7 +77,7 @@ def stable_kernel(op: Op, cpp_keys: Sequence[str]) -> Callable[..., Any]:
             return redispatch(rest, *args, **kwargs)
         if key in op.nondeterministic:
             op.nondeterministic.alert()
-        with private.without_autocast(), private.without_autograd():
+        with private.as_in_plain_code(), private.without_autocast(), private.without_autograd():
             return run(rest, args, kwargs)
 
     def prepare(keys: Any, _arguments: Any) -> Callable[..., Any] | None:

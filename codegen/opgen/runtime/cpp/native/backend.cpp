@@ -17,6 +17,9 @@
 namespace opgen {
 namespace {
 
+constexpr DispatchKeySet kLazy({DispatchKey::Conjugate, DispatchKey::Negative,
+                                DispatchKey::ZeroTensor});
+
 void alert_not_deterministic(const Definition& op) {
   if (!at::globalContext().deterministicAlgorithms()) return;
   const std::string message = op.name + " does not have a deterministic implementation," +
@@ -86,6 +89,12 @@ void run_kernel(const Definition& op, Step step, bool is_nondeterministic, Stack
     // Without a tensor argument, no Autograd kernel has excluded its keys.
     const c10::impl::ExcludeDispatchKeyGuard key_guard(
         c10::autocast_dispatch_keyset | c10::autograd_dispatch_keyset_with_ADInplaceOrView);
+    // A dispatch mode has excluded these, and the kernel's own lazy tensors would lose their sign.
+    std::optional<c10::impl::ForceDispatchKeyGuard> lazy_guard;
+    if (const auto local = c10::impl::tls_local_dispatch_key_set();
+        local.excluded_.has_any(kLazy)) {
+      lazy_guard.emplace(local.included_, local.excluded_ - kLazy);
+    }
     const at::NoGradGuard grad_guard;
     c10::OptionalDeviceGuard device_guard;
     if (!call.device().is_cpu()) device_guard.reset_device(call.device());
