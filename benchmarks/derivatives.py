@@ -36,6 +36,7 @@ _PRODUCT = """
   - func: {name}(Tensor x, Tensor w) -> Tensor
     dispatch: {{CPU: "torch:mul"}}
     tensors: {{"x, w, result": "T[...]"}}
+    batchable: [...]
     {keys}
 """
 _FORMULAS = "derivatives: {x: grad * w, w: grad * x}\n    tangents: "

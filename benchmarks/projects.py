@@ -18,6 +18,7 @@ ENTRY = """
       x: T[...]
       y: T[...]
       out: T[...]
+    batchable: [...]
     autocast: fp32
     derivatives:
       x: grad * y

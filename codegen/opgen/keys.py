@@ -136,7 +136,7 @@ OP = Record({
         OneOf(Word(("auto",)), MapOf(Word())),
         "The forward-mode formula of each result, or `auto` to derive them from `derivatives`.",
     ),
-    "batchable": Key(_WORDS, "Dims along which the op works independently."),
+    "batchable": Key(_WORDS, "Dims, or `...`, along which the op works independently."),
     "shardable": Key(_WORDS, "Dims that can be split: each result has one, or is a sum over it."),
     "flops": Key(Word(), "The arithmetic of one call, for FlopCounterMode."),
     "onnx": Key(Word(), "package.module:fn, which torch.onnx.export calls in the op's place."),

@@ -18,6 +18,7 @@ ops:
       structured: true
       dtypes: [float32, float64]
       autocast: fp32
+      batchable: [...]
     types: {x: so3, result: SO3}
     method: exp
     tensors:

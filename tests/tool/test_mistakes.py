@@ -215,7 +215,16 @@ def test_a_mistake_is_pointed_at(tmp_path, ops, message):
         (f"{LIST}\n    result: ‸like(xs) if len(xs) > 1 else None", "where this rule gives None"),
         (f"{OP}{RULES}\n  require: H > 1\n  batchable: [‸H]", "condition computes with it"),
         (f"{OP}\n  tensors:\n    x: T[N]\n  batchable: [‸N]", "a return has no rule"),
-        (f"{AXIS}\n  tensors:\n    x, result: T[*S]\n  batchable: [‸S]", "not under `axes`"),
+        (f"{OP}{RULES}\n  batchable: [‸...]", "into ..., since no input has it"),
+        (f"{WRITE}\n  tensors:\n    x: T[...]\n  batchable: [‸...]", "since the op mutates"),
+        (
+            f"{OP}\n  tensors:\n    x: T[...]\n    result: T[()]\n  batchable: [‸...]",
+            "since 'result' doesn't always have it",
+        ),
+        (
+            f"{LIST}\n    xs: each(T[...])\n    result: like(xs)\n  batchable: [‸...]",
+            "only the items of a list have it",
+        ),
     ],
 )
 def test_what_would_be_dropped_gets_a_warning(tmp_path, ops, message):

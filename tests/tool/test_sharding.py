@@ -18,11 +18,11 @@ def read(tensors="T[N, D]", func="f(Tensor x, int n) -> Tensor", **keys):
     [
         ({}, ""),
         ({"tensors": "T[..., D]"}, ""),
-        ({"tensors": "T[..., D]", "batchable": "..."}, ""),
+        ({"tensors": "T[..., D]", "batchable": "..."}, "..."),
         ({"tensors": "T[..., D]", "tags": "pointwise"}, "D ..."),
         ({"tags": "pointwise", "func": "f(Tensor x, Tensor unruled) -> Tensor"}, ""),
         ({"batchable": "N"}, "N"),
-        ({"tensors": "T[*S]", "func": "f(Tensor x, int dim) -> Tensor", "batchable": "S"}, ""),
+        ({"tensors": "T[*S]", "func": "f(Tensor x, int dim) -> Tensor", "batchable": "S"}, "S"),
         ({"tags": "pointwise", "require": "D % 8 == 0"}, "N"),
         ({"tags": "pointwise", "require": "x.size(-1) > 0"}, "N"),
         ({"tags": "pointwise", "require": "x.shape[0] > 0"}, "D"),
@@ -54,3 +54,24 @@ def test_the_dims_that_may_be_split(keys, dims):
 def test_a_claim_that_can_have_no_effect_gets_a_warning(keys, why):
     dims, warnings = read(shardable="N", **keys)
     assert not dims and f"N is never split, since {why}" in warnings
+
+
+@pytest.mark.parametrize(
+    "typed", ["[...]", "...", '"..."', "['...']", "[D, ...]", "\n  - ...", "[…]"]
+)
+def test_the_ways_to_list_batch_dims(typed):
+    entry = "- func: f(Tensor x) -> Tensor\n  tensors:\n    x, result: T[..., D]\n"
+    project = read_project(f"namespace: m\nops:\n{entry}  batchable: {typed}\n".encode())
+    assert project.ops[0].batching.core_ranks and "..." in project.ops[0].shardable
+    assert not project.warnings
+
+
+@pytest.mark.parametrize(
+    ("result", "advice"),
+    [("T[prod(B)]", "write only a bare `*B` in rules"), ("T[D]", "list it under `shardable`")],
+)
+def test_shardable_is_advised_only_where_it_has_an_effect(result, advice):
+    tensors = {"x": "T[*B, D]", "result": result}
+    warnings = read(tensors, batchable="B")[1]
+    assert advice in warnings
+    assert ("`shardable`" in warnings) == bool(read(tensors, shardable="B")[0])

@@ -1,44 +1,51 @@
-"""`batchable`, and what else the rules let vmap fold."""
+"""`batchable`, and the `pointwise` tag: the dims that vmap may fold its batch into."""
 
 from __future__ import annotations
 
-import string
-
-from opgen.analysis.expressions import Scope
 from opgen.analysis.fields import Fields
+from opgen.analysis.names import dims_by_spelling, spelling_of
+from opgen.analysis.sharding import is_pointwise, why_never_split
 from opgen.diagnostics import Diagnostics, suggest
 from opgen.model import expr as e
 from opgen.model import rules as r
 from opgen.model.expr import Kind
-from opgen.model.project import Batching, Fold, Rules
+from opgen.model.project import Batching, Fold, Op, Rules
 from opgen.model.schema import Schema
+from opgen.model.testing import BATCH
+
+_IS_COMPUTED_WITH = "a rule or condition computes with it"
 
 
-def read_batching(fields: Fields, scope: Scope, rules: Rules, diagnostics: Diagnostics) -> Batching:
-    schema = scope.schema
-    dims = [name for name in rules.dims if name != "..."]
-    obstacle = _obstacle(schema, rules)
-    # One more dim would give an axis another meaning, unless vmap knows of it and can shift it.
-    fixes_rank = undeclared_axis(schema, rules) or _axis_in_checks(rules)
+def read_batching(fields: Fields, op: Op, is_complete: bool, diagnostics: Diagnostics) -> Batching:
+    dims, ranks = dims_by_spelling(op.rules), core_ranks(op.schema, op.rules)
+    claims_batch = is_pointwise(op)
     folds = {}
-    for text in fields.texts("batchable"):
-        name = text.value.removeprefix("*")
-        if name not in dims:
-            if name != "..." and scope.is_complete:
-                message = f"'{name}' is not a dim of any input"
-                diagnostics.error(text.position, message, suggest(name, dims))
+    for text in fields.texts("batchable") if is_complete else ():
+        name = spelling_of(text)
+        if name != BATCH and name not in dims:
+            message = f"'{name}' is not a dim of any input"
+            diagnostics.error(text.position, message, suggest(name, dims))
             continue
-        is_group = rules.variables[name] is Kind.INTS
-        fold = obstacle or (is_group and fixes_rank) or _fold(name, schema, rules)
-        if isinstance(fold, Fold):
-            folds[name] = fold
-        else:
-            message = f"vmap can't fold its batch into {name}, since {fold}"
-            hint = "it loops instead; remove this name, or list it under `shardable`"
-            diagnostics.warn(text.position, message, hint)
-    return Batching(
-        tuple(folds.values()), {} if obstacle or fixes_rank else _core_ranks(schema, rules)
-    )
+        claims_batch |= name == BATCH
+        found = ranks if name == BATCH else _fold(name, op.schema, op.rules)
+        if isinstance(found, Fold):
+            folds[name] = found
+        elif isinstance(found, str):
+            message = f"vmap can't fold its batch into {name}, since {found}"
+            diagnostics.warn(text.position, message, _advice(op, dims.get(name), found))
+    if not claims_batch or isinstance(ranks, str):
+        return Batching(tuple(folds.values()))
+    return Batching(tuple(folds.values()), ranks)
+
+
+def _advice(op: Op, dim: str | None, why: str) -> str:
+    advice = "it loops instead; remove this name"
+    if dim and not why_never_split(op, dim):
+        return f"{advice}, or list it under `shardable`"
+    if why == _IS_COMPUTED_WITH:
+        bare = f"*{dim}" if op.rules.variables[str(dim)] is Kind.INTS else dim
+        return f"{advice}, or write only a bare `{bare}` in rules, and reshape outside the op"
+    return advice
 
 
 def _obstacle(schema: Schema, rules: Rules) -> str:
@@ -52,26 +59,11 @@ def _obstacle(schema: Schema, rules: Rules) -> str:
     return "a rule or condition reads a tensor's shape or strides" * _reads_layout(rules)
 
 
-def _axis_in_checks(rules: Rules) -> str:
+def _obstacle_to_a_new_dim(schema: Schema, rules: Rules) -> str:
+    """One more dim shifts an axis, which would then mean something else to a check."""
     axes = (node.argument.name for node in rules.expressions if isinstance(node, e.WrappedAxis))
-    return next((f"a rule or condition reads the axis '{name}'" for name in axes), "")
-
-
-def undeclared_axis(schema: Schema, rules: Rules) -> str:
-    """By its name, such as `dim`, `axis` or `start_dim`. One that a rule uses is a size."""
-    entries = (*rules.inputs.values(), *rules.results.values())
-    nodes = (
-        node for entry in entries for expr in r.expressions(entry.rule) for node in expr.walk()
-    )
-    sizes = {node.name for node in nodes if isinstance(node, e.ValueRef)}
-    names = (
-        argument.name
-        for argument in schema.arguments
-        if argument.base in ("int", "SymInt") and argument.name not in (*sizes, *rules.axes)
-        for word in argument.name.split("_")
-        if word.rstrip(string.digits).lower() in ("dim", "dims", "axis", "axes")
-    )
-    return next((f"'{name}' may be an axis, and is not under `axes`" for name in names), "")
+    reasons = (f"a rule or condition reads the axis '{name}'" for name in axes)
+    return _obstacle(schema, rules) or next(reasons, "")
 
 
 def _reads_layout(rules: Rules) -> bool:
@@ -111,8 +103,11 @@ def _position(dim: e.Variable, form: r.Form) -> int | None:
 def _fold(name: str, schema: Schema, rules: Rules) -> Fold | str:
     """Or why there is none."""
     dim = e.Variable(rules.variables[name], name)
+    is_group = dim.kind is Kind.INTS
+    if why := _obstacle_to_a_new_dim(schema, rules) if is_group else _obstacle(schema, rules):
+        return why
     if dim in rules.expressions:
-        return "a rule or condition computes with it"
+        return _IS_COMPUTED_WITH
     places: dict[str, int] = {}
     for value in schema.values.values():
         forms = _forms(value.name, rules) or []
@@ -126,20 +121,27 @@ def _fold(name: str, schema: Schema, rules: Rules) -> Fold | str:
             return f"'{value.name}' doesn't have it once, at a fixed place"
         places[value.name] = position
     results = tuple(places.pop(result.name) for result in schema.returns)
-    return Fold(name, places, results, is_group=dim.kind is Kind.INTS)
+    return Fold(name, places, results, is_group)
 
 
-def _core_ranks(schema: Schema, rules: Rules) -> dict[str, int]:
+def core_ranks(schema: Schema, rules: Rules) -> dict[str, int] | str:
+    """How many dims follow each input's `...`, or why vmap can't fold its batch into that."""
+    if BATCH not in rules.dims:
+        return "only the items of a list have it" if rules.item_shape else "no input has it"
+    if why := _obstacle_to_a_new_dim(schema, rules):
+        return why
     ranks: dict[str, int] = {}
     for value in schema.values.values():
         forms = _forms(value.name, rules) or []
-        if value in schema.returns:
-            if not forms or not all(form.broadcasts for form in forms) or value.is_list:
-                return {}
-        elif any(form.broadcasts for form in forms):
+        if value in schema.arguments and not any(form.broadcasts for form in forms):
+            continue
+        if value.is_list:
+            return f"'{value.name}' is a list"
+        if not forms or not all(form.broadcasts for form in forms):
+            return f"'{value.name}' doesn't always have it"
+        if value in schema.arguments:
             counts = {len(form.axes) - 1 for form in forms}
-            is_plain = all(f.broadcasts and all(map(r.is_single, f.axes[1:])) for f in forms)
-            if len(counts) > 1 or not is_plain or value.is_list:
-                return {}
+            if len(counts) > 1 or not all(r.is_single(a) for form in forms for a in form.axes[1:]):
+                return f"the number of dims after it varies in '{value.name}'"
             ranks[value.name] = counts.pop()
     return ranks

@@ -15,9 +15,10 @@ from opgen.analysis.signature import find_name, find_value, is_identifier, split
 from opgen.diagnostics import Diagnostics, Mistake, suggest
 from opgen.model.dtypes import ALIASES, DTYPES, find_dtype
 from opgen.model.expr import Expr, Kind, kind_of
-from opgen.model.project import TensorRule
+from opgen.model.project import Rules, TensorRule
 from opgen.model.rules import forms
 from opgen.model.schema import Schema
+from opgen.model.testing import BATCH
 from opgen.syntax.document import Text
 from opgen.syntax.expression import Expression, parse_expression
 
@@ -32,6 +33,16 @@ def check_new_name(name: Text, taken: Collection[str]) -> None:
         raise Mistake(name.position, f"a name is past the limit of {limits.MAX_NAME_LENGTH}")
     if text in taken or text in ("grad", "torch", "inf") or find_dtype(text):
         raise Mistake(name.position, f"'{text}' already has a meaning", "use another name")
+
+
+def spelling_of(dim: Text) -> str:
+    """A listed dim, without a group's star. Editors turn three dots into one character."""
+    return dim.value.removeprefix("*").replace("\N{HORIZONTAL ELLIPSIS}", BATCH)
+
+
+def dims_by_spelling(rules: Rules) -> dict[str, str]:
+    """Under `each`, `...` stands for a variable with a name of opgen's own."""
+    return {BATCH if name == rules.item_shape else name: name for name in rules.dims}
 
 
 def is_each(expression: Expression) -> bool:

@@ -33,7 +33,7 @@ from opgen.analysis.testing import read_testing
 from opgen.analysis.types import read_types, read_typing
 from opgen.analysis.variants import with_variants
 from opgen.diagnostics import Diagnostics, InvalidProject, Mistake, render_all
-from opgen.model.project import IMPLICIT, Op, Origin, Project
+from opgen.model.project import IMPLICIT, Batching, Op, Origin, Project
 from opgen.model.schema import Schema
 from opgen.spec_file import digest
 from opgen.syntax.document import Items, Text, parse_document
@@ -225,7 +225,7 @@ def _read_op(
         autograd=AutogradReader(fields, scope, rules, callees, diagnostics).read(
             is_implicit, "derivatives" in fallback
         ),
-        batching=read_batching(fields, scope, rules, diagnostics),
+        batching=Batching(),
         tags=(),
         reference=read_python_function(fields, "reference", diagnostics),
         samples=read_python_function(fields, "samples", diagnostics),
@@ -238,6 +238,7 @@ def _read_op(
     op = replace(op, tags=read_tags(fields, op, diagnostics))
     return replace(
         op,
+        batching=read_batching(fields, op, scope.is_complete, diagnostics),
         shardable=read_shardable(fields, op, scope.is_complete, diagnostics),
         flops=read_flops(fields, op, scope, diagnostics),
     )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from opgen.analysis.batching import undeclared_axis
 from opgen.analysis.fields import Fields
+from opgen.analysis.names import dims_by_spelling, spelling_of
 from opgen.diagnostics import Diagnostics, suggest
 from opgen.model import expr as e
 from opgen.model import rules as r
@@ -17,27 +17,31 @@ from opgen.model.testing import BATCH
 def read_shardable(
     fields: Fields, op: Op, is_complete: bool, diagnostics: Diagnostics
 ) -> dict[str, bool]:
-    rules, read, obstacle = op.rules, set(_sizes_read(op)), _obstacle(op)
-    by_spelling = {name: name for name in rules.dims}
-    if rules.item_shape:
-        by_spelling[BATCH] = by_spelling.pop(rules.item_shape)
-    batchable = {text.value.removeprefix("*") for text in fields.texts("batchable")} - {BATCH}
-    if undeclared_axis(op.schema, rules):
-        batchable = {name for name in batchable if rules.variables.get(name) is Kind.INT}
-    # A tensor with no rule would have to be split too, and nothing says where.
-    is_pointwise = "pointwise" in op.tags and len(rules.inputs) == len(op.schema.tensor_arguments)
-    claims = {name: False for name in rules.dims if name in batchable or is_pointwise}
+    dims = dims_by_spelling(op.rules)
+    batchable = {dims.get(spelling_of(text)) for text in fields.texts("batchable")}
+    claims = {name: False for name in op.rules.dims if name in batchable or is_pointwise(op)}
     for text in fields.texts("shardable") if is_complete else ():
-        spelling = text.value.removeprefix("*")
-        if spelling not in by_spelling:
+        spelling = spelling_of(text)
+        if spelling not in dims:
             message = f"'{spelling}' is not a dim of any input"
-            diagnostics.error(text.position, message, suggest(spelling, by_spelling))
+            diagnostics.error(text.position, message, suggest(spelling, dims))
             continue
-        claims[name := by_spelling[spelling]] = True
-        if why := obstacle or (name in read and "a rule, condition or call reads its size"):
+        claims[dims[spelling]] = True
+        if why := why_never_split(op, dims[spelling]):
             message = f"{spelling} is never split, since {why}"
             diagnostics.warn(text.position, message, "remove this name")
-    return {} if obstacle else {n: sums for n, sums in claims.items() if n not in read}
+    return {name: sums for name, sums in claims.items() if not why_never_split(op, name)}
+
+
+def is_pointwise(op: Op) -> bool:
+    """The tag counts only if every tensor has a rule, which says where its dims are."""
+    return "pointwise" in op.tags and len(op.rules.inputs) == len(op.schema.tensor_arguments)
+
+
+def why_never_split(op: Op, dim: str) -> str:
+    if obstacle := _obstacle(op):
+        return obstacle
+    return "a rule, condition or call reads its size" if dim in _sizes_read(op) else ""
 
 
 def _obstacle(op: Op) -> str:

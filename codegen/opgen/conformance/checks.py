@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from opgen.conformance import (
+    batch_checks,
     gradient_checks,
     kernel_checks,
     onnx_checks,
@@ -42,11 +43,20 @@ def _exported_dtypes(op: Op) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Advice:
+    """A note for an op that passes a trial on every device and in every dtype."""
+
+    trial: Callable[[Subject, Samples], None]
+    text: str
+
+
+@dataclass(frozen=True)
 class Check:
     run: Callable[[Subject, Samples], str | None]  # it may return a note on how it ran
     dtypes: Callable[[Op], list[str]] = listed_dtypes
     spans_devices: bool = False
     depends_on_values: bool = True  # so that an invalid index could be what fails it
+    advice: Advice | None = None
 
 
 CHECKS = {
@@ -61,7 +71,9 @@ CHECKS = {
     "grad": Check(gradient_checks.backward, _widest_dtypes),
     "tangent": Check(gradient_checks.forward, _widest_dtypes),
     "gradgrad": Check(gradient_checks.second_order, _widest_dtypes),
-    "vmap": Check(transform_checks.vmap),
+    "vmap": Check(
+        transform_checks.vmap, advice=Advice(batch_checks.unclaimed, batch_checks.ADVICE)
+    ),
     "compile": Check(transform_checks.compiled),
     "autogen": Check(variant_checks.autogen),
     "sharding": Check(sharding_checks.sharding),
@@ -89,16 +101,21 @@ class Checker:
             obstacle, devices = "--device leaves out cuda" if leaves_out else "", ["cpu"]
         if obstacle:
             return Outcome(Status.SKIPPED, obstacle)
-        outcomes = [Outcome(Status.NOT_APPLICABLE)]
+        outcomes, rounds = [Outcome(Status.NOT_APPLICABLE)], []
         for device in devices:
             flags = [] if check.spans_devices else ["--device", device]
             for dtype in self.selection.dtypes_of(op, check.dtypes(op)):
                 flags += ["--dtype", dtype]  # the earlier ones too, in case the kernel keeps state
-                outcomes.append(_attempt(check, self.samples(device, dtype)))
+                rounds.append(self.samples(device, dtype))
+                outcomes.append(_attempt(check, rounds[-1]))
                 if outcomes[-1].status is Status.FAILED:
                     return replace(outcomes[-1], flags=tuple(flags))
         notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
         most_pressing = max(outcomes, key=lambda outcome: list(Status).index(outcome.status))
+        if check.advice and most_pressing.status is Status.PASSED:
+            trials = (_attempt(Check(check.advice.trial), samples) for samples in rounds)
+            if all(trial.status is Status.PASSED for trial in trials):
+                notes[check.advice.text] = None
         return replace(most_pressing, notes=tuple(notes))
 
 

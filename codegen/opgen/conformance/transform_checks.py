@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from contextlib import suppress
 from functools import partial, reduce
 from itertools import chain
 from typing import Any
@@ -14,10 +15,11 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from opgen.analysis.dtypes import possible_dtypes
 from opgen.conformance.autodiff import backward_inputs, floating, leaves_of, with_gradients
+from opgen.conformance.batch_checks import check_each_index
 from opgen.conformance.compare import assert_agrees
 from opgen.conformance.layouts import in_each_layout, with_gaps
 from opgen.conformance.outcome import NotApplicable, Skip
-from opgen.conformance.rounding import Rounding
+from opgen.conformance.rounding import Rounding, wide
 from opgen.conformance.search import check_each, check_plain
 from opgen.model.dtypes import CASTABLE
 from opgen.model.project import Op
@@ -167,6 +169,10 @@ def vmap(subject: Subject, samples: Samples) -> None:
     # Only a kernel that takes the whole batch at once can go wrong at another size.
     is_folded = op.batching.folds or op.batching.core_ranks
     check_each(samples, samples.brief() if is_folded else samples.small[:4], check)
+    if op.batching.core_ranks and not op.is_implicit:
+        with suppress(NotApplicable):
+            each_index = partial(check_each_index, subject, op.batching.core_ranks)
+            check_each(samples, samples.small, each_index)
 
 
 def _other_values(op: Op, values: Values) -> Values:
@@ -174,6 +180,9 @@ def _other_values(op: Op, values: Values) -> Values:
     if op.samples:
         return replaced(values, {n: t / 2 for n, t in floating(values, op.autograd.inputs).items()})
     rolled = changed(values, lambda t: torch.cat([t.flatten()[-1:], t.flatten()[:-1]]).view_as(t))
+    # Rolled alone, they would have the same mean and maximum, and hide a kernel that pools those.
+    free = floating(rolled, (name for name in values if name not in op.testing.values))
+    rolled = replaced(rolled, {name: (wide(t) * 15 / 16).to(t.dtype) for name, t in free.items()})
     ranges = {name: one for name, one in op.testing.values.items() if isinstance(one, Range)}
     return rolled | {name: values[name] for name, one in ranges.items() if one.arrangement}
 

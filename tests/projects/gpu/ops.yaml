@@ -10,6 +10,7 @@ ops:
     dtypes: [float32, float64]
     tensors:
       x, y, result: T[...]
+    batchable: [...]
     autocast: {policy: fp32, output: x}
     derivatives:
       x: mul(grad, y, a)

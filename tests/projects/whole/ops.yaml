@@ -144,6 +144,7 @@ ops:
     structured: true
     <<: *floats
     tensors: {"x, w, result": "T[...]"}
+    batchable: [...]
     shardable: [...]
     reference: whole_plain:wave
     fallback: true
@@ -189,6 +190,7 @@ ops:
     dispatch: []
     <<: *floats
     tensors: {x: "T[..., D]", weight: "T[D]", result: like(x)}
+    batchable: [...]
     require: eps > 0
     reference: whole_plain:norm
     fallback: true
