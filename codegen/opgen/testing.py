@@ -16,7 +16,7 @@ from unittest import SkipTest
 
 from opgen.analysis.project import load_project
 from opgen.conformance.checks import CHECKS, Checker
-from opgen.conformance.outcome import Status
+from opgen.conformance.outcome import NONE_PASSED, Outcome, Status
 from opgen.conformance.report import failure_report
 from opgen.sampling.selection import Selection, known_names
 from opgen.sampling.worker import load_subject
@@ -33,20 +33,35 @@ class Case:
     _spec: Path = field(repr=False)
     _checker: Callable[[str], Checker] = field(repr=False, compare=False)
     _seed: int = field(repr=False)
+    # Shared by the cases of one list: those that have not been skipped. A case that passed stays.
+    _unskipped: set[str] = field(repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.op}-{self.check}"
 
     def run(self) -> None:
-        """Raise AssertionError if the check fails, and SkipTest unless it passes."""
+        """Raise AssertionError if the check fails, and SkipTest unless it passes.
+
+        If every other case of its list was skipped, it fails in place of skipping.
+        """
         outcome = self._checker(self.op).run(self.check)
+        if outcome.status is Status.PASSED:
+            return
         if outcome.status is Status.FAILED:
             report = failure_report(self._spec, self.op, self.check, outcome, self._seed)
             raise AssertionError(report)
-        if outcome.status is Status.WAIVED:
-            raise SkipTest(f"waived: {outcome.message}")
-        if outcome.status is not Status.PASSED:
-            raise SkipTest(outcome.message or "n/a: ops.yaml doesn't claim this")
+        self._unskipped.discard(str(self))
+        if not self._unskipped:
+            raise AssertionError(f"{NONE_PASSED}. The last was {self}: {_why_not_run(outcome)}")
+        raise SkipTest(_why_not_run(outcome))
+
+
+def _why_not_run(outcome: Outcome) -> str:
+    if outcome.status is Status.WAIVED:
+        return f"waived: {outcome.message}"
+    if outcome.status is Status.SKIPPED:
+        return outcome.message
+    return "n/a: " + ("; ".join(outcome.notes) or "ops.yaml doesn't claim this")
 
 
 def cases(
@@ -66,4 +81,9 @@ def cases(
     def checker(op: str) -> Checker:
         return Checker(load_subject(path, project, op), Selection(seed=seed))
 
-    return [Case(op, check, path, checker, seed) for op in op_names for check in check_names]
+    unskipped: set[str] = set()
+    found = [
+        Case(op, check, path, checker, seed, unskipped) for op in op_names for check in check_names
+    ]
+    unskipped.update(map(str, found))
+    return found

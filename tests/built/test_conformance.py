@@ -72,18 +72,17 @@ def test_inputs_are_found_for_narrow_conditions(faults):
         assert outcomes(faults / "ops.yaml", "picky", checks=["runs"], seed=seed) == {"runs": "ok"}
 
 
-def test_the_table_keeps_failed_skipped_and_unclaimed_apart(faults):
+def test_the_table_keeps_failed_and_skipped_apart(faults):
     ops = [
         word for op in ("crash", "stub", "unruled", "healthy", "reference") for word in ("--op", op)
     ]
     output = opgen("test", *ops, "--check", "runs", "--check", "reference", cwd=faults, code=1)
     rows = {line.split()[0]: line.split()[1:] for line in output.splitlines() if line}
-    assert rows["crash"] == rows["stub"] == ["FAIL", "skip"]
-    assert rows["unruled"] == ["skip", "n/a"]
+    assert rows["crash"] == rows["stub"] == rows["unruled"] == ["FAIL", "skip"]
     assert rows["healthy"] == ["ok", "ok"]
     assert "FAIL crash runs: the process crashed with SIGSEGV\n  arguments: x=float32[" in output
     assert "fill in csrc/cpu/stub.cpp" in output
-    assert "skipped (no shape rule for x" in output
+    assert "FAIL unruled runs: no shape rule for x" in output
 
     repeat = re.search(r"FAIL reference reference: .*\n.*\n  repeat: opgen (.*)", output)
     assert repeat[0] in opgen(*shlex.split(repeat[1]), cwd=faults, code=1)

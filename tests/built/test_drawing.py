@@ -108,17 +108,18 @@ def test_values_stay_within_what_is_given_and_reach_its_ends(samples):
     assert pairs == {(mode, limit) for mode in ("same", "valid") for limit in (None, 10)}
 
 
-def test_no_kernel_is_blamed_for_what_the_yaml_leaves_unsaid(spec):
+def test_it_names_what_the_yaml_leaves_unsaid(spec):
     ops = [word for op in ("no_domain", "offsets", "on_purpose", "even") for word in ("--op", op)]
     checks = [word for c in ("runs", "opcheck", "grad", "reference") for word in ("--check", c)]
-    output = opgen("test", spec, *ops, *checks)
+    output = opgen("test", spec, *ops, *checks, code=1)
     rows = {line.split()[0]: line.split()[1:] for line in output.splitlines() if line}
-    assert rows["no_domain"] == ["skip", "skip", "n/a", "skip"]
-    assert rows["offsets"] == ["skip"] * 4
+    assert rows["no_domain"] == rows["offsets"] == ["FAIL", "skip", "skip", "skip"]
     assert rows["on_purpose"] == ["ok", "ok", "waived", "n/a"]
     assert rows["even"] == ["ok", "ok", "n/a", "n/a"]
-    assert "give NaN: say which are valid in `test.values`): no_domain" in output
-    assert "skipped (starts has no valid range: give one in `test.values`" in output
+    assert (
+        "no_domain runs: the drawn inputs give NaN: say which are valid in `test.values`" in output
+    )
+    assert "crashed with SIGSEGV; starts has no range, so its values were a guess" in output
     assert "waived grad (straight-through): on_purpose" in output
     assert "some guesses for k were refused (k must be even)" in output
     assert "`test.sizes` were left out: no valid input has N=7" in output

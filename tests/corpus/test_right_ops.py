@@ -6,8 +6,7 @@ from support.commands import outcomes
 
 # Why a check may end otherwise than `ok`.
 EXCUSES = {
-    ("half_product", "gradgrad"): "finite differences need float32 or float64",
-    ("dequantise_float8", "opcheck"): "torch can't run test_schema on float8",
+    ("half_product", "gradgrad"): "n/a: finite differences need float32 or float64",
     ("straight_through", "grad"): "waived: straight-through on purpose",
 }
 

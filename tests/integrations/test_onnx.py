@@ -164,5 +164,5 @@ def test_the_onnx_check_finds_a_wrong_function(parts, monkeypatch, function, mes
 
 def test_the_onnx_check_says_what_to_install(parts, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    found = outcomes(parts.folder / "ops.yaml", "norm", checks=["onnx"])
-    assert found == {"onnx": "onnxruntime can't be imported: run `pip install onnxruntime`"}
+    found = outcomes(parts.folder / "ops.yaml", "norm", checks=["runs", "onnx"])
+    assert found["onnx"] == "onnxruntime can't be imported: run `pip install onnxruntime`"

@@ -17,8 +17,9 @@ from opgen.conformance import (
     value_checks,
     variant_checks,
 )
-from opgen.conformance.outcome import Failure, NotApplicable, Outcome, Skip, Status
+from opgen.conformance.outcome import Failure, Inconclusive, NotApplicable, Outcome, Skip, Status
 from opgen.model.project import Op
+from opgen.runtime.python.values import show
 from opgen.sampling.devices import seeded, without_tf32
 from opgen.sampling.drawing import CannotDraw
 from opgen.sampling.drawn import unranged_indices
@@ -119,15 +120,13 @@ class Checker:
         return replace(most_pressing, notes=tuple(notes))
 
 
-def blamed(op: Op, failure: Outcome) -> Outcome:
-    """The failure, unless it may come from an index that we had to guess."""
-    if not (names := unranged_indices(op)):
-        return failure
-    reason = (
-        f"{names[0]} has no valid range: give one in `test.values`, as in"
-        f" `{names[0]}: range(N)`, or name `samples`. With a guess, {failure.message}"
-    )
-    return replace(failure, status=Status.SKIPPED, message=reason)
+def index_hints(op: Op) -> list[str]:
+    """For a failure that may come from an index that we had to guess."""
+    return [
+        f"{name} has no range, so its values were a guess: if they are not valid, give a range in"
+        f" `test.values`, as in `{name}: range(N)`, or name `samples`"
+        for name in unranged_indices(op)[:1]
+    ]
 
 
 def _attempt(check: Check, samples: Samples) -> Outcome:
@@ -138,15 +137,22 @@ def _attempt(check: Check, samples: Samples) -> Outcome:
             warnings.catch_warnings(action="ignore"),
         ):
             note = check.run(samples.subject, samples)
-    except NotApplicable:
-        return Outcome(Status.NOT_APPLICABLE)
-    except (Skip, CannotDraw) as reason:
+    except NotApplicable as reason:
+        return Outcome(Status.NOT_APPLICABLE, notes=reason.args)
+    except Skip as reason:
         return Outcome(Status.SKIPPED, str(reason))
+    except CannotDraw as reason:
+        return Outcome(Status.FAILED, str(reason))
+    except Inconclusive as reason:
+        if show(samples.dtype) not in check.dtypes(samples.op):  # only --dtype asked for it
+            return Outcome(Status.NOT_APPLICABLE, notes=reason.args)
+        cures = [*getattr(reason, "__notes__", []), "or list the check under `test.waive`"]
+        return Outcome(Status.FAILED, "; ".join([str(reason), *cures]))
     except Failure as failure:
-        message = "; ".join([_message(failure.error), *_hints(failure)])
-        outcome = Outcome(Status.FAILED, message, arguments=str(failure.sample))
-        is_sure = not check.depends_on_values and isinstance(failure.error, AssertionError)
-        return outcome if is_sure else blamed(samples.op, outcome)
+        parts = [_message(failure.error), *_hints(failure)]
+        if check.depends_on_values or not isinstance(failure.error, AssertionError):
+            parts += index_hints(samples.op)
+        return Outcome(Status.FAILED, "; ".join(parts), arguments=str(failure.sample))
     except Exception as error:
         return Outcome(Status.FAILED, _message(error))
     notes = [note, *samples.notes.values(), *_on_reference(samples.op, samples.device.type)]

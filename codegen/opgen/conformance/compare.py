@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opgen.conformance.outcome import Skip
+from opgen.conformance.outcome import Inconclusive
 from opgen.conformance.rounding import Evidence, Rounding, wide
 from opgen.runtime.python.values import show
 from opgen.sampling.subject import Values, is_floating
@@ -63,7 +63,10 @@ def _difference(
     others += [evidence.again] * (evidence.again is not None)
     if any(getattr(other, "shape", None) != expected.shape for other in others):
         if rounding.subject.op.has_data_dependent_shape:
-            raise Skip("the results differ, but even their length hangs on a rounding or a tie")
+            raise Inconclusive(
+                "the results differ, but even their length hangs on a rounding or a tie:"
+                " give inputs with no ties, in `test.values` or `samples`"
+            )
         evidence = Evidence(expected, [], evidence.nudge)
     if actual.shape != expected.shape:
         return mismatch

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from opgen.conformance.autodiff import Function, Tensors, weights_like
-from opgen.conformance.outcome import Skip
+from opgen.conformance.outcome import Inconclusive
 from opgen.conformance.rounding import epsilon, wide
 
 # From weights for the outputs, to a function that gives the weighted slope along a direction.
@@ -22,6 +22,10 @@ Claim = Callable[[Tensors], Callable[[Tensors], float]]
 # Of one tensor, that are tried singly: to find a fault, and to say where a known one is.
 _ELEMENTS_TO_FIND, _ELEMENTS_TO_LOCATE = 12, 1024
 _OFFSETS = (-1.0, -0.5, 0.5, 1.0)
+
+
+class TooCoarse(Inconclusive):
+    """The op runs in a dtype in which a small step is lost to rounding."""
 
 
 def dot(weights: Tensors, tensors: Tensors) -> float:
@@ -62,7 +66,7 @@ class Differences:
         self.epsilon = epsilon([*point.values(), *self.outputs.values()])
         is_eight_bit = any(t.itemsize == 1 for t in (*point.values(), *self.outputs.values()))
         if self.epsilon > 1e-6 or is_eight_bit:
-            raise Skip("finite differences need float32 or float64")
+            raise TooCoarse("finite differences need float32 or float64")
         if self.epsilon < 1e-15 and self._works_in_float32():
             self.epsilon = torch.finfo(torch.float32).eps
         is_double = self.epsilon < 1e-15

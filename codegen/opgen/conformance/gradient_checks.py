@@ -15,16 +15,17 @@ import torch
 from opgen.conformance import autodiff
 from opgen.conformance.autodiff import Function, Tensors, weights_like
 from opgen.conformance.compare import assert_agrees
-from opgen.conformance.differences import Claim, Differences, dot
+from opgen.conformance.differences import Claim, Differences, TooCoarse, dot
 from opgen.conformance.layouts import with_gaps
-from opgen.conformance.outcome import NotApplicable, Skip
+from opgen.conformance.outcome import Inconclusive, NotApplicable
 from opgen.conformance.rounding import Rounding, epsilon, wide
 from opgen.conformance.search import check_each
 from opgen.sampling.plan import EDGES, FEW_EDGES
 from opgen.sampling.samples import Samples
-from opgen.sampling.subject import Subject, Values
+from opgen.sampling.subject import Subject, Values, first_line
 
 _ROUGH = "the op is too rough at the drawn inputs for finite differences: give `test.values`"
+_NO_ORACLE = "finite differences can't judge this op, so it needs a `reference` that has a gradient"
 
 
 @contextlib.contextmanager
@@ -73,7 +74,7 @@ def _by_differences(
         except AssertionError as error:
             raise AssertionError(f"with {case}, {error}") from None
     if not differences.has_judged:
-        raise Skip(_ROUGH)
+        raise Inconclusive(_ROUGH)
 
 
 def backward(subject: Subject, samples: Samples) -> str | None:
@@ -93,10 +94,14 @@ def backward(subject: Subject, samples: Samples) -> str | None:
     has_oracle = subject.reference and not op.is_random and op.autograd.by_reference != names
     try:
         check_each(samples, chain(samples.small, samples.scaled), on_small)
-    except Skip:
-        if not has_oracle:
-            raise
-        return _against_reference(subject, samples, is_formula_right=False)
+    except Inconclusive as reason:
+        if has_oracle:
+            return _against_reference(subject, samples, is_formula_right=False)
+        if op.is_implicit or op.autograd.by_reference == names:  # so there is no formula to doubt
+            raise NotApplicable(str(reason)) from None
+        if not op.is_random:
+            reason.add_note("a `reference` would give gradients to compare with")
+        raise
     if has_oracle:
         return _against_reference(subject, samples, is_formula_right=True)
     check_each(samples, samples.brief(), partial(autodiff.with_gradients, subject))
@@ -113,9 +118,9 @@ def _against_reference(subject: Subject, samples: Samples, is_formula_right: boo
         try:
             rounding = Rounding(subject, partial(gradients_of, subject.reference), values)
         except RuntimeError as error:
-            raise Skip(f"the reference has no gradient: {error}".splitlines()[0]) from None
+            raise Inconclusive(f"{_NO_ORACLE} ({first_line(error)})") from None
         if actual.keys() != rounding.expected.keys():
-            raise Skip("the reference has no gradient")
+            raise Inconclusive(_NO_ORACLE)
         for name, expected in rounding.expected.items():  # `where` often leaves NaN in a gradient
             actual[name] = expected.where(expected.isnan(), actual[name])
         assert_agrees(actual, rounding, f"against {subject.op.reference}")
@@ -124,16 +129,16 @@ def _against_reference(subject: Subject, samples: Samples, is_formula_right: boo
         try:
             for sample in samples.small:
                 compare(sample.values)
-        except (AssertionError, Skip):
+        except (AssertionError, Inconclusive):
             return "the reference's gradients differ from finite differences, and were not used"
     edges = samples.at_edges(EDGES if is_formula_right else FEW_EDGES)
     small = [] if is_formula_right else samples.small
-    with contextlib.suppress(*[Skip, NotApplicable] if is_formula_right else []):
+    with contextlib.suppress(*[Inconclusive, NotApplicable] if is_formula_right else []):
         check_each(samples, chain(small, edges, samples.together, samples.requested()), compare)
     return None
 
 
-def forward(subject: Subject, samples: Samples) -> None:
+def forward(subject: Subject, samples: Samples) -> str | None:
     op = subject.op
     if not (names := autodiff.forward_inputs(op)):
         raise NotApplicable
@@ -146,16 +151,24 @@ def forward(subject: Subject, samples: Samples) -> None:
             )
             _by_differences(function, point, _in_forward_mode)
 
-    def on_large(values: Values) -> None:
+    def against_backward(values: Values) -> None:
         both = [name for name in names if name in autodiff.backward_inputs(op)]
         with _where_claimed(op.is_implicit):
             _compare_modes(autodiff.as_function(subject, values), autodiff.floating(values, both))
 
-    check_each(samples, chain(samples.small, samples.scaled), on_small)
+    try:
+        check_each(samples, chain(samples.small, samples.scaled), on_small)
+    except Inconclusive as reason:
+        if "grad" in op.testing.waived or not set(names) <= set(autodiff.backward_inputs(op)):
+            reason.add_note("with `derivatives` that pass `grad`, the two modes would be compared")
+            raise
+        check_each(samples, samples.brief(), against_backward)
+        return f"`tangent` had only backward mode to go by: {reason}"
     if "grad" not in op.testing.waived:
         with contextlib.suppress(NotApplicable):
             large = chain(samples.at_edges(EDGES), samples.together, samples.requested())
-            check_each(samples, large, on_large)
+            check_each(samples, large, against_backward)
+    return None
 
 
 def _compare_modes(function: Function, point: Tensors) -> None:
@@ -203,4 +216,7 @@ def second_order(subject: Subject, samples: Samples) -> None:
             inputs = point | {f"grad_{name}": weight for name, weight in weights.items()}
             _by_differences(first_order, inputs, _in_backward_mode, takes_parts=False)
 
-    check_each(samples, samples.small, on_small)
+    try:
+        check_each(samples, samples.small, on_small)
+    except TooCoarse as reason:  # `grad` judges the formulas, and the YAML claims no more than them
+        raise NotApplicable(str(reason)) from None

@@ -68,8 +68,11 @@ def empty(subject: Subject, samples: Samples) -> None:
         _check_written(subject, values)
         with_gradients(subject, values)
 
+    empties = samples.empty()
+    if subject.op.samples and not empties:
+        raise NotApplicable("`samples` yields no empty tensor")
     try:
-        check_each(samples, samples.empty(), check)
+        check_each(samples, empties, check)
     except Failure as failure:
         failure.error.add_note("if that is no valid input, say so in `require`")
         raise

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from opgen.conformance.compare import assert_agrees
-from opgen.conformance.outcome import NotApplicable, Skip
+from opgen.conformance.outcome import Inconclusive, NotApplicable, Skip
 from opgen.conformance.rounding import Rounding
 from opgen.conformance.search import check_each
 from opgen.runtime.python.lists import replaced
@@ -45,7 +45,10 @@ def onnx(subject: Subject, samples: Samples) -> str | None:
             raise NotApplicable
         tensors = (*inputs.values(), *eager.expected.values())
         if foreign := next((t.dtype for t in tensors if t.dtype in _NOT_IN_NUMPY), None):
-            raise Skip(f"it exports, but ONNX Runtime's Python API takes no {show(foreign)}")
+            raise Inconclusive(
+                f"it exports, but ONNX Runtime's Python API takes no {show(foreign)}:"
+                " let the op take float32"
+            )
         feeds = {one.name: given[one.name].cpu().numpy() for one in session.get_inputs()}
         outputs = map(torch.from_numpy, session.run(None, feeds))
         actual = dict(zip(eager.expected, outputs, strict=True))

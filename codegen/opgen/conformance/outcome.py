@@ -18,12 +18,19 @@ class Status(Enum):
     FAILED = "FAIL"
 
 
+NONE_PASSED = "no check passed: each was skipped, waived or n/a, so nothing was tested"
+
+
 class Skip(Exception):
-    """The check is due, but can't run here."""
+    """This machine lacks a device or an optional package. Nothing else may be skipped."""
+
+
+class Inconclusive(Exception):
+    """The check is due, and can't tell right from wrong. That fails, so say what would cure it."""
 
 
 class NotApplicable(Exception):
-    """The YAML doesn't claim what the check tests."""
+    """The YAML doesn't claim what the check tests. A message becomes a note."""
 
 
 class Failure(Exception):
@@ -37,6 +44,6 @@ class Failure(Exception):
 class Outcome:
     status: Status
     message: str = ""
-    notes: tuple[str, ...] = ()  # on what a check that passed did not see
+    notes: tuple[str, ...] = ()  # on what a check did not see
     flags: tuple[str, ...] = ()  # that narrow a run to what failed
     arguments: str = ""  # of the call that failed

@@ -11,7 +11,7 @@ from pathlib import Path
 from opgen.analysis.project import load_project
 from opgen.build.programs import core_count
 from opgen.conformance.checks import CHECKS
-from opgen.conformance.outcome import Outcome, Status
+from opgen.conformance.outcome import NONE_PASSED, Outcome, Status
 from opgen.conformance.runner import Runner
 from opgen.sampling.selection import Selection, known_names
 from opgen.sampling.worker import Workers
@@ -21,7 +21,7 @@ from opgen.table import format_row
 def run_and_report(
     spec: Path, selection: Selection, checks: Sequence[str], jobs: int | None, timeout: float
 ) -> bool:
-    """Whether nothing failed."""
+    """Whether a check passed, and none failed."""
     ops, checks = selection.ops_of(load_project(spec)), known_names("check", checks, CHECKS)
     waived = {check for op in ops for check in op.testing.waived}
     widths = [max(len(name) for name in ("op", *(op.schema.full_name for op in ops)))]
@@ -52,13 +52,15 @@ def run_and_report(
         print(f"{remark}: {', '.join(names)}")
     for failure in failures:
         print(failure)
+    if not failures and not counts[Status.PASSED]:
+        print(f"FAIL: {NONE_PASSED}")
     print(
         f"{counts[Status.PASSED]} passed, {counts[Status.FAILED]} failed,"
         f" {counts[Status.SKIPPED]} skipped, {counts[Status.NOT_APPLICABLE]} n/a"
         + f", {counts[Status.WAIVED]} waived"
         * bool(counts[Status.WAIVED])
     )
-    return not failures
+    return counts[Status.PASSED] > 0 and not failures
 
 
 def failure_report(spec: Path, op: str, check: str, outcome: Outcome, seed: int) -> str:

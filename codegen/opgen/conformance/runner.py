@@ -10,7 +10,7 @@ from functools import partial
 
 import torch
 
-from opgen.conformance.checks import Checker, blamed
+from opgen.conformance.checks import Checker, index_hints
 from opgen.conformance.outcome import Outcome, Status
 from opgen.model.project import Op
 from opgen.sampling.selection import Selection
@@ -44,9 +44,8 @@ class Runner:
         row: Row = {}
         while len(row) < len(self.checks):
             self._run_worker(op, self.checks[len(row) :], row)
-            if (runs := row.get("runs")) and (runs.status is Status.FAILED or runs.arguments):
-                reason = "the op doesn't run" if runs.status is Status.FAILED else runs.message
-                skipped = Outcome(Status.SKIPPED, reason)
+            if (runs := row.get("runs")) and runs.status is Status.FAILED:
+                skipped = Outcome(Status.SKIPPED, "`runs` failed")
                 return {check: runs if check == "runs" else skipped for check in self.checks}
         return row
 
@@ -59,8 +58,8 @@ class Runner:
                     row[check] = next(answers)
                 except WorkerLost as lost:
                     flags = (*self.selection.flags, "--timeout", f"{self.workers.timeout:g}")
-                    failure = Outcome(Status.FAILED, str(lost), (), flags, lost.arguments)
-                    row[check] = blamed(op, failure)
+                    message = "; ".join([str(lost), *index_hints(op)])
+                    row[check] = Outcome(Status.FAILED, message, (), flags, lost.arguments)
                     return
-                if row[check].status is Status.FAILED or row[check].arguments:
+                if row[check].status is Status.FAILED:
                     return

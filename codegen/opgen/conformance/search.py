@@ -6,7 +6,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterable
 
-from opgen.conformance.outcome import Failure, NotApplicable, Skip
+from opgen.conformance.outcome import Failure, Inconclusive, NotApplicable, Skip
 from opgen.sampling.plan import EDGES
 from opgen.sampling.sample import Sample
 from opgen.sampling.samples import Samples
@@ -17,11 +17,11 @@ _SECONDS_TO_SHRINK = 20
 
 
 def check_each(samples: Samples, selected: Iterable[Sample], check: Check) -> None:
-    """A sample that the check skips, or doesn't apply to, counts only if none passes."""
+    """A sample that the check can't judge, or doesn't apply to, counts only if none passes."""
     excuse: Exception | None = NotApplicable()
     for sample in selected:
         error = _try(samples, sample, check)
-        if error is None or isinstance(error, Skip):
+        if error is None or isinstance(error, Skip | Inconclusive):
             excuse = excuse and error
         elif not isinstance(error, NotApplicable):
             raise _shrunk(samples, Failure(error, sample), check)
@@ -32,8 +32,10 @@ def check_each(samples: Samples, selected: Iterable[Sample], check: Check) -> No
 def check_plain(samples: Samples, check: Check) -> None:
     """For a check that is too slow to repeat."""
     error = _try(samples, samples.small[0], check)
+    if isinstance(error, Inconclusive):
+        raise error
     if error is not None:
-        raise error if isinstance(error, Skip) else Failure(error, samples.small[0])
+        raise Failure(error, samples.small[0])
 
 
 def _try(samples: Samples, sample: Sample, check: Check) -> Exception | None:

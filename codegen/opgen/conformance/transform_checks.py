@@ -18,7 +18,7 @@ from opgen.conformance.autodiff import backward_inputs, floating, leaves_of, wit
 from opgen.conformance.batch_checks import check_each_index
 from opgen.conformance.compare import assert_agrees
 from opgen.conformance.layouts import in_each_layout, with_gaps
-from opgen.conformance.outcome import NotApplicable, Skip
+from opgen.conformance.outcome import NotApplicable
 from opgen.conformance.rounding import Rounding, wide
 from opgen.conformance.search import check_each, check_plain
 from opgen.model.dtypes import CASTABLE
@@ -34,18 +34,19 @@ _CASTABLE = [getattr(torch, name) for name in CASTABLE]
 
 def _need_tracing(op: Op) -> None:
     if not op.can_be_traced:
-        raise Skip("no shape rule for the results: add them, or a Meta kernel")
+        raise NotApplicable("tracing needs a rule for each result, or a Meta kernel")
 
 
 def _need_compiling(op: Op) -> None:
     _need_tracing(op)
     if "pt2_compliant_tag" not in op.tags and not op.is_implicit:
-        raise Skip("torch can't compile an op that may return an optional argument")
+        raise NotApplicable("torch can't compile this op: `opgen check` says why")
 
 
-def opcheck(subject: Subject, samples: Samples) -> None:
+def opcheck(subject: Subject, samples: Samples) -> str | None:
     op = subject.op
     _need_compiling(op)
+    left_out = []
 
     def check(values: Values) -> None:
         tests = ["test_schema", "test_autograd_registration", "test_faketensor"]
@@ -56,7 +57,7 @@ def opcheck(subject: Subject, samples: Samples) -> None:
         names = [] if op.is_implicit or op.schema.mutated else backward_inputs(op)
         values = replaced(values, leaves_of(floating(values, names)))
         args, kwargs = subject.description.split(values)
-        overload, left_out = subject.description.overload, []
+        overload = subject.description.overload
         for test in tests:
             try:
                 torch.library.opcheck(overload, tuple(args), kwargs, test_utils=test)
@@ -64,10 +65,9 @@ def opcheck(subject: Subject, samples: Samples) -> None:
                 if not has_float8 or "Float8" not in str(error):
                     raise
                 left_out.append(test)
-        if left_out:
-            raise Skip(f"torch can't run {' or '.join(left_out)} on float8; the other tests passed")
 
     check_plain(samples, check)
+    return f"torch can't run opcheck's {' or '.join(left_out)} on float8" if left_out else None
 
 
 def fake(subject: Subject, samples: Samples) -> None:

@@ -233,9 +233,7 @@ class Samples:
 
     def empty(self) -> list[Sample]:
         if isinstance(self.source, GivenSamples):
-            if found := [one for one in self.source.make(self._plan(0)) if one.is_empty]:
-                return found
-            raise CannotDraw("`samples` yields no empty tensor")
+            return [one for one in self.source.make(self._plan(0)) if one.is_empty]
         plain = self.small[0]
         dims = [name for name in plain.plan.sizes if "#" not in name]
         drawn = (self.remade(plain, plain.plan.with_sizes({name: 0})) for name in dims)
