@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -19,6 +20,30 @@ from opgen.model.schema import Value
 from opgen.syntax.expression import Expression
 
 _EXAMPLE = "a rule looks like `T[N, 4]`, `int64[...]` or `like(x)`"
+_MOST_FORMS = 64  # that the conditional dims of one rule may multiply out to
+
+
+def _outcomes(axis: ast.expr) -> list[ast.expr]:
+    if isinstance(axis, ast.IfExp):
+        return _outcomes(axis.body) + _outcomes(axis.orelse)
+    return [axis]
+
+
+def _is_unsized(axis: ast.expr) -> bool:
+    match axis:
+        case ast.Call(func=ast.Name(id="dynamic")) | ast.Name(id="_"):
+            return True
+    return False
+
+
+def _chooses_a_form(axis: ast.expr) -> bool:
+    """A conditional between numbers is an expression, but `dynamic()` and `_` are no numbers."""
+    return isinstance(axis, ast.IfExp) and any(map(_is_unsized, _outcomes(axis)))
+
+
+def _with_axis(form: ast.Subscript, old: ast.expr, new: ast.expr) -> ast.Subscript:
+    axes = ast.Tuple([new if axis is old else axis for axis in axes_of(form)], ast.Load())
+    return ast.copy_location(ast.Subscript(form.value, axes, ast.Load()), form)
 
 
 class RuleChecker(Checker):
@@ -98,9 +123,22 @@ class RuleChecker(Checker):
             case ast.Call(func=ast.Name(id="each")):
                 message = "`each` takes one rule, and stands round all of it"
                 raise self.mistake(node, message, "write `each(T[N])`")
+            case ast.Subscript() if any(map(_chooses_a_form, axes_of(node))):
+                return self.rule(self.lifted(node))
             case ast.Subscript():
                 return self.form(node)
         raise self.mistake(node, "this is not a tensor rule", _EXAMPLE)
+
+    def lifted(self, form: ast.Subscript) -> ast.IfExp:
+        """Turns `T[k if c else dynamic()]` into `T[k] if c else T[dynamic()]`."""
+        choices = list(filter(_chooses_a_form, axes_of(form)))
+        if math.prod(len(_outcomes(axis)) for axis in choices) > _MOST_FORMS:
+            message = f"written out, this rule is past the limit of {_MOST_FORMS} forms"
+            raise self.mistake(form, message, "put one `if` round the whole rule")
+        first = choices[0]
+        assert isinstance(first, ast.IfExp)
+        then, otherwise = (_with_axis(form, first, side) for side in (first.body, first.orelse))
+        return ast.copy_location(ast.IfExp(first.test, then, otherwise), form)
 
     def either(self, node: ast.BinOp) -> r.Rule:
         if not self.is_input:
