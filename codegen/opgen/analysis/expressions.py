@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import difflib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -27,8 +28,32 @@ OPERATORS: dict[type[ast.AST], str] = {
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 _ATTRIBUTES = {"shape": Kind.INTS, "dtype": Kind.DTYPE, "device": Kind.DEVICE}
-_METHODS = ("size", "stride", "dim", "numel", "is_contiguous", "element_size")
-FUNCTIONS = ("min", "max", "abs", "len", "cdiv", "sum", "prod")
+# Each with an example of its use.
+_METHODS = {
+    "size": "x.size(0)", "stride": "x.stride(0)", "dim": "x.dim()", "numel": "x.numel()",
+    "is_contiguous": "x.is_contiguous()", "element_size": "x.element_size()",
+}  # fmt: skip
+FUNCTIONS = {
+    "min": "min(a, b)", "max": "max(a, b)", "abs": "abs(a)", "len": "len(xs)",
+    "cdiv": "cdiv(a, b)", "sum": "sum(x.shape)", "prod": "prod(x.shape)",
+}  # fmt: skip
+
+_ABOUT_DEVICES = (
+    "one rule serves all of an op's devices: list its devices under `dispatch`, and check in a"
+    " kernel what only that one needs. Two devices compare as `x.device == y.device`"
+)
+_ABOUT_DTYPES = (
+    "list the dtypes under `dtypes`, or write `x.dtype in (float16, float32)` or `x.element_size()`"
+)
+# What torch has, and this language says in another way.
+_INSTEAD = {
+    "is_cuda": _ABOUT_DEVICES,
+    "is_cpu": _ABOUT_DEVICES,
+    "get_device": _ABOUT_DEVICES,
+    "is_floating_point": _ABOUT_DTYPES,
+    "is_complex": _ABOUT_DTYPES,
+    "dynamic": "`dynamic()` is a whole dim of a result, or a branch of one: `T[N, dynamic()]`",
+}
 
 
 @dataclass(frozen=True)
@@ -49,6 +74,7 @@ class Scope:
 
 class Checker:
     arithmetic_kinds: tuple[Kind, ...] = NUMBERS
+    about_values = "a tensor's values can't be seen here: use its dims, `.numel()` or `.stride(i)`"
 
     def __init__(self, expression: Expression, scope: Scope) -> None:
         self.expression = expression
@@ -70,6 +96,8 @@ class Checker:
                 hint = "take one item with `[0]`, or spread a list in a rule with `*`"
             elif expr.kind is Kind.FLOAT:
                 hint = "`//` divides integers"
+            elif expr.kind is Kind.TENSOR and Kind.TENSOR not in self.arithmetic_kinds:
+                hint = self.about_values
             raise self.mistake(node, message, hint)
         return expr
 
@@ -204,7 +232,9 @@ class Checker:
         message = f"`{operator}` can't take {left.kind.value} and {right.kind.value}"
         hint = "use operands of one kind"
         if Kind.TENSOR in kinds:
-            hint = "a tensor's values can't be seen here: use its dims, `.numel()` or `.stride(i)`"
+            hint = self.about_values
+        elif Kind.DEVICE in kinds:
+            hint = _ABOUT_DEVICES
         elif Kind.NONE in kinds:
             hint = "write `is None` or `is not None`"
         raise self.mistake(node, message, hint)
@@ -316,20 +346,42 @@ class Checker:
             if dtype := find_dtype(name):
                 return e.Constant(Kind.DTYPE, dtype)
             raise self.mistake(node, f"'torch.{name}' is not a dtype", suggest(name, DTYPES))
-        tensor = self.expect(node.value, Kind.TENSOR)
+        tensor = self.owner(node)
         if name == "ndim":
             return e.Length(Kind.INT, e.Property(Kind.INTS, tensor, "shape"))
         if name not in _ATTRIBUTES:
             hint = f"call it: `.{name}()`" if name in _METHODS else suggest(name, _ATTRIBUTES)
-            raise self.mistake(node, f"unknown attribute '{name}'", hint)
+            raise self.mistake(node, f"unknown attribute '{name}'", _INSTEAD.get(name, hint))
         return e.Property(_ATTRIBUTES[name], tensor, name)
+
+    def owner(self, node: ast.Attribute) -> Expr:
+        owner = self.check(node.value)
+        if owner.kind is Kind.TENSOR:
+            return owner
+        hints = {Kind.DEVICE: _ABOUT_DEVICES, Kind.DTYPE: _ABOUT_DTYPES}
+        message = f"{owner.kind.value} has no attribute '{self.expression.name(node)}' here"
+        raise self.mistake(node, message, hints.get(owner.kind, "only a tensor has attributes"))
 
     def call(self, node: ast.Call) -> Expr:
         if found := self.builtin(node):
             return found
         name = self.expression.source(node.func).rpartition(".")[2]
-        hint = suggest(name, (*FUNCTIONS, *_METHODS))
-        raise self.mistake(node, f"'{name}' can't be called here, or not in this way", hint)
+        message = f"'{name}' can't be called here, or not in this way"
+        raise self.mistake(node, message, self.instead_of_call(node, name))
+
+    def instead_of_call(self, node: ast.Call, name: str) -> str:
+        if name in _INSTEAD:
+            return _INSTEAD[name]
+        if isinstance(node.func, ast.Attribute) and name not in _METHODS:
+            # A loose match would take `.min()` or `.sin()` for a slip of `.dim()` or `.size()`.
+            near = difflib.get_close_matches(name, _METHODS, n=1, cutoff=0.75)
+            return suggest(name, near) if near else self.about_values
+        usage = FUNCTIONS | _METHODS
+        if name not in usage:
+            return suggest(name, usage)
+        if name in FUNCTIONS and any(self.check(part).kind is Kind.TENSOR for part in node.args):
+            return self.about_values
+        return f"write `{usage[name]}`"
 
     def builtin(self, node: ast.Call) -> Expr | None:
         if node.keywords:

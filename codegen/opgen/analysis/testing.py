@@ -32,6 +32,13 @@ _CHOICES = {
 }
 
 
+class _ValueChecker(Checker):
+    about_values = (
+        "`test.values` sees dims and other numbers, but not a tensor's values: write a bound"
+        " from a dim, such as `N`, or name `samples`, a function that makes whole calls"
+    )
+
+
 def read_testing(fields: Fields, scope: Scope, rules: Rules, diagnostics: Diagnostics) -> Testing:
     test = Fields(fields.position)
     if "test" in fields:
@@ -114,7 +121,7 @@ def _domain(node: Node, argument: Value, scope: Scope, rules: Rules) -> Domain:
 
 def _read_span(text: Text, scope: Scope) -> Range | Between | None:
     expression = parse_expression(text)
-    return _span(expression.tree, Checker(expression, scope))
+    return _span(expression.tree, _ValueChecker(expression, scope))
 
 
 def _span(call: ast.expr, checker: Checker) -> Range | Between | None:
@@ -149,4 +156,4 @@ def _choice(text: Text, kind: Kind, argument: Value, scope: Scope) -> Expr:
     if text.value in ("true", "false") and Kind.BOOL in _CHOICES[kind]:
         return e.Constant(Kind.BOOL, text.value == "true")
     expression = parse_expression(text)
-    return Checker(expression, scope).expect(expression.tree, *_CHOICES[kind])
+    return _ValueChecker(expression, scope).expect(expression.tree, *_CHOICES[kind])
