@@ -37,7 +37,7 @@ def test_the_tutorial(bare, sources):
                 file.write(code)
     assert "CPU (stub)" in outputs[1]
     assert re.search(r"CPU \(stub\), else reference +fp32 +reference +reference", outputs[1])
-    assert "14 passed, 0 failed, 1 skipped" in outputs[2]
+    assert "15 passed, 0 failed, 1 skipped" in outputs[2]
     assert re.search(r"else reference +fp32 +yes +auto", outputs[4])
     assert "3 passed, 0 failed, 0 skipped" in outputs[4]
     assert len(outputs) == 5
@@ -65,7 +65,7 @@ def follow_the_triton_page(tmp_path):
 
 def test_the_triton_page_in_tritons_interpreter(tmp_path):
     outputs = follow_the_triton_page(tmp_path)
-    assert "14 passed, 0 failed" in outputs[1]
+    assert "15 passed, 0 failed" in outputs[1]
     assert len(outputs) == 3
 
 
@@ -75,7 +75,7 @@ def test_the_triton_page_on_a_gpu(tmp_path):
     project = tmp_path / "myops"
     replace_in(project / "ops.yaml", "CPU, CUDA: myops.triton", "CUDA: myops.triton")
     opgen("generate", cwd=project)
-    assert "14 passed, 0 failed, 0 skipped" in opgen("test", "--op", "silu_mul", cwd=project)
+    assert "15 passed, 0 failed, 0 skipped" in opgen("test", "--op", "silu_mul", cwd=project)
 
 
 @pytest.mark.parametrize("language", ["python", "cmake"])

@@ -35,7 +35,7 @@ def check_each_index(subject: Subject, ranks: Mapping[str, int], values: Values)
     """`ranks` has the number of dims after each input's `...`."""
     tensors = {name: values[name] for name in ranks if values[name] is not None}
     starts = {name: tensor.dim() - ranks[name] for name, tensor in tensors.items()}
-    batch = torch.broadcast_shapes(*(t.shape[: starts[name]] for name, t in tensors.items()))  # type: ignore[no-untyped-call]
+    batch = torch.broadcast_shapes(*(t.shape[: starts[name]] for name, t in tensors.items()))
     expanded = {name: t.expand([*batch, *t.shape[starts[name] :]]) for name, t in tensors.items()}
     shifted = {dim: _axes_without(subject.op, values, expanded, dim) for dim in range(len(batch))}
     free = {dim: axes for dim, axes in shifted.items() if axes is not None and batch[dim] > 1}
