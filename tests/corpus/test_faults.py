@@ -8,7 +8,10 @@ from support.commands import outcomes
 def failure(spec, op, seed=0):
     with pytest.raises(AssertionError) as caught:
         outcomes(spec, op, checks=[FAULTS[op]], seed=seed)
-    return str(caught.value)
+    report = str(caught.value)
+    # A check that can't judge the op fails too, but on no call. Only one fault has none to show.
+    assert "\n  arguments: " in report or "no drawn result fits" in report
+    return report
 
 
 @pytest.mark.parametrize("op", FAULTS)

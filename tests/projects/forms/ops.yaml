@@ -39,6 +39,7 @@ ops:
     tensors:
       x: float64[...]
       result: float64[...]
+    batchable: [...]
 
   - func: quantize(Tensor x, Tensor offsets, int group=4) -> (Tensor q, Tensor scales)
     structured: true
