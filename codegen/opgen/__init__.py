@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from opgen.loading.load import load
 
 __all__ = ["__version__", "load"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -164,7 +164,7 @@ BUILD = Record({
     "sources": Key(_WORDS, "More files to compile, outside csrc/. Globs work."),
     "cuda_sources": Key(_WORDS, "More files to compile, only when CUDA is built."),
     "exclude": Key(_WORDS, "Files and folders that are not compiled. Globs work."),
-    "headers": Key(_WORDS, "Headers that declare the kernels named in `dispatch` mappings."),
+    "headers": Key(_WORDS, "Headers that declare the kernels of `dispatch` mappings. Globs work."),
     "include_dirs": Key(_WORDS, "More folders to search for headers."),
     "libraries": Key(_WORDS, "Libraries to link, without `-l`."),
     "library_dirs": Key(_WORDS, "More folders to search for libraries."),
