@@ -38,6 +38,11 @@ def test_auto_drops_what_the_formula_drops(edges, op):
         assert_close(forward_ad.unpack_dual(result).tangent, jacobian.sum(-1))
 
 
+def test_also_from_the_items_of_a_list(edges):
+    x = torch.tensor([-1.0, 0.0, 4.0])
+    assert func.jvp(edges.roots, ([x],), ([torch.ones(3)],))[1][0].tolist() == [0, 0, 0.25]
+
+
 def test_auto_keeps_a_nan_that_is_real(edges):
     nan = torch.tensor([torch.nan])
     assert func.jvp(edges.root, (torch.ones(1),), (nan,))[1].isnan()

@@ -109,6 +109,8 @@ def test_a_trace_fixes_no_number_that_depends_on_its_inputs(zoo):
         torch.jit.trace(lambda x: zoo.sevens([x.shape[0]]), torch.ones(2))
     with pytest.raises(TypeError, match="mul: a comes from a tensor or its shape"):
         torch.jit.trace(lambda x: zoo.mul(x, x, x.sum()), torch.ones(2))
+    with pytest.raises(TypeError, match="kept: is_borrowed comes from a tensor or its shape"):
+        torch.jit.trace(lambda x: zoo.kept(x, x.shape[0] > 1), torch.ones(2))
     with pytest.raises(RuntimeError, match="ranks: result is no tensor"):
         torch.jit.trace(lambda x: x * zoo.ranks(x, x, x, x)[0], torch.ones(2))
     with pytest.warns(torch.jit.TracerWarning, match="narrow: a trace holds result as a constant"):

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from opgen.analysis.elementwise import is_elementwise, ready_to_transpose
 from opgen.analysis.guards import with_guarded_calls
 from opgen.diagnostics import Diagnostics
 from opgen.model import expr as e
 from opgen.model.derivatives import DerivedTangents, Formula
-from opgen.model.expr import Expr, Kind
+from opgen.model.expr import Kind
 from opgen.model.formula_uses import uses
 from opgen.model.project import Op
 
@@ -64,18 +65,11 @@ def _with_transposes(op: Op, ops: _Ops, diagnostics: Diagnostics) -> Op:
 
 def _obstacles(formula: Formula, ops: _Ops) -> Iterator[str]:
     """Where autograd would lose the gradient on its way through the formula."""
-    carriers: set[str] = set()  # the variables of comprehensions
-
-    def carries(expr: Expr) -> bool:
-        has_carrier = any(isinstance(n, e.Local) and n.name in carriers for n in expr.walk())
-        return has_carrier or bool(e.incoming(expr))
-
+    assert formula.expr is not None
+    carries = partial(e.carries, carriers=e.carriers_in(formula.expr))
     picked = {id(n.sequence): n.index for n in formula.expressions if isinstance(n, e.Item)}
     for node in formula.expressions:
-        if isinstance(node, e.Comprehension):
-            pairs = zip(node.variables, node.sources, strict=True)
-            carriers |= {name for name, source in pairs if carries(source)}
-        elif isinstance(node, e.TorchCall) and node.name == "detach" and carries(node):
+        if isinstance(node, e.TorchCall) and node.name == "detach" and carries(node):
             yield "`detach` leaves its gradient without a derivative"
         elif isinstance(node, e.OpCall) and not (callee := ops[node.callee.full_name]).is_implicit:
             lacks = f"{node.callee.full_name} has no derivative"

@@ -7,6 +7,7 @@ is NaN if that is why `c` is there. So `tangents: auto` must know of such parts.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from opgen.model import expr as e
 from opgen.model.derivatives import Formula
@@ -31,7 +32,7 @@ def ready_to_transpose(formula: Formula) -> Formula:
     """The same values, but each choice is also made before the arithmetic that it guards."""
     if formula.expr is None or is_elementwise(formula):
         return formula
-    return replace(formula, expr=_chosen_early(formula.expr))
+    return replace(formula, expr=_chosen_early(formula.expr, e.carriers_in(formula.expr)))
 
 
 def _keeps_places(expr: Expr) -> bool:
@@ -45,25 +46,26 @@ def _keeps_places(expr: Expr) -> bool:
     return isinstance(expr, e.Choice) and expr.kind is Kind.TENSOR
 
 
-def _chosen_early(expr: Expr) -> Expr:
-    expr = expr.map_children(_chosen_early)
+def _chosen_early(expr: Expr, carriers: frozenset[str]) -> Expr:
+    expr = expr.map_children(partial(_chosen_early, carriers=carriers))
+    masked = partial(_masked, carriers=carriers)
     match expr:
         case e.TorchCall(owner="torch", name="where", arguments=[test, then, other], keywords=[]):
-            arguments = test, _masked(then, test, True), _masked(other, test, False)
+            arguments = test, masked(then, test, True), masked(other, test, False)
         case e.TorchCall(owner="method", name="where", arguments=[then, test, other], keywords=[]):
-            arguments = _masked(then, test, True), test, _masked(other, test, False)
+            arguments = masked(then, test, True), test, masked(other, test, False)
         case e.TorchCall(name="masked_fill", arguments=[other, test, value], keywords=[]):
-            arguments = _masked(other, test, False), test, value
+            arguments = masked(other, test, False), test, value
         case _:
             return expr
     return replace(expr, arguments=arguments)
 
 
-def _masked(branch: Expr, test: Expr, is_kept: bool) -> Expr:
+def _masked(branch: Expr, test: Expr, is_kept: bool, carriers: frozenset[str]) -> Expr:
     """`branch`, with zeros for the gradient wherever `test` is not `is_kept`."""
 
     def mask(expr: Expr) -> Expr:
-        if not e.incoming(expr) or expr.kind is not Kind.TENSOR:
+        if not e.carries(expr, carriers) or expr.kind is not Kind.TENSOR:
             return expr
         if _keeps_places(expr):
             return expr.map_children(mask)

@@ -353,6 +353,22 @@ def incoming(expr: Expr) -> tuple[str, ...]:
     return tuple(dict.fromkeys(n.name for n in expr.walk() if isinstance(n, Grad | Tangent)))
 
 
+def carriers_in(expr: Expr) -> frozenset[str]:
+    """The variables of its comprehensions that hold a gradient or a tangent."""
+    found: frozenset[str] = frozenset()
+    for node in expr.walk():
+        if isinstance(node, Comprehension):
+            pairs = zip(node.variables, node.sources, strict=True)
+            found |= {name for name, source in pairs if carries(source, found)}
+    return found
+
+
+def carries(expr: Expr, carriers: frozenset[str]) -> bool:
+    """Whether an expression uses a gradient or a tangent, also through one of `carriers`."""
+    has_carrier = any(isinstance(node, Local) and node.name in carriers for node in expr.walk())
+    return has_carrier or bool(incoming(expr))
+
+
 def callees(expr: Expr) -> tuple[str, ...]:
     """The full names of the file's ops that an expression calls."""
     return tuple(dict.fromkeys(n.callee.full_name for n in expr.walk() if isinstance(n, OpCall)))

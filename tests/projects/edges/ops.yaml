@@ -85,6 +85,13 @@ ops:
       x: (grad / (2 * x.sqrt())).where(x > 0, 0)
     tangents: auto
 
+  - func: roots(Tensor[] xs) -> Tensor[]
+    dispatch: {CPU: "edges_kernels:roots"}
+    tensors: {xs: "each(T[...])", result: like(xs)}
+    derivatives:
+      xs: "[torch.where(y > 0, g / (2 * y), 0) for g, y in zip(grad, result)]"
+    tangents: auto
+
   - func: times(Tensor x, Tensor y) -> Tensor
     dispatch: {CPU: "torch:mul"}
     tensors: {"x, y, result": "T[...]"}

@@ -14,7 +14,7 @@ from opgen.emit.templating import render
 from opgen.model.project import Op, Project
 from opgen.model.schema import Schema, Value
 
-_NUMBERS = ("int", "SymInt", "float", "Scalar", "complex")
+_NUMBERS = ("int", "SymInt", "float", "Scalar", "complex", "bool", "SymBool")
 
 
 def module(project: Project) -> str:

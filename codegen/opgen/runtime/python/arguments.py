@@ -10,10 +10,10 @@ from torch.autograd import forward_ad
 from . import private
 from .values import LISTS, tensors_in
 
-_CHECKED_BY_TORCH = (int, float, torch.SymInt, torch.SymFloat, type(None))
-# How much a number's type can hold, and how much each type of the schema can.
+_CHECKED_BY_TORCH = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool, type(None))
+# How much a number's type can hold, and how much the schema's narrower types can.
 _WHOLE, _REAL, _COMPLEX = range(3)
-_WIDTHS = {"int": _WHOLE, "SymInt": _WHOLE, "float": _REAL, "Scalar": _COMPLEX, "complex": _COMPLEX}
+_WIDTHS = {"int": _WHOLE, "SymInt": _WHOLE, "float": _REAL}
 
 
 def number(where: str, kind: str, value: Any) -> Any:
@@ -24,7 +24,7 @@ def number(where: str, kind: str, value: Any) -> Any:
         return [number(where, kind, item) for item in value]
     if isinstance(value, Tensor):
         _check_is_constant(where, value)
-    if _width(value) > _WIDTHS[kind]:
+    if _width(value) > _WIDTHS.get(kind, _COMPLEX):
         wanted = "an int" if _WIDTHS[kind] == _WHOLE else "a float"
         raise TypeError(f"{where} must be {wanted}, not {getattr(value, 'dtype', type(value))}")
     return value
@@ -38,7 +38,7 @@ def _check_is_constant(where: str, tensor: Tensor) -> None:
     if private.is_tracing():
         raise TypeError(
             f"{where} comes from a tensor or its shape, which torch.jit.trace would fix at"
-            " its present value. Script this code, or pass int(...) to fix it on purpose"
+            " its present value. Script this code, or convert it yourself, as with int(...)"
         )
 
 

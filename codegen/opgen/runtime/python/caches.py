@@ -26,7 +26,7 @@ def update_key() -> None:
 
     The ops that its formulas call are met only later, so the code of all ops counts.
     """
-    if torch.compiler.is_compiling():
+    if private.is_being_compiled():
         for add in before_compiling:
             add()
         _keep_tags()

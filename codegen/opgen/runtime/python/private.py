@@ -134,6 +134,11 @@ def as_in_plain_code() -> Iterator[None]:
         yield
 
 
+def is_being_compiled() -> bool:
+    """On torch 2.11, `is_compiling` is false in the kernels that Dynamo runs on fake tensors."""
+    return torch._guards.TracingContext.try_get() is not None
+
+
 def without_dispatch_modes() -> Any:
     return torch.utils._python_dispatch._disable_current_modes()
 

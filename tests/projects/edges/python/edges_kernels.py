@@ -47,6 +47,10 @@ def root(x):
     return x.clamp_min(0).sqrt()
 
 
+def roots(xs):
+    return [root(x) for x in xs]
+
+
 def flipped_root(x):
     return root(x).flip(0)
 
