@@ -26,7 +26,9 @@ def test_a_complex_number_is_no_float(edges, number):
         edges.numbers(torch.zeros(()), a=number)
 
 
-@pytest.mark.parametrize("number", [torch.tensor(2), np.int32(2), np.array(2)], ids=repr)
+@pytest.mark.parametrize(
+    "number", [torch.tensor(2), np.int32(2), np.uint64(2), np.array(2)], ids=repr
+)
 def test_an_integer_of_another_type_is_taken(edges, number):
     assert edges.numbers(torch.zeros(()), number, number, [number]) == 6
 

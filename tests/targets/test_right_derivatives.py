@@ -6,6 +6,7 @@ from torch import func
 from torch.autograd import forward_ad, grad
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 from opgen.bench.memory import peak_bytes
 
@@ -43,6 +44,16 @@ def test_also_from_the_items_of_a_list(edges):
     assert func.jvp(edges.roots, ([x],), ([torch.ones(3)],))[1][0].tolist() == [0, 0, 0.25]
 
 
+def test_and_from_a_norm(edges):
+    x = torch.tensor([[0.0, 0.0], [3.0, 4.0]])
+    assert_close(func.jacfwd(edges.norm)(x), func.jacrev(lambda x: x.norm(dim=-1))(x))
+
+
+def test_auto_has_the_range_of_the_result(edges):
+    one = torch.ones(1, dtype=torch.float16)
+    assert func.jvp(lambda x: edges.widened(x, 1e5), (one,), (one,))[1] == 1e5
+
+
 def test_auto_keeps_a_nan_that_is_real(edges):
     nan = torch.tensor([torch.nan])
     assert func.jvp(edges.root, (torch.ones(1),), (nan,))[1].isnan()
@@ -71,6 +82,14 @@ def test_a_kernel_may_use_autograd(edges, how, route):
     x = torch.tensor([1.0, 2.0])
     assert edges.ops._cube_backward(torch.ones(2), x, how).tolist() == [3, 12]
     assert ROUTES[route](lambda x: edges.cube(x, how), x).tolist() == [3, 12]
+    with FlopCounterMode(display=False):
+        assert edges.ops._cube_backward(torch.ones(2), x.detach(), how).tolist() == [3, 12]
+
+
+@pytest.mark.parametrize("how", ["functional", "func", "grad"])
+def test_also_one_that_is_inlined(edges, how):
+    backward = compiled(edges.ops._cube_backward.inline)
+    assert backward(torch.ones(2), torch.tensor([1.0, 2.0]), how).tolist() == [3, 12]
 
 
 def twice_backward(f, x):
@@ -120,6 +139,12 @@ def test_a_random_reference_gives_no_derivative(edges, route):
         ROUTES[route](lambda x: edges.dropout(x, 0.5), torch.ones(8))
 
 
+@pytest.mark.parametrize("how", ["numpy", "python"])
+def test_whichever_library_draws(edges, how):
+    with pytest.raises(RuntimeError, match="nondeterministic_seeded"):
+        edges.scaled(torch.ones(2, requires_grad=True), how).sum().backward()
+
+
 def test_nor_a_tangent(edges):
     with pytest.raises(RuntimeError, match="nondeterministic_seeded"):
         func.jvp(lambda x: edges.dropout(x, 0.5), (torch.ones(8),), (torch.ones(8),))
@@ -129,7 +154,8 @@ def test_nor_a_tangent(edges):
 
 def test_a_reference_that_draws_nothing_or_has_its_own_seed_does(edges):
     x = torch.ones(8, requires_grad=True)
-    for result in (edges.dropout(x, 0.0), edges.dropout(x, 1.0, seed=3)):
+    scaled = [edges.scaled(x, how) for how in ("seeded", "module")]
+    for result in (edges.dropout(x, 0.0), edges.dropout(x, 1.0, seed=3), *scaled):
         assert_close(grad(result.sum(), x)[0], result.detach())
     q = torch.randn(1, 1, 2, 4)
     attention = torch.nn.functional.scaled_dot_product_attention

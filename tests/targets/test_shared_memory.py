@@ -74,6 +74,18 @@ def test_nor_in_compiled_code(edges, op):
         compiled(torch.zeros(2, 3))
 
 
+@pytest.mark.parametrize("edges", ["python"], indirect=True)
+@pytest.mark.parametrize("op", ["bump_inside", "bump_inline"])
+def test_the_check_fixes_no_size(edges, op):
+    torch.compiler.reset()
+    bump = getattr(edges, op)
+    compiled = torch.compile(lambda m: bump([m[:, 0], m[:, 1]]), backend="aot_eager", dynamic=True)
+    for rows in (3, 4):
+        with torch.compiler.set_stance("fail_on_recompile" if rows > 3 else "default"):
+            compiled(matrix := torch.zeros(rows, 2))
+        assert matrix.eq(1).all()
+
+
 def test_nor_to_a_lazy_bit(edges):
     lazy = torch._neg_view(torch.zeros(2))
     with pytest.raises(RuntimeError, match="share memory"):

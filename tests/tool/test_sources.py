@@ -5,13 +5,14 @@ import sys
 
 import pytest
 
-from opgen.runtime.python.sources import files_reached
+from opgen.runtime.python.sources import reach_of
 from support.projects import write
 
 HELPER = """
     import functools
 
     FACTOR = 2
+    FACTORS = [2]
 
     def scale(x):
         return x
@@ -25,7 +26,7 @@ HELPER = """
 KERNELS = {
     "a function": "from helper import scale\nkernel = lambda x: scale(x)",
     "a module": "import helper\nkernel = lambda x: helper.scale(x)",
-    "a constant": "from helper import FACTOR as F\nkernel = lambda x: F * x",
+    "a list": "from helper import FACTORS as F\nkernel = lambda x: F[0] * x",
     "an import inside": "def kernel(x):\n    import helper\n    return helper.scale(x)",
     "through another": "import middle\nkernel = lambda x: middle.apply(x)",
     "a closure": "kernel = (lambda f: lambda x: f(x))(__import__('helper').scale)",
@@ -47,9 +48,20 @@ def test_a_helper_is_found(tmp_path, monkeypatch, kind):
     }
     monkeypatch.syspath_prepend(write(tmp_path, files))
     try:
-        found = files_reached(importlib.import_module("kernels").kernel)
+        found = reach_of(importlib.import_module("kernels").kernel).files
     finally:
         for name in files:
             sys.modules.pop(name.removesuffix(".py"), None)
     assert tmp_path / "helper.py" in found and tmp_path / "unrelated.py" not in found
     assert all(path.parent == tmp_path for path in found)
+
+
+def test_what_is_loaded_counts_beside_the_files():
+    def loaded(helper, factor):
+        members = {"FACTOR": factor}
+        exec(f"helper = lambda x: {helper}\nkernel = lambda x: helper(x) * FACTOR", members)
+        return tuple(reach_of(members["kernel"]).loaded)
+
+    assert loaded("x + 1", 2) == loaded("x + 1", 2)
+    variants = [("x + 1", 2), ("x - 1", 2), ("x + 2", 2), ("x + 1", 3)]
+    assert len({loaded(*variant) for variant in variants}) == 4

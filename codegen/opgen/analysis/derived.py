@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-from opgen.analysis.elementwise import is_elementwise, ready_to_transpose
+from opgen.analysis.elementwise import is_elementwise, with_droppable_parts
 from opgen.analysis.guards import with_guarded_calls
 from opgen.diagnostics import Diagnostics
 from opgen.model import expr as e
@@ -48,7 +48,7 @@ def _with_tangents(op: Op, derived: list[DerivedTangents]) -> Op:
 
 
 def _with_transposes(op: Op, ops: _Ops, diagnostics: Diagnostics) -> Op:
-    formulas = tuple(map(ready_to_transpose, op.autograd.derivatives))
+    formulas = tuple(map(with_droppable_parts, op.autograd.derivatives))
     op, derived = replace(op, autograd=replace(op.autograd, derivatives=formulas)), []
     for formula in (formula for formula in formulas if formula.expr):
         if not (obstacle := next(_obstacles(formula, ops), "")):

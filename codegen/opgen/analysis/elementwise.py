@@ -7,18 +7,18 @@ is NaN if that is why `c` is there. So `tangents: auto` must know of such parts.
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 from opgen.model import expr as e
 from opgen.model.derivatives import Formula
 from opgen.model.expr import Expr, Kind
 
-_SCALING = ("add", "sub", "mul", "div", "neg", "clone", "contiguous", "to")
+_OPERATORS = {"mul": "*", "multiply": "*", "div": "/", "divide": "/", "true_divide": "/"}
 _CHOOSING = ("where", "masked_fill")
+_ELEMENTWISE = (*_OPERATORS, *_CHOOSING, "add", "sub", "neg", "clone", "contiguous")
 
 
 def is_elementwise(formula: Formula) -> bool:
-    """Whether it is its own transpose."""
+    """Whether it is its own transpose. One with a cast is not: it would round at the wrong end."""
 
     def holds(expr: Expr) -> bool:
         if isinstance(expr, e.Grad):
@@ -28,13 +28,6 @@ def is_elementwise(formula: Formula) -> bool:
     return formula.expr is not None and len(formula.targets) == 1 and holds(formula.expr)
 
 
-def ready_to_transpose(formula: Formula) -> Formula:
-    """The same values, but each choice is also made before the arithmetic that it guards."""
-    if formula.expr is None or is_elementwise(formula):
-        return formula
-    return replace(formula, expr=_chosen_early(formula.expr, e.carriers_in(formula.expr)))
-
-
 def _keeps_places(expr: Expr) -> bool:
     match expr:
         case e.Binary(kind=Kind.TENSOR):
@@ -42,36 +35,40 @@ def _keeps_places(expr: Expr) -> bool:
         case e.Unary(kind=Kind.TENSOR):
             return expr.operator == "-"
         case e.TorchCall(owner="torch" | "method"):
-            return expr.name in (*_SCALING, *_CHOOSING)
-    return isinstance(expr, e.Choice) and expr.kind is Kind.TENSOR
+            return expr.name in _ELEMENTWISE
+    return isinstance(expr, e.Choice | e.Droppable) and expr.kind is Kind.TENSOR
 
 
-def _chosen_early(expr: Expr, carriers: frozenset[str]) -> Expr:
-    expr = expr.map_children(partial(_chosen_early, carriers=carriers))
-    masked = partial(_masked, carriers=carriers)
-    match expr:
-        case e.TorchCall(owner="torch", name="where", arguments=[test, then, other], keywords=[]):
-            arguments = test, masked(then, test, True), masked(other, test, False)
-        case e.TorchCall(owner="method", name="where", arguments=[then, test, other], keywords=[]):
-            arguments = masked(then, test, True), test, masked(other, test, False)
-        case e.TorchCall(name="masked_fill", arguments=[other, test, value], keywords=[]):
-            arguments = masked(other, test, False), test, value
-        case _:
-            return expr
-    return replace(expr, arguments=arguments)
+def with_droppable_parts(formula: Formula) -> Formula:
+    """Marks each product and quotient of a gradient from which a choice may drop elements."""
+    if formula.expr is None:
+        return formula
+    carriers = e.carriers_in(formula.expr)
 
-
-def _masked(branch: Expr, test: Expr, is_kept: bool, carriers: frozenset[str]) -> Expr:
-    """`branch`, with zeros for the gradient wherever `test` is not `is_kept`."""
-
-    def mask(expr: Expr) -> Expr:
-        if not e.carries(expr, carriers) or expr.kind is not Kind.TENSOR:
-            return expr
-        if _keeps_places(expr):
-            return expr.map_children(mask)
-        sides = (expr, e.Constant(Kind.INT, 0))
-        return e.TorchCall(
-            Kind.TENSOR, "torch", "where", (test, *(sides if is_kept else sides[::-1]))
+    def mark(expr: Expr, is_chosen: bool) -> Expr:
+        is_choice = isinstance(expr, e.TorchCall) and expr.name in (
+            *_CHOOSING,
+            "threshold_backward",
         )
+        expr = expr.map_children(lambda child: mark(child, is_chosen or is_choice))
+        if is_chosen and (scaling := _as_scaling(expr)):
+            operator, left, right = scaling
+            if operator == "*" and e.carries(right, carriers):
+                left, right = right, left
+            if e.carries(left, carriers) and not e.carries(right, carriers):
+                return e.Droppable(Kind.TENSOR, e.Binary(Kind.TENSOR, operator, left, right))
+        return expr
 
-    return branch.map_children(mask) if _keeps_places(branch) else branch
+    return replace(formula, expr=mark(formula.expr, False))
+
+
+def _as_scaling(expr: Expr) -> tuple[str, Expr, Expr] | None:
+    """The operator and the operands of a product or a quotient of two tensors."""
+    match expr:
+        case e.Binary(operator="*" | "/"):
+            operator, left, right = expr.operator, expr.left, expr.right
+        case e.TorchCall(arguments=[left, right], keywords=[]) if expr.name in _OPERATORS:
+            operator = _OPERATORS[expr.name]
+        case _:
+            return None
+    return (operator, left, right) if left.kind is right.kind is Kind.TENSOR else None

@@ -293,6 +293,13 @@ class Opaque(Expr):
 
 
 @dataclass(frozen=True)
+class Droppable(Expr):
+    """A gradient times, or over, a tensor, inside a choice that may drop some of its elements."""
+
+    scaling: Binary
+
+
+@dataclass(frozen=True)
 class Adjoint(Expr):
     """The transpose of a call that is linear in one of its arguments, applied to a tangent."""
 

@@ -92,6 +92,19 @@ ops:
       xs: "[torch.where(y > 0, g / (2 * y), 0) for g, y in zip(grad, result)]"
     tangents: auto
 
+  - func: norm(Tensor x) -> Tensor
+    dispatch: {CPU: "edges_kernels:norm"}
+    tensors: {x: "T[N, D]", result: "T[N]"}
+    derivatives:
+      x: torch.where(result.unsqueeze(-1) > 0, x * grad.div(result).unsqueeze(-1), 0)
+    tangents: auto
+
+  - func: widened(Tensor x, float by) -> Tensor
+    dispatch: {CPU: "edges_kernels:widened"}
+    tensors: {x: "T[N]", result: "float32[N]"}
+    derivatives: {x: grad * by}
+    tangents: auto
+
   - func: times(Tensor x, Tensor y) -> Tensor
     dispatch: {CPU: "torch:mul"}
     tensors: {"x, y, result": "T[...]"}
@@ -111,6 +124,16 @@ ops:
   - func: _cube_backward(Tensor d, Tensor x, str how) -> Tensor
     dispatch: {CPU: "edges_kernels:cube_backward"}
     tensors: {"d, x, result": "T[*S]"}
+
+  - func: _cube_backward.inline(Tensor d, Tensor x, str how) -> Tensor
+    dispatch: {CPU: "edges_kernels:cube_backward"}
+    tensors: {"d, x, result": "T[*S]"}
+    inline: [CPU]
+
+  - func: on_gpu(Tensor x) -> Tensor
+    dispatch: {CUDA: "edges_needs_gpu:kernel"}
+    tensors: *same
+    inline: [CUDA]
 
   - func: exp(Tensor x) -> Tensor
     <<: &exp
@@ -156,6 +179,12 @@ ops:
     dispatch: {CPU: "edges_kernels:dropout"}
     tensors: *same
     reference: edges_kernels:dropout
+    fallback: true
+
+  - func: scaled(Tensor x, str how) -> Tensor
+    dispatch: []
+    tensors: *same
+    reference: edges_kernels:scaled
     fallback: true
 
   - func: attend(Tensor x, float p) -> Tensor

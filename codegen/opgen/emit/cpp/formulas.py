@@ -45,6 +45,8 @@ class Formulas(Expressions):
                 return f"call.incoming({self.reference(expr.name)})"
             case e.NeedsGrad():
                 return f"call.needs_grad({self.reference(expr.name)})"
+            case e.Droppable():
+                return self.code(expr.scaling)
             case e.Opaque():
                 raise NeedsPython(f"uses {expr.result.name}, which is non_differentiable")
             case e.Unary(kind=Kind.TENSOR) | e.Binary(kind=Kind.TENSOR):

@@ -65,6 +65,10 @@ class Formulas(Expressions):
                 return f'call.values["{expr.name}"]'
             case e.NeedsGrad():
                 return f'call.needs_grad("{expr.name}")'
+            case e.Droppable(scaling=scaling):
+                operation = "torch.mul" if scaling.operator == "*" else "torch.div"
+                operands = map(self.code, (scaling.left, scaling.right))
+                return _call("droppable", ["call", operation, *operands], ())
             case e.Opaque():
                 return f'opaque(call, "{expr.result.name}")'
             case e.Indexed():

@@ -114,7 +114,7 @@ def imports(project: Project) -> dict[str, str]:
     if any(map(needs_lists, nodes)) or any(map(_has_formulas_for_lists, ops)):
         names["lists"] = "add_lists, has_item, incoming_items, metadata_of_items, total, zipped"
     if any(op.autograd.auto or op.fallback for op in ops):
-        names["transposes"] = "adjoint, below_transform, elementwise, transpose_of"
+        names["transposes"] = "adjoint, below_transform, droppable, elementwise, transpose_of"
     if any(op.fallback for op in ops):
         names["fallback"] = (
             "gradients_by_reference, or_else, reference_kernel, tangents_by_reference,"

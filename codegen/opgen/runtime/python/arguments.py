@@ -46,8 +46,8 @@ def _width(value: Any) -> int:
     """Whatever is no number counts as whole, and is left for torch to refuse."""
     if isinstance(value, Tensor):
         return _COMPLEX if value.is_complex() else _REAL if value.is_floating_point() else _WHOLE
-    if hasattr(type(value), "__array__"):  # NumPy's
-        return _width(torch.as_tensor(value))
+    if hasattr(type(value), "__array_interface__"):  # NumPy's
+        return {"c": _COMPLEX, "f": _REAL}.get(value.dtype.kind, _WHOLE)
     if isinstance(value, numbers.Integral) or not isinstance(value, numbers.Number):
         return _WHOLE
     return _COMPLEX if isinstance(value, complex) else _REAL

@@ -47,7 +47,7 @@ def _is_weight(tensor: Tensor) -> bool:
 
 def _may_cache() -> bool:
     is_plain = not torch.is_inference_mode_enabled() and not private.has_transform()
-    return is_plain and torch.is_autocast_cache_enabled()
+    return is_plain and not private.is_tracing() and torch.is_autocast_cache_enabled()
 
 
 def _state(weight: Tensor, result: Tensor) -> tuple[int, int, bool]:

@@ -17,7 +17,7 @@ from .kernels import python_kernel
 from .library import Library
 from .lists import replaced
 from .new_values import new_values
-from .randomness import RefusingRandomness
+from .randomness import without_randomness
 from .stand_in import either
 from .traced import composite_kernel, traced
 from .transposes import Tensors, among, derived, picked, pulled_back, pushed_forward
@@ -52,16 +52,21 @@ def trace_reference(op: Op) -> None:
     _differentiable_reference(op)
 
 
-def _results(
-    call: Derivative, wanted: Collection[str], is_backward: bool, varied: Tensors
-) -> Tensors:
+def _run_reference(call: Derivative, varied: Tensors) -> tuple[Tensors, list[Any]]:
+    """Its results, and the nodes that the mutated arguments had before."""
     op, values = call.op, replaced(call.values, varied)
     values |= {name: map_tensors(Tensor.clone, values[name]) for name in op.mutated}
     unchanged = [tensor.grad_fn for tensor in by_label(values, op.mutated).values()]
-    with RefusingRandomness(call):
-        returned = _differentiable_reference(op)(*(values[p.name] for p in op.arguments))
+    returned = _differentiable_reference(op)(*(values[p.name] for p in op.arguments))
     values.update(zip((result.name for result in op.returns), op.unpack(returned), strict=True))
-    results = by_label(values | new_values(op, values), op.outputs)
+    return by_label(values | new_values(op, values), op.outputs), unchanged
+
+
+def _results(
+    call: Derivative, wanted: Collection[str], is_backward: bool, varied: Tensors
+) -> Tensors:
+    op = call.op
+    results, unchanged = without_randomness(call, partial(_run_reference, call, varied))
     for label in set(wanted) - results.keys():
         call.fail(f"its reference, {op.reference}, gave no tensor for {label}")
     made = (

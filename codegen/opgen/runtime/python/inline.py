@@ -24,7 +24,7 @@ def inline(library: Library, op: Op, keys: Sequence[str]) -> None:
         runner.find = lambda module, find=runner.find: _launcher(op, find(module))
 
     def rewrite(values: dict[str, Any]) -> Kernel | None:
-        if private_extras.export_keeps_ops_whole():
+        if private_extras.export_keeps_ops_whole() or _may_overlap(op, values):
             return None
         (call := Call(op, values)).check()
         key = private.key_of_device(call.device)
@@ -33,6 +33,12 @@ def inline(library: Library, op: Op, keys: Sequence[str]) -> None:
         )
 
     add_rewrite(library, op, rewrite)
+
+
+def _may_overlap(op: Op, values: dict[str, Any]) -> bool:
+    """Such a call stays whole, since only its real tensors show whether a write would be lost."""
+    storages = [*map(private_extras.storage_of, by_label(values, op.mutated).values())]
+    return len(set(storages)) < len(storages)
 
 
 def _with_visible_writes(op: Op, kernel: Kernel) -> Kernel:

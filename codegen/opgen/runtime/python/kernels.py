@@ -2,7 +2,6 @@
 
 import importlib
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import cache, partial
 from operator import attrgetter
 from typing import Any
@@ -63,9 +62,8 @@ def _run_plainly(function: Kernel, device: int | None, args: Any) -> Any:
         is_dispatched = private.is_autograd_excluded()
         if device is None and not is_dispatched and not private.is_any_autocast_enabled():
             return function(*args)
-        is_traced = private.count_dispatch_modes() > 0
         with (
-            nullcontext() if is_traced else private.as_in_plain_code(),
+            private.as_in_plain_code(),
             private.without_autocast(),
             torch.accelerator.device_index(device),
         ):

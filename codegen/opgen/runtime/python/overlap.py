@@ -104,25 +104,20 @@ def _is_expanded(tensor: Tensor) -> bool:
 
 
 def _regions(tensors: Mapping[str, Tensor]) -> Iterator[_Region]:
-    storages = {
-        label: private_extras.storage_of(tensor)
-        for label, tensor in tensors.items()
-        if type(tensor) not in PLAIN_TENSORS or tensor.is_meta
-    }
-    holders = Counter(storages.values())
+    """A traced tensor counts at the sizes of this call, so that none of them is fixed."""
     for label, tensor in tensors.items():
-        if label not in storages:
-            yield _region(label, tensor, 0, private_extras.address_of(tensor))
-        elif holders[storages[label]] > 1:  # only then is it worth fixing symbolic sizes
-            begin = int(tensor.storage_offset()) * tensor.itemsize
-            yield _region(label, tensor, storages[label], begin)
-
-
-def _region(label: str, tensor: Tensor, storage: int, begin: int) -> _Region:
-    shape, strides = [*map(int, tensor.shape)], [*map(int, tensor.stride())]
-    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    end = begin + (last + 1) * tensor.itemsize
-    return _Region(label, storage, begin, end, tensor.itemsize, shape, strides)
+        shape = [*map(private.example_of, tensor.shape)]
+        strides = [*map(private.example_of, tensor.stride())]
+        offset = private.example_of(tensor.storage_offset())
+        if None in (*shape, *strides, offset):
+            continue
+        if type(tensor) in PLAIN_TENSORS and not tensor.is_meta:
+            storage, begin = 0, private_extras.address_of(tensor)
+        else:
+            storage, begin = private_extras.storage_of(tensor), offset * tensor.itemsize
+        last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        end = begin + (last + 1) * tensor.itemsize
+        yield _Region(label, storage, begin, end, tensor.itemsize, shape, strides)
 
 
 def _neighbours(regions: list[_Region]) -> Iterator[tuple[_Region, _Region]]:

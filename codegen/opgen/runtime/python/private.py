@@ -13,6 +13,10 @@ from torch.autograd import forward_ad
 
 _C: Any = torch._C
 Function = TypeVar("Function", bound=Callable[..., Any])
+_KEYS_OF_TRANSFORMS = (
+    "FuncTorchDynamicLayerFrontMode", "FuncTorchDynamicLayerBackMode", "FuncTorchGradWrapper",
+    "FuncTorchBatched", "FuncTorchVmapMode",
+)  # fmt: skip
 
 
 def find(name: str, owner: Any = _C) -> Any:
@@ -122,7 +126,7 @@ def as_in_plain_code() -> Iterator[None]:
 
     Without those keys, the kernel's own use of autograd gives zeros, and a lazy sign is lost.
     """
-    keys = key_set("Conjugate", "Negative", "ZeroTensor")
+    keys = key_set("Conjugate", "Negative", "ZeroTensor", *_KEYS_OF_TRANSFORMS)
     if not torch.is_inference_mode_enabled():
         keys |= key_set("AutogradFunctionality", "AutogradOther", "ADInplaceOrView")
     included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
@@ -134,9 +138,9 @@ def as_in_plain_code() -> Iterator[None]:
         yield
 
 
-def is_being_compiled() -> bool:
-    """On torch 2.11, `is_compiling` is false in the kernels that Dynamo runs on fake tensors."""
-    return torch._guards.TracingContext.try_get() is not None
+def current_compilation() -> Any:
+    """An object that lasts while torch.compile works on one graph, or else None."""
+    return torch._guards.TracingContext.try_get()
 
 
 def without_dispatch_modes() -> Any:

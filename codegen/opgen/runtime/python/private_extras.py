@@ -1,5 +1,6 @@
 """The private APIs of torch that only some ops and types need. Other projects don't carry this."""
 
+import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -147,6 +148,13 @@ def arguments_by_name(overload: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     values = {one.name: one.default_value for one in parameters}
     values.update(zip(values, args, strict=False), **kwargs)
     return values
+
+
+def state_of(generator: torch.Generator) -> bytes:
+    """Also inside a transform or a tracer, which would wrap the tensor that holds it."""
+    with without_dispatch_modes(), _C._DisableFuncTorch(), _C.DisableTorchFunction():
+        state = generator.get_state()
+        return ctypes.string_at(state.data_ptr(), state.nbytes)
 
 
 def fresh_view(view: Tensor) -> Tensor:

@@ -1,15 +1,17 @@
-"""Finds the source files on which a function's result may depend."""
+"""Finds the code, the constants and the files on which a function's result may depend."""
 
-import ast
-import contextlib
+import dis
 import functools
 import importlib.util
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 
 _INSTALLED = {"site-packages", "dist-packages"}
+_CONSTANTS = (int, float, complex, str, bytes, type(None))
 
 
 def files_of_package(name: str) -> list[Path]:
@@ -24,35 +26,38 @@ def files_of_package(name: str) -> list[Path]:
     return [Path(origin)] if origin else []
 
 
-def files_reached(function: object) -> set[Path]:
-    """Those of what its globals and closures lead to, and of the user's packages that they import.
+@dataclass
+class Reach:
+    """What a function's globals, closures and imports lead to."""
 
-    Imports count since a constant doesn't know its file, and an import in a function is no global.
-    """
-    files = set(_files_of_values(function))
-    pending = [path for path in files if _is_the_users(path)]
-    packages: set[str] = set()
-    while pending:
-        for package in _imports(pending.pop()) - packages:
-            packages.add(package)
-            found = [] if _is_installed(package) else files_of_package(package)
-            pending += [path for path in found if path not in files]
-            files.update(found)
-    return files
+    files: set[Path] = field(default_factory=set)
+    # What is loaded, which differs from the files after an edit that no reload has followed.
+    loaded: list[str] = field(default_factory=list)
 
 
-def _files_of_values(function: object) -> Iterator[Path]:
-    pending, seen = [function], set()
+def reach_of(function: object) -> Reach:
+    reach, pending, seen = Reach(), [function], {}
     while pending:
         value = pending.pop()
-        if id(value) in seen:
-            continue
-        seen.add(id(value))
-        if isinstance(value, FunctionType) and not _is_library(value.__globals__.get("__name__")):
-            yield Path(value.__code__.co_filename)
-        elif isinstance(value, ModuleType) and not _is_library(value.__name__):
-            yield from map(Path, filter(None, [vars(value).get("__file__")]))
-        pending += _values_used_by(value)
+        if isinstance(value, _CONSTANTS):
+            reach.loaded.append(repr(value))
+        elif id(value) not in seen:
+            seen[id(value)] = value
+            if isinstance(value, FunctionType) and not _is_librarys(value):
+                reach.files.add(Path(value.__code__.co_filename))
+                reach.loaded += map(_described, _codes_in(value.__code__))
+            elif isinstance(value, ModuleType) and not _is_library(value.__name__):
+                reach.files.update(map(Path, filter(None, [vars(value).get("__file__")])))
+            pending += _values_used_by(value)
+    # A table or a tensor doesn't know its file, so the user's modules are asked for it.
+    data = {
+        key for key, value in seen.items() if not callable(value) and type(value) is not ModuleType
+    }
+    for module in list(sys.modules.values()) if data else ():
+        members = getattr(module, "__dict__", {})
+        if _is_the_users(members) and not data.isdisjoint(map(id, list(members.values()))):
+            reach.files.add(Path(members["__file__"]))
+    return reach
 
 
 def _values_used_by(value: object) -> list[object]:
@@ -65,7 +70,8 @@ def _values_used_by(value: object) -> list[object]:
     if isinstance(value, list | tuple | dict):
         return [*filter(callable, value.values() if isinstance(value, dict) else value)]
     if isinstance(value, type):
-        return [] if _is_library(value.__module__) else [*value.__bases__, *vars(value).values()]
+        members = [*value.__bases__, *filter(callable, vars(value).values())]
+        return [] if _is_library(value.__module__) else members
     if callable(value):  # such as a Triton kernel, or a cached function
         return [type(value), *filter(callable, getattr(value, "__dict__", {}).values())]
     return [type(value)]
@@ -75,45 +81,65 @@ def _values_of_function(function: FunctionType) -> list[object]:
     values = [*vars(function).values(), *(function.__defaults__ or ())]
     values += (function.__kwdefaults__ or {}).values()
     for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # a variable that has no value yet
+        with suppress(ValueError):  # a variable that has no value yet
             values.append(cell.cell_contents)
-    if not _is_library(function.__globals__.get("__name__")):
-        names = set(_names(function.__code__))
-        values += [function.__globals__[name] for name in names & function.__globals__.keys()]
-        modules = [value for value in values if isinstance(value, ModuleType)]
-        values += [vars(one)[name] for one in modules for name in names & vars(one).keys()]
-    return values
+    if _is_librarys(function):  # which may still wrap one of the user's
+        return [*filter(callable, values)]
+    is_the_users = _is_the_users(function.__globals__)
+    names = dict.fromkeys(name for code in _codes_in(function.__code__) for name in code.co_names)
+    values += [function.__globals__[name] for name in names if name in function.__globals__]
+    values += _imported_inside(function) if is_the_users else ()
+    visited: set[ModuleType] = set()
+    for value in values:  # which grows, to follow `package.module.helper`
+        if isinstance(value, ModuleType) and value not in visited:
+            visited.add(value)
+            members = {} if _is_library(value.__name__) else vars(value)
+            values += [members[name] for name in names if name in members]
+    # An installed package's own state, such as a counter, would only make the caches miss.
+    is_installed = "__file__" in function.__globals__ and not is_the_users
+    return (
+        [v for v in values if callable(v) or isinstance(v, ModuleType)] if is_installed else values
+    )
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _imported_inside(function: FunctionType) -> Iterator[ModuleType]:
+    for code in _codes_in(function.__code__):
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                with suppress(Exception):  # then that branch can't be traced either
+                    yield __import__(
+                        step.argval, function.__globals__, {}, names.argval, level.argval
+                    )
+
+
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _codes_in(constant)
+
+
+def _described(code: CodeType) -> str:
+    """The same in every process."""
+    constants = [one for one in code.co_consts if not isinstance(one, CodeType)]
+    ordered = [sorted(map(repr, one)) if isinstance(one, frozenset) else one for one in constants]
+    return repr((code.co_code, code.co_names, ordered))
 
 
 def _is_library(module: object) -> bool:
-    """Whether a module is Python's or torch's, whose files need no watching."""
+    """Whether a module is Python's or torch's, whose versions the caches know."""
     package = str(module).partition(".")[0]
     return package == "torch" or package in sys.stdlib_module_names
 
 
-def _is_the_users(path: Path) -> bool:
-    return path.suffix == ".py" and path.is_file() and _INSTALLED.isdisjoint(path.parts)
+def _is_librarys(function: FunctionType) -> bool:
+    return _is_library(function.__globals__.get("__name__"))
 
 
-def _is_installed(package: str) -> bool:
-    spec = None if package in sys.modules else importlib.util.find_spec(package)
-    origin = spec.origin if spec else getattr(sys.modules.get(package), "__file__", None)
-    return not _INSTALLED.isdisjoint(Path(origin or "").parts)
-
-
-def _imports(path: Path) -> set[str]:
-    """The top-level packages that a file imports, anywhere in it."""
-    try:
-        nodes = list(ast.walk(ast.parse(path.read_bytes())))
-    except (SyntaxError, ValueError):  # a file of the package that nothing can import
-        return set()
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [n.module or "" for n in nodes if isinstance(n, ast.ImportFrom) and not n.level]
-    return {name.partition(".")[0] for name in names}
+def _is_the_users(members: dict[str, object]) -> bool:
+    """`members` are a module's."""
+    file = members.get("__file__")
+    if not isinstance(file, str) or _is_library(members.get("__name__")):
+        return False
+    return not any(folder in file for folder in _INSTALLED)

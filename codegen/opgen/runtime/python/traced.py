@@ -2,33 +2,27 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
-from . import caches
+from . import caches, private
 from .description import Op
 from .kernels import python_kernel
-from .sources import files_of_package, files_reached
+from .sources import files_of_package, reach_of
 
 
 def traced(kernel: Any) -> Callable[..., Any]:
     """`kernel` is from `python_kernel`."""
-    package = kernel.runner.module_name.partition(".")[0]
-    _add_package(package)
-
-    def add_what_it_reaches() -> None:
-        with suppress(ImportError):  # then it can't be traced either
-            _add_function(package, kernel.runner.function())
+    _add_package(kernel.runner.module_name.partition(".")[0])
+    caches.watch(partial(_checksum_of_reach, kernel.runner))
 
     @wraps(kernel)
     def run(*args: Any, **kwargs: Any) -> Any:
         caches.update_key()
         return kernel(*args, **kwargs)
 
-    caches.before_compiling.append(add_what_it_reaches)
     return run
 
 
@@ -39,8 +33,12 @@ def composite_kernel(op: Op, key: str, target: str) -> Callable[..., Any]:
 
 
 def add_files(paths: Iterable[Path]) -> None:
-    contents = (path.read_bytes() for path in sorted(paths) if path.is_file())
-    caches.add_tag(hashlib.sha256(b"\0".join(contents)).hexdigest()[:16])
+    caches.add_tag(_checksum(paths))
+
+
+def _checksum(paths: Iterable[Path], texts: Iterable[str] = ()) -> str:
+    contents = [path.read_bytes() for path in sorted(paths) if path.is_file()]
+    return hashlib.sha256(b"\0".join([*contents, *map(str.encode, texts)])).hexdigest()[:16]
 
 
 @cache
@@ -48,7 +46,11 @@ def _add_package(package: str) -> None:
     add_files(files_of_package(package))
 
 
-@cache
-def _add_function(package: str, function: object) -> None:
-    """The files are read again for a function that is new, as after a reload."""
-    add_files({*files_of_package(package), *files_reached(function)})
+def _checksum_of_reach(runner: Any) -> str:
+    try:
+        function = runner.function()
+    except Exception:  # as on a machine that lacks its device. Then it can't be traced either.
+        return ""
+    with private.without_dispatch_modes():  # since it may import modules
+        reach = reach_of(function)
+    return _checksum(reach.files, reach.loaded)

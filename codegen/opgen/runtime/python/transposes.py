@@ -57,11 +57,37 @@ def fitted(term: Tensor, model: Metadata | Tensor) -> Tensor:
     return (term if model.dtype.is_complex else term.real).to(model.dtype)
 
 
+class _Transposed(Derivative):
+    """A run of a formula that serves only to be differentiated by its gradient."""
+
+
+def droppable(
+    call: Derivative, scale: Callable[..., Tensor], gradient: Tensor, by: Tensor
+) -> Tensor:
+    """`scale(gradient, by)`, of which the formula may drop elements, as where `by` is 0.
+
+    In the transpose a zero arrives at those, and must stay one.
+    """
+    if not isinstance(call, _Transposed) or not gradient.requires_grad:
+        return scale(gradient, by)
+    spread = gradient.expand(torch.broadcast_shapes(gradient.shape, by.shape))
+    result = scale(spread, by)
+    arrived: list[Tensor] = []
+    result.register_hook(arrived.append)
+    spread.register_hook(lambda scaled: scaled.masked_fill((arrived[-1] == 0) & scaled.isnan(), 0))
+    return result
+
+
 def derived(
-    call: Derivative, step: Step, values: dict[str, Any], incoming: Tensors, wanted: list[str]
+    call: Derivative,
+    step: Step,
+    values: dict[str, Any],
+    incoming: Tensors,
+    wanted: list[str],
+    kind: type[Derivative] = Derivative,
 ) -> Tensors:
     """Run one step of a call apart from the others, as a function of its tensors."""
-    apart = Derivative(call.op, values, call.bound, call.shapes, incoming, dict.fromkeys(wanted))
+    apart = kind(call.op, values, call.bound, call.shapes, incoming, dict.fromkeys(wanted))
     sums = apart.derive([step])
     return {label: fitted(sums[label], call.metadata(label)) for label in wanted}
 
@@ -73,7 +99,9 @@ def transpose_of(backward: Step, inputs: Collection[str], results: Collection[st
         varied, wanted = among(call.given, inputs), among(call.wanted, results)
         if varied and wanted:
             found = pulled_back(
-                lambda gradients: derived(call, backward, call.values, gradients, varied),
+                lambda gradients: derived(
+                    call, backward, call.values, gradients, varied, _Transposed
+                ),
                 {label: call.metadata(label).zeros() for label in wanted},
                 picked(call.given, varied),
             )
@@ -92,7 +120,8 @@ def elementwise(backward: Step, inputs: Collection[str], results: Collection[str
         if any(call.given[a].is_complex() != call[b].is_complex() for a, b in pairs):
             return transposed(call)  # the formula may drop an imaginary part
         for source, result in pairs:
-            tangent = {result: call.given[source].conj()}
+            dtype = torch.promote_types(call.given[source].dtype, call[result].dtype)
+            tangent = {result: call.given[source].to(dtype).conj()}
             apart = Derivative(call.op, call.values, call.bound, call.shapes, tangent, [source])
             apart.run([backward])
             if source in apart.sums:

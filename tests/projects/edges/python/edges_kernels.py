@@ -1,5 +1,7 @@
 """kernels.h again, for `abi: python`; and the kernels that are Python under every target."""
 
+import random
+
 import numpy as np
 import torch
 
@@ -51,6 +53,14 @@ def roots(xs):
     return [root(x) for x in xs]
 
 
+def norm(x):
+    return x.norm(dim=-1)
+
+
+def widened(x, by):
+    return x.float() * by
+
+
 def flipped_root(x):
     return root(x).flip(0)
 
@@ -93,6 +103,17 @@ def dropout(x, p, seed):
     generator = torch.Generator().manual_seed(seed)
     first, second = (torch.rand(x.shape, generator=generator) for _ in range(2))
     return x * (first + second > p)
+
+
+def scaled(x, how):
+    if how == "seeded":
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(3)
+            return x * torch.rand(x.shape)
+    if how == "module":
+        layer = torch.nn.Linear(len(x), len(x), bias=False, device="meta")
+        return torch.func.functional_call(layer, {"weight": 2 * torch.eye(len(x))}, x)
+    return x * {"numpy": np.random.rand, "python": random.random}[how]()
 
 
 def attend(x, p):

@@ -51,6 +51,7 @@ Tensor cast_once(const Tensor& tensor, ScalarType dtype) {
                          tensor.is_leaf() && !tensor.is_view();
   if (!is_weight || !at::autocast::is_autocast_cache_enabled() ||
       c10::InferenceMode::is_enabled() || tensor.is_inference() ||
+      c10::impl::tls_is_dispatch_key_included(DispatchKey::Tracer) ||
       c10::impl::tls_is_dispatch_key_included(DispatchKey::FuncTorchDynamicLayerFrontMode)) {
     return tensor.to(dtype);
   }
