@@ -34,7 +34,7 @@ def test_after_an_edit_pip_install_is_all_that_it_takes(bare, sources, project):
     assert bare.run(bare.python, "-c", CALL).endswith("6.0\n")
 
     replace_in(project / "ops.yaml", "a * grad", "grad.nope()")
-    assert "ops.yaml:16:10: error" in bare.install("-e", project, code=1)
+    assert "ops.yaml:17:10: error" in bare.install("-e", project, code=1)
 
 
 @pytest.mark.parametrize("source", ["folder", "*.tar.gz", "*.whl"])

@@ -19,7 +19,7 @@ MODULE = "random_kernels"
 
 def pytest_generate_tests(metafunc):
     seeds = range(metafunc.config.getoption("random_ops"))
-    metafunc.parametrize("op", map(RandomOp.draw, seeds), ids=lambda op: op.name)
+    metafunc.parametrize("op", [*map(RandomOp.draw, seeds)], ids=lambda op: op.name)
 
 
 @pytest.fixture(scope="module")

@@ -55,4 +55,6 @@ def shapes(tmp_path_factory, quick_build):
 
 @pytest.fixture(scope="session")
 def pypose():
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("pypose needs TorchScript, which this torch lacks")
     return pytest.importorskip("pypose")

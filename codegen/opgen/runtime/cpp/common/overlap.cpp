@@ -100,7 +100,8 @@ void Call::check_copies_are_apart() const {
       regions.push_back(region_of(tensor, is_copied, i, item));
     });
   }
-  std::ranges::stable_sort(regions, {}, &Region::begin);
+  std::ranges::sort(regions, {},
+                    [](auto& one) { return std::tie(one.begin, one.index, one.item); });
   for (auto a = regions.begin(); a != regions.end(); ++a) {
     for (auto b = a + 1; b != regions.end() && b->begin < a->end; ++b) {
       if (!(a->is_copied || b->is_copied) || !share_a_byte(*a, *b)) continue;
