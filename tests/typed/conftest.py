@@ -55,6 +55,6 @@ def shapes(tmp_path_factory, quick_build):
 
 @pytest.fixture(scope="session")
 def pypose():
-    if not hasattr(torch.jit, "script"):
+    if not hasattr(pytest.importorskip("torch").jit, "script"):
         pytest.skip("pypose needs TorchScript, which this torch lacks")
     return pytest.importorskip("pypose")

@@ -35,6 +35,8 @@ void run_boxed(const Definition& op, Step step, StableIValue* stack) {
       step(call);
     });
     call.finish();
+  } catch (const std::bad_alloc& error) {
+    fail_out_of_memory(error.what());
   } catch (const std::runtime_error& error) {
     if (is_stable_call_out_of_memory(error)) fail_out_of_memory(last_stable_failure());
     throw;
