@@ -10,7 +10,7 @@ ifeq ($(shell command -v nvidia-smi),)
 export TORCH_CUDA_ARCH_LIST ?= 7.5+PTX
 endif
 
-.PHONY: demo test test-fast lint format runtime build conformance sanitize benchmark gpu
+.PHONY: demo test test-fast test-python lint format runtime build conformance sanitize benchmark gpu
 
 demo: build
 	$(VENV)/bin/python examples/demo.py
@@ -21,6 +21,9 @@ test: build
 
 test-fast: $(VENV)/.ready
 	$(RUN) pytest tests/tool
+
+test-python: $(VENV)/.ready
+	$(RUN) pytest -n 2 -m python_target tests/targets tests/integrations
 
 build: $(VENV)/.ready
 	$(RUN) opgen build

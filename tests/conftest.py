@@ -18,9 +18,16 @@ def pytest_addoption(parser):
     parser.addoption("--random-ops", type=int, default=24, help="how many random ops to test")
 
 
+def runs_on_the_python_target(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return any(parameters.get(name) == "python" for name in ("target", "edges", "forms", "whole"))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Tests that share a build go to one worker."""
+    for item in filter(runs_on_the_python_target, items):
+        item.add_marker(pytest.mark.python_target)
     if not config.pluginmanager.hasplugin("xdist"):
         return
     for item in items:

@@ -16,6 +16,8 @@ from support.random_ops import RandomOp
 
 MODULE = "random_kernels"
 
+pytestmark = pytest.mark.python_target
+
 
 def pytest_generate_tests(metafunc):
     seeds = range(metafunc.config.getoption("random_ops"))

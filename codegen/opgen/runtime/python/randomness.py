@@ -14,7 +14,7 @@ from .call import Call
 
 def without_randomness(call: Call, run_reference: Callable[[], Any]) -> Any:
     """The reference runs again for a derivative, and would draw other numbers than the kernel."""
-    for _ in range(2):  # since once, it may have been another thread that drew
+    for _ in range(2):  # the first time, another thread may have drawn
         before = _other_states()
         with _WatchingDraws(call):
             returned = run_reference()
@@ -63,8 +63,7 @@ class _WatchingDraws(private_extras.DispatchMode):
         """Whether the reference has seeded the generator itself, as from an argument."""
         seed, state = generator.initial_seed(), private_extras.state_of(generator)
         is_untouched = generator is torch.default_generator and state == self.first_state
-        if not is_untouched and state == private_extras.state_of(
-            torch.Generator(generator.device).manual_seed(seed)
-        ):
+        fresh = torch.Generator(generator.device).manual_seed(seed)
+        if not is_untouched and state == private_extras.state_of(fresh):
             self.own_seeds.add(seed)
         return seed in self.own_seeds

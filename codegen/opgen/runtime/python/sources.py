@@ -4,7 +4,7 @@ import dis
 import functools
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,21 +43,23 @@ def reach_of(function: object) -> Reach:
             reach.loaded.append(repr(value))
         elif id(value) not in seen:
             seen[id(value)] = value
-            if isinstance(value, FunctionType) and not _is_librarys(value):
+            if isinstance(value, FunctionType) and not _is_in_library(value):
                 reach.files.add(Path(value.__code__.co_filename))
                 reach.loaded += map(_described, _codes_in(value.__code__))
             elif isinstance(value, ModuleType) and not _is_library(value.__name__):
                 reach.files.update(map(Path, filter(None, [vars(value).get("__file__")])))
             pending += _values_used_by(value)
-    # A table or a tensor doesn't know its file, so the user's modules are asked for it.
-    data = {
-        key for key, value in seen.items() if not callable(value) and type(value) is not ModuleType
-    }
-    for module in list(sys.modules.values()) if data else ():
-        members = getattr(module, "__dict__", {})
-        if _is_the_users(members) and not data.isdisjoint(map(id, list(members.values()))):
-            reach.files.add(Path(members["__file__"]))
+    reach.files.update(_files_that_hold(seen.values()))
     return reach
+
+
+def _files_that_hold(values: Iterable[object]) -> Iterator[Path]:
+    """A table or a tensor doesn't know its file, so the user's modules are asked for it."""
+    data = {id(one) for one in values if not callable(one) and not isinstance(one, ModuleType)}
+    for module in list(sys.modules.values()) if data else ():
+        members = vars(module) if type(module) is ModuleType else {}  # a lazy one would load
+        if _is_the_users(members) and not data.isdisjoint(map(id, list(members.values()))):
+            yield Path(members["__file__"])
 
 
 def _values_used_by(value: object) -> list[object]:
@@ -71,7 +73,9 @@ def _values_used_by(value: object) -> list[object]:
         return [*filter(callable, value.values() if isinstance(value, dict) else value)]
     if isinstance(value, type):
         members = [*value.__bases__, *filter(callable, vars(value).values())]
-        return [] if _is_library(value.__module__) else members
+        return (
+            [] if _is_library(value.__module__) else [sys.modules.get(value.__module__), *members]
+        )
     if callable(value):  # such as a Triton kernel, or a cached function
         return [type(value), *filter(callable, getattr(value, "__dict__", {}).values())]
     return [type(value)]
@@ -83,7 +87,7 @@ def _values_of_function(function: FunctionType) -> list[object]:
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # a variable that has no value yet
             values.append(cell.cell_contents)
-    if _is_librarys(function):  # which may still wrap one of the user's
+    if _is_in_library(function):  # which may still wrap one of the user's
         return [*filter(callable, values)]
     is_the_users = _is_the_users(function.__globals__)
     names = dict.fromkeys(name for code in _codes_in(function.__code__) for name in code.co_names)
@@ -95,11 +99,10 @@ def _values_of_function(function: FunctionType) -> list[object]:
             visited.add(value)
             members = {} if _is_library(value.__name__) else vars(value)
             values += [members[name] for name in names if name in members]
+    if is_the_users or "__file__" not in function.__globals__:  # as in a notebook
+        return values
     # An installed package's own state, such as a counter, would only make the caches miss.
-    is_installed = "__file__" in function.__globals__ and not is_the_users
-    return (
-        [v for v in values if callable(v) or isinstance(v, ModuleType)] if is_installed else values
-    )
+    return [value for value in values if callable(value) or isinstance(value, ModuleType)]
 
 
 def _imported_inside(function: FunctionType) -> Iterator[ModuleType]:
@@ -128,12 +131,12 @@ def _described(code: CodeType) -> str:
 
 
 def _is_library(module: object) -> bool:
-    """Whether a module is Python's or torch's, whose versions the caches know."""
-    package = str(module).partition(".")[0]
-    return package == "torch" or package in sys.stdlib_module_names
+    """Whether a module is Python's, torch's or generated. The caches know of those already."""
+    parts = str(module).split(".")
+    return parts[0] == "torch" or parts[0] in sys.stdlib_module_names or "_generated" in parts
 
 
-def _is_librarys(function: FunctionType) -> bool:
+def _is_in_library(function: FunctionType) -> bool:
     return _is_library(function.__globals__.get("__name__"))
 
 
