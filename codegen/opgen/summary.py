@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from opgen.emit.cpp.kernels import unfilled_stub
 from opgen.emit.fast_path import choose_fast_path, why_no_fast_path
+from opgen.model.expr import Opaque, OpCall
 from opgen.model.project import EXPLICIT, IMPLICIT, VARIANTS, Kernel, Op, Origin, Project
 from opgen.table import format_table
 
@@ -48,13 +50,24 @@ def summarize(project: Project, root: Path) -> str:
 
 def _notes(op: Op) -> list[str]:
     opened = {name: None for f in op.autograd.formulas if f.is_open for name in f.targets}
+    refused = {} if "derivatives" in op.fallback else dict.fromkeys(_refused_values(op))
     variants = [one.schema.full_name for kind, one in op.variants.items() if kind in VARIANTS]
     notes = {
         f"the reference stands in where an op in the formula for {', '.join(opened)} lacks"
         " a kernel or a derivative": opened,
+        f"a higher derivative raises, since a formula varies through {', '.join(refused)}."
+        " If that non_differentiable value is a constant, use `.detach()`": refused,
         f"also {' and '.join(variants)}": variants,
     }
     return [f"{op.schema.full_name}: {note}" for note, holds in notes.items() if holds]
+
+
+def _refused_values(op: Op) -> Iterator[str]:
+    for node in (node for formula in op.autograd.formulas for node in formula.expressions):
+        if isinstance(node, Opaque):
+            yield node.result.name
+        elif isinstance(node, OpCall):
+            yield from (f"{name} of {node.callee.full_name}" for name in node.guarded)
 
 
 def compiler_hint(project: Project) -> str:

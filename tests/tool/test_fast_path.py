@@ -69,3 +69,10 @@ def test_nested_abs_makes_code_in_proportion():
         return sum(map(len, emit(read_project(SPEC.format(formula).encode())).generated.values()))
 
     assert size(30) - size(1) < 1000
+
+
+def test_check_names_each_op_whose_higher_derivative_raises():
+    notes = invoke(ROOT / "tests/projects/edges", "check").splitlines()
+    refused = [note.partition(":")[0] for note in notes if "a higher derivative raises" in note]
+    assert refused == ["exp", "exp.again", "_with_slope"]
+    assert any(note.startswith("exp: the formula for x varies through y of _") for note in notes)
