@@ -31,7 +31,8 @@ def test_the_tutorial(bare, sources):
             outputs.append(bare.run("sh", "-ec", code, cwd=folder))
             folder = bare.folder / "myops"
         elif language == "python" and not lead.startswith("Write"):
-            outputs.append(bare.run(bare.python, "-c", code))
+            # On torch 2.11, Inductor takes only one word for its compiler.
+            outputs.append(bare.run(bare.python, "-c", code, env=bare.variables | {"CXX": None}))
         else:
             with (folder / lead.split("`")[1]).open("a" if "Add this" in lead else "w") as file:
                 file.write(code)

@@ -202,10 +202,10 @@ def test_a_copied_module_calls_the_new_ops_through_torch_ops(tmp_path):
         "python/installed/__init__.py": wrappers,
         "python/installed/kernels.py": "def f(x):\n    return x * 5",
     }
-    library = torch.library.Library("installed", "FRAGMENT")
     for name in ("f", "by_hand"):
-        library.define(f"{name}(Tensor x) -> Tensor")
-        library.impl(name, lambda x: x * 2, "CPU")
+        # For good: on torch 2.11, an op that has been used and removed breaks every later export.
+        torch.library.define(f"installed::{name}", "(Tensor x) -> Tensor")
+        torch.library.impl(f"installed::{name}", "CPU", lambda x: x * 2)
     assert opgen.load(write(tmp_path / "project", files)).wrapper(torch.ones(())) == [5, 5, 2]
 
 

@@ -98,7 +98,7 @@ _GET_DATA = Tensor.data.__get__  # type: ignore[attr-defined]
 
 def is_typed(value: object) -> TypeGuard[TypedTensor]:
     """Each package has its own copy of the base class, so `isinstance` won't do."""
-    return isinstance(value, Tensor) and hasattr(type(value), "trailing_dims")
+    return isinstance(value, Tensor) and getattr(type(value), "trailing_dims", None) is not None
 
 
 def _check_not_mixed(name: str, operands: list[Any]) -> None:
