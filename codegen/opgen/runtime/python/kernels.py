@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache, partial
 from operator import attrgetter
 from typing import Any
@@ -64,8 +65,9 @@ def _run_plainly(function: Kernel, device: int | None, args: Any) -> Any:
             return function(*args)
         with (
             private.as_in_plain_code(),
+            private.without_tangents(),
             private.without_autocast(),
-            torch.accelerator.device_index(device),
+            nullcontext() if device is None else torch.accelerator.device_index(device),
         ):
             return function(*args)
     except (MemoryError, RuntimeError) as error:
@@ -125,12 +127,13 @@ class _Runner:
         device = _index_to_enter(call.device)
         is_plain = self._passes_arguments_on(call, arguments)
         if op.mutated:
-            return partial(self._write, call, device)
+            run = self._for_no_result if is_plain and not op.returns else partial(self._run, call)
+            return partial(self._write, run, device)
         if is_plain and len(op.returns) == len(call.plans) == 1:
             return self._for_one_result(call, device)
         return lambda given: _run_plainly(self._run, device, (call, given))
 
-    def _write(self, call: Call, device: int | None, given: Sequence[Any]) -> Any:
+    def _write(self, run: Kernel, device: int | None, given: Sequence[Any]) -> Any:
         """The dispatcher counts the call as one write, however many the kernel makes."""
         mutated = (
             t for name in self.op.mutated for t in tensors_in(given[self.op.positions[name]])
@@ -138,7 +141,7 @@ class _Runner:
         written = tuple(tensor for tensor in mutated if not tensor.is_inference())
         versions = tuple(map(private.version_of, written))
         try:
-            return _run_plainly(self._run, device, (call, given))
+            return _run_plainly(run, device, (given,))
         finally:
             private.set_versions(written, versions)
 
@@ -149,6 +152,9 @@ class _Runner:
         tensors = tensors_in([arguments[index] for index in self.contiguous])
         is_laid_out = all(type(t) in PLAIN_TENSORS and t.is_contiguous() for t in tensors)
         return is_laid_out and not any(orders) and not self.op.has_tensor_lists
+
+    def _for_no_result(self, given: Sequence[Any]) -> None:
+        self.function()(*given)  # whatever the kernel returns is dropped
 
     def _for_one_result(self, call: Call, device: int | None) -> Kernel:
         """`_run`, less the steps that such a call doesn't need."""

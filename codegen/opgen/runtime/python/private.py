@@ -13,9 +13,11 @@ from torch.autograd import forward_ad
 
 _C: Any = torch._C
 Function = TypeVar("Function", bound=Callable[..., Any])
-_KEYS_OF_TRANSFORMS = (
-    "FuncTorchDynamicLayerFrontMode", "FuncTorchDynamicLayerBackMode", "FuncTorchGradWrapper",
-    "FuncTorchBatched", "FuncTorchVmapMode",
+_KEYS_OF_AUTOGRAD = ("AutogradFunctionality", "AutogradOther", "ADInplaceOrView")
+_KEYS_OF_PLAIN_CODE = (
+    "Conjugate", "Negative", "ZeroTensor", "FuncTorchDynamicLayerFrontMode",
+    "FuncTorchDynamicLayerBackMode", "FuncTorchGradWrapper", "FuncTorchBatched",
+    "FuncTorchVmapMode",
 )  # fmt: skip
 
 
@@ -120,22 +122,19 @@ def without_keys(*names: str) -> Any:
     return _C._ExcludeDispatchKeyGuard(key_set(*names))
 
 
-@contextmanager
-def as_in_plain_code() -> Iterator[None]:
+def as_in_plain_code() -> Any:
     """Turn on again what the dispatcher turned off on its way to a kernel.
 
     Without those keys, the kernel's own use of autograd gives zeros, and a lazy sign is lost.
     """
-    keys = key_set("Conjugate", "Negative", "ZeroTensor", *_KEYS_OF_TRANSFORMS)
-    if not torch.is_inference_mode_enabled():
-        keys |= key_set("AutogradFunctionality", "AutogradOther", "ADInplaceOrView")
+    keys = _KEYS_OF_PLAIN_CODE + (() if torch.is_inference_mode_enabled() else _KEYS_OF_AUTOGRAD)
     included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
-    has_duals = forward_ad._current_level >= 0  # whose tangents are for the formulas
-    with (
-        _C._ForceDispatchKeyGuard(included, excluded - keys),
-        forward_ad._set_fwd_grad_enabled(False) if has_duals else nullcontext(),
-    ):
-        yield
+    return _C._ForceDispatchKeyGuard(included, excluded - key_set(*keys))
+
+
+def without_tangents() -> Any:
+    has_duals = forward_ad._current_level >= 0
+    return forward_ad._set_fwd_grad_enabled(False) if has_duals else nullcontext()
 
 
 def current_compilation() -> Any:
