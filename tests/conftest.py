@@ -15,7 +15,7 @@ gc.set_threshold(100_000)
 
 def pytest_addoption(parser):
     parser.addoption("--build-flags", default="", help="more flags for the tests' own builds")
-    parser.addoption("--random-ops", type=int, default=24, help="how many random ops to test")
+    parser.addoption("--random-ops", type=int, default=32, help="how many random ops to test")
 
 
 def runs_on_the_python_target(item):

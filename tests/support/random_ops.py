@@ -6,10 +6,13 @@ that value, or writes it to `x`. It may also double each `y` in place, and retur
 
 import random
 from dataclasses import dataclass
+from itertools import product
 
 import torch
 
 SLOPES = {"sin": "x.cos()", "exp": "x.exp()", "square": "2 * x"}
+KERNELS = ("plain", "structured", "inline", "reference")
+MAIN_FEATURES = list(product(KERNELS, [False, True], ["", "", "read", "written"]))
 FOLDED = {"*S": "S", "N, D": "N", "...": "..."}
 
 
@@ -25,7 +28,7 @@ class RandomOp:
     shape: str
     is_strided: bool
     autocast: str
-    kernel: str  # "plain", "structured", "inline" or "reference"
+    kernel: str
     derivatives: str  # "auto", "written", "reference" or "some"
     variant: str  # "", "out" or "inplace"
     layout: str  # of the tensors that it is called on
@@ -33,7 +36,8 @@ class RandomOp:
     @classmethod
     def draw(cls, seed):
         choose = random.Random(seed).choice
-        writes_x, ys = choose([False, True]), choose(["", "", "read", "written"])
+        # These take turns, so that even a few seeds have every mix of them.
+        kernel, writes_x, ys = MAIN_FEATURES[seed % len(MAIN_FEATURES)]
         has_triple = choose([False, True])
         has_variants = not (writes_x or ys or has_triple)
         return cls(
@@ -47,7 +51,7 @@ class RandomOp:
             shape=choose(["*S", "N, D", "..." if not ys else "*S"]),
             is_strided=choose([False, True]),
             autocast=choose(["none", "fp32", "lower_precision"]),
-            kernel=choose(["plain", "structured", "inline", "reference"]),
+            kernel=kernel,
             derivatives=choose(["auto", "written", "reference", "some"]),
             variant=choose(["", "out", "inplace", "inplace"]) if has_variants else "",
             layout=choose(["contiguous", "transposed", "slice"]),

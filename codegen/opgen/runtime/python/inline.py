@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from . import private, private_extras
+from .autograd import needs_grad
 from .call import Call
 from .description import Op
 from .library import Library
@@ -46,8 +47,10 @@ def _with_visible_writes(op: Op, kernel: Kernel) -> Kernel:
 
     def run(*args: Any, **kwargs: Any) -> Any:
         returned = kernel(*args, **kwargs)
-        for tensor in by_label(op.gather(args, kwargs), op.mutated).values():
-            tensor.copy_(tensor.clone())  # in the caller's grad mode; Inductor removes both
+        values = op.gather(args, kwargs)
+        if needs_grad([*by_label(values, values).values()]):
+            for tensor in by_label(values, op.mutated).values():
+                tensor.copy_(tensor.clone())  # one more write, in the caller's grad mode
         return returned
 
     return run
