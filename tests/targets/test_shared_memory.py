@@ -110,6 +110,12 @@ def test_samples_that_overlap_under_vmap(whole, call):
     assert "whole::scale_: " + torchs.partition(".")[0] in ours
 
 
+def test_a_write_in_the_gap_of_an_expanded_input(zoo):
+    """The input spans as many elements as it has, and yet it is not dense."""
+    base = torch.ones(4)
+    assert zoo.dtypes_seen([base[::3].expand(2, 2)], torch.ones(1), base[1:3], None)
+
+
 def test_each_sample_may_be_passed_twice_under_vmap(whole):
     torch.vmap(whole.scale_)(x := numbers(3, 2), x)
     assert_close(x, numbers(3, 2) ** 2)

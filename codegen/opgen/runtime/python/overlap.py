@@ -34,7 +34,12 @@ class _Region:
 
     @property
     def is_dense(self) -> bool:
-        return self.end - self.begin == math.prod(self.shape) * self.itemsize
+        count = 1
+        for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
+            if size > 1 and stride != count:
+                return False
+            count *= size
+        return True
 
 
 def without_overlap(op: Op, kernel: Kernel) -> Kernel:
