@@ -95,10 +95,7 @@ def set_versions(tensors: tuple[Tensor, ...], versions: tuple[int, ...]) -> None
 def share_memory(a: Tensor, b: Tensor) -> bool:
     if not (has_storage(a) and has_storage(b)):
         return a is b
-    if type(a) is not Tensor or a.is_meta:
-        return bool(_C._is_alias_of(a, b))
-    storage = b.untyped_storage()
-    return 0 <= a.untyped_storage().data_ptr() - storage.data_ptr() < storage.nbytes()
+    return bool(_C._is_alias_of(a, b))
 
 
 @cache
