@@ -16,7 +16,7 @@ from torch.utils.cpp_extension import include_paths
 
 from benchmarks.projects import ENTRY, opgen, run, write_spec
 from benchmarks.tables import print_header, print_row
-from opgen.bench.timing import duration
+from opgen.verify.bench.timing import duration
 
 _SIGNATURE = "(at::Tensor out, at::Tensor x, at::Tensor y, int n)"
 _KERNEL_OF_A_HEADER = f"""#include <ATen/core/Tensor.h>

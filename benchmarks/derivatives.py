@@ -11,8 +11,8 @@ import torch
 
 from benchmarks.projects import build_and_import
 from benchmarks.tables import print_header, print_row
-from opgen.bench.memory import peak_bytes
-from opgen.bench.timing import duration, seconds
+from opgen.verify.bench.memory import peak_bytes
+from opgen.verify.bench.timing import duration, seconds
 
 _WRITE = """
   - func: scale_(Tensor(a!) x, Tensor w) -> ()

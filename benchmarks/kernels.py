@@ -15,8 +15,8 @@ import torchvision
 import opgen_vision
 from benchmarks.tables import print_header, print_row
 from benchmarks.workloads import OPS, Work, work
-from opgen.bench.memory import peak_bytes
-from opgen.bench.timing import duration, seconds
+from opgen.verify.bench.memory import peak_bytes
+from opgen.verify.bench.timing import duration, seconds
 
 LIBRARIES = (opgen_vision, torchvision.ops)
 

@@ -19,7 +19,7 @@ from torch.utils import cpp_extension
 
 from benchmarks.projects import build_and_import, opgen, write_spec
 from benchmarks.tables import print_header, print_row
-from opgen.bench.timing import duration, seconds
+from opgen.verify.bench.timing import duration, seconds
 
 _TARGETS = {
     "kernel_api: aten": "",

@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.tables import print_header, print_row
-from opgen.bench.timing import duration
-from opgen.scaffold import initialize
+from opgen.cli.scaffold import initialize
+from opgen.verify.bench.timing import duration
 
 _TIMED = """
 import time

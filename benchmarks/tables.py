@@ -1,6 +1,6 @@
 """Markdown tables whose rows are printed as they are measured."""
 
-from opgen.table import format_row
+from opgen.verify.table import format_row
 
 
 def print_header(title: str, *columns: str) -> None:

@@ -14,12 +14,12 @@ from functools import lru_cache
 from pathlib import Path
 from unittest import SkipTest
 
-from opgen.analysis.project import load_project
-from opgen.conformance.checks import CHECKS, Checker
-from opgen.conformance.outcome import NONE_PASSED, Outcome, Status
-from opgen.conformance.report import failure_report
-from opgen.sampling.selection import Selection, known_names
-from opgen.sampling.worker import load_subject
+from opgen.spec.analysis.project import load_project
+from opgen.verify.conformance.checks import CHECKS, Checker
+from opgen.verify.conformance.outcome import NONE_PASSED, Outcome, Status
+from opgen.verify.conformance.report import failure_report
+from opgen.verify.sampling.selection import Selection, known_names
+from opgen.verify.sampling.worker import load_subject
 
 __all__ = ["Case", "cases"]
 

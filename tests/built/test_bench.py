@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from opgen.bench import timing
+from opgen.verify.bench import timing
 from support.projects import opgen, write
 
 SPEC = """

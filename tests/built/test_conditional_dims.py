@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from opgen.analysis.project import read_project
-from opgen.diagnostics import InvalidProject
+from opgen.spec.analysis.project import read_project
+from opgen.spec.diagnostics import InvalidProject
 from support.projects import build_and_import, write
 
 SPEC = """

@@ -6,10 +6,10 @@ import shlex
 import pytest
 import torch
 
-from opgen.conformance import value_checks
-from opgen.conformance.checks import CHECKS
 from opgen.model.testing import CHECK_NAMES
 from opgen.testing import cases
+from opgen.verify.conformance import value_checks
+from opgen.verify.conformance.checks import CHECKS
 from support.commands import outcomes
 from support.projects import build_and_import, copy_project, opgen, write
 

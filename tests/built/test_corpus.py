@@ -3,7 +3,7 @@ import random
 import pytest
 import torch
 
-from opgen.analysis.project import read_project
+from opgen.spec.analysis.project import read_project
 from support.commands import invoke
 from support.corpus import native_schemas, spec_of
 from support.projects import build_and_import, write

@@ -2,9 +2,9 @@
 
 import pytest
 
-from opgen.analysis.project import load_project
-from opgen.sampling.samples import Samples
-from opgen.sampling.worker import load_subject
+from opgen.spec.analysis.project import load_project
+from opgen.verify.sampling.samples import Samples
+from opgen.verify.sampling.worker import load_subject
 from support.projects import opgen, write
 
 SPEC = """

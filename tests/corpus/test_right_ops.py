@@ -1,7 +1,7 @@
 import pytest
 
 from corpus.registry import RIGHT
-from opgen.conformance.checks import CHECKS
+from opgen.verify.conformance.checks import CHECKS
 from support.commands import outcomes
 
 # Why a check may end otherwise than `ok`.

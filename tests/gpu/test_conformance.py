@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from opgen.conformance.checks import CHECKS
+from opgen.verify.conformance.checks import CHECKS
 from support.projects import copy_project, opgen, replace_in
 
 pytestmark = pytest.mark.gpu

@@ -2,7 +2,7 @@
 
 import random
 
-from opgen.emit.fast_calls import FAST_CALLS, KEYWORDS, OPERATORS, Takes
+from opgen.lowering.fast_calls import FAST_CALLS, KEYWORDS, OPERATORS, Takes
 
 # The names are those of the op in test_formulas.py.
 LEAVES = {

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
-from opgen.bench.memory import peak_bytes
+from opgen.verify.bench.memory import peak_bytes
 
 
 def compiled(function):

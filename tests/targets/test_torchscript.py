@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 from torch.testing import assert_close
 
-from opgen.analysis.project import load_project
 from opgen.emit.python.signatures import function_name, wrapped_ops
+from opgen.spec.analysis.project import load_project
 
 pytestmark = [
     pytest.mark.torchscript,

@@ -5,7 +5,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.testing import assert_close
 
-from opgen.bench.memory import peak_bytes
+from opgen.verify.bench.memory import peak_bytes
 from support.differential import error_of, numbers
 
 X, W = numbers(2, 3), numbers(3, start=5)

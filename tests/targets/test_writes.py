@@ -8,7 +8,7 @@ import torch
 from torch.autograd import forward_ad, grad
 from torch.testing import assert_close
 
-from opgen.bench.memory import peak_bytes
+from opgen.verify.bench.memory import peak_bytes
 from support.differential import error_of, numbers
 
 

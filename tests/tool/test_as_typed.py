@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from opgen.spec_file import digest
+from opgen.spec.spec_file import digest
 from support.commands import invoke
 from support.projects import snapshot
 

@@ -3,10 +3,10 @@ import re
 import pytest
 import yaml
 
-from opgen import keys
-from opgen.analysis.project import load_project, read_project
-from opgen.emit.fast_calls import FAST_CALLS
 from opgen.emit.project import emit
+from opgen.lowering.fast_calls import FAST_CALLS
+from opgen.spec import keys
+from opgen.spec.analysis.project import load_project, read_project
 from support.projects import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

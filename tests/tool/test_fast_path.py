@@ -2,9 +2,9 @@
 
 import pytest
 
-from opgen.analysis.project import load_project, read_project
-from opgen.emit.fast_path import choose_fast_path
+from opgen.emit.cpp.fast_path import choose_fast_path
 from opgen.emit.project import emit
+from opgen.spec.analysis.project import load_project, read_project
 from support.commands import invoke
 from support.projects import ROOT, write
 

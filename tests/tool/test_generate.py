@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from opgen.emit.templating import MARK
-from opgen.layout import GENERATED, UNFINISHED
+from opgen.model.layout import GENERATED, UNFINISHED
 from support.commands import invoke
 from support.corpus import native_schemas, spec_of
 from support.projects import ROOT, opgen, replace_in, run, snapshot, write

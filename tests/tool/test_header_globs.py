@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from opgen import commands
+from opgen.project import steps
 from support.commands import invoke
 from support.projects import write
 
@@ -48,7 +48,7 @@ def test_a_glob_that_matches_nothing_is_named(tmp_path, command):
 
 
 def test_a_build_sees_a_new_header(tmp_path, monkeypatch):
-    monkeypatch.setattr(commands, "compile_project", lambda manifest, _: manifest.package_dir)
+    monkeypatch.setattr(steps, "compile_project", lambda manifest, _: manifest.package_dir)
     invoke(project_with(tmp_path, "headers: [csrc/*.h]"), "build")
     invoke(write(tmp_path, {"csrc/new.h": ""}), "build")
     assert included(tmp_path) == "csrc/a.h csrc/b.h csrc/new.h"

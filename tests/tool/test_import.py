@@ -7,7 +7,7 @@ import types
 import pytest
 import yaml
 
-from opgen.analysis.project import read_project
+from opgen.spec.analysis.project import read_project
 from support.commands import invoke
 from support.projects import ROOT, opgen, snapshot, write
 

@@ -41,10 +41,12 @@ def test_there_is_no_cycle_between_modules_or_between_parts():
 @pytest.mark.parametrize(
     ("part", "allowed"),
     [
-        ("analysis", "diagnostics keys layout limits model spec_file syntax targets"),
-        ("emit", "keys layout model targets"),
-        ("build", "layout spec_file targets"),
-        ("runtime", "layout spec_file"),
+        ("model", ""),
+        ("spec", "model"),
+        ("lowering", "model"),
+        ("emit", "lowering model spec"),
+        ("build", "model spec"),
+        ("runtime", "model spec"),
     ],
 )
 def test_what_a_part_imports(part, allowed):

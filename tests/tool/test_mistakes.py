@@ -3,10 +3,10 @@ import re
 
 import pytest
 
-from opgen import limits
-from opgen.analysis.project import read_project
-from opgen.diagnostics import InvalidProject
 from opgen.emit.project import emit
+from opgen.spec import limits
+from opgen.spec.analysis.project import read_project
+from opgen.spec.diagnostics import InvalidProject
 from support.commands import invoke
 from support.projects import ROOT
 

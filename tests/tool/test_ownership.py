@@ -176,7 +176,9 @@ def test_a_copy_of_the_binary_stays_when_the_binary_goes(project):
 
 
 def test_a_library_that_another_build_made_stays(project, monkeypatch):
-    monkeypatch.setattr("opgen.commands.compile_project", lambda manifest, _: manifest.package_dir)
+    monkeypatch.setattr(
+        "opgen.project.steps.compile_project", lambda manifest, _: manifest.package_dir
+    )
     monkeypatch.setenv("CXX", "not-needed")
     write(project, {"build/libm.so": "from CMake"})
     assert "build/libm.so" in invoke(project, "build", "--library", code=1)

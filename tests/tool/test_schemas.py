@@ -9,9 +9,10 @@ import pytest
 import torch
 import yaml
 
-from opgen.diagnostics import Mistake, Position
-from opgen.syntax.document import Text
-from opgen.syntax.schema import BASE_TYPES, parse_schema
+from opgen.model.position import Position
+from opgen.spec.diagnostics import Mistake
+from opgen.spec.syntax.document import Text
+from opgen.spec.syntax.schema import BASE_TYPES, parse_schema
 from support.commands import invoke
 from support.corpus import native_schemas
 from support.projects import ROOT, write

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from opgen.analysis.project import read_project
+from opgen.spec.analysis.project import read_project
 
 
 def read(tensors="T[N, D]", func="f(Tensor x, int n) -> Tensor", **keys):

@@ -6,7 +6,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from opgen import __version__, commands, freshness, writer
+from opgen import __version__
+from opgen.project import freshness, steps, writer
 from support.commands import invoke
 from support.projects import ROOT, opgen, replace_in, run, snapshot, write
 
@@ -100,8 +101,8 @@ def test_a_build_generates_only_after_a_change(tmp_path, monkeypatch):
     invoke(tmp_path, "init", "mine")
     project, templates = tmp_path / "mine", write(tmp_path / "templates", {"a.j2": ""})
     replace_in(project / "ops.yaml", "ops:", "kernel_api: stable\nops:")
-    monkeypatch.setattr(commands, "emit", emitted := Mock(wraps=commands.emit))
-    monkeypatch.setattr(commands, "compile_project", lambda manifest, _: manifest.package_dir)
+    monkeypatch.setattr(steps, "emit", emitted := Mock(wraps=steps.emit))
+    monkeypatch.setattr(steps, "compile_project", lambda manifest, _: manifest.package_dir)
     monkeypatch.setattr(freshness, "TEMPLATES", templates)
     assert generates() and not generates()
     write(project, {"csrc/cpu/scaled_add.cpp": "// edited\n"})

@@ -14,7 +14,7 @@ from typing import Any
 
 from setuptools.build_meta import __legacy__ as build_meta  # a setup.py may import its neighbours
 
-from opgen.layout import GENERATED
+from opgen.model.layout import GENERATED
 
 from .environment import is_isolated_by_pip, run_in_target
 from .manifest import BuildError, Manifest, read_manifest

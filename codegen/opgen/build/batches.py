@@ -12,7 +12,7 @@ import math
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from opgen.targets import CPP_NAMESPACES
+from opgen.model.targets import CPP_NAMESPACES
 
 from .files import write_if_changed
 from .manifest import Manifest

@@ -14,8 +14,8 @@ from collections.abc import Mapping
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from opgen.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
-from opgen.targets import TARGETS, TORCH_REQUIREMENT
+from opgen.model.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
+from opgen.model.targets import TARGETS, TORCH_REQUIREMENT
 
 from . import cache, explain
 from .cuda import choose_cuda

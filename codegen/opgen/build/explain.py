@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 
-from opgen.spec_file import decode, included
+from opgen.spec.spec_file import decode, included
 
 from .manifest import ExpectedKernel, Manifest
 

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from opgen.targets import TARGETS, TORCH_REQUIREMENT
+from opgen.model.targets import TARGETS, TORCH_REQUIREMENT
 
 from .compile import check_can_compile, compile_project
 from .files import locked

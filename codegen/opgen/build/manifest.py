@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opgen.layout import GENERATED, MANIFEST, PYTHON, UNFINISHED
+from opgen.model.layout import GENERATED, MANIFEST, PYTHON, UNFINISHED
 
 
 class BuildError(Exception):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from opgen.targets import OLDEST_TORCH, TARGETS, Target
+from opgen.model.targets import OLDEST_TORCH, TARGETS, Target
 
 from .cuda import Cuda
 from .manifest import BuildError, Manifest

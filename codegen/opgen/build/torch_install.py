@@ -8,7 +8,7 @@ import runpy
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgen.targets import OLDEST_TORCH, TORCH_REQUIREMENT
+from opgen.model.targets import OLDEST_TORCH, TORCH_REQUIREMENT
 
 from .environment import is_isolated_by_pip, run_in_target
 from .manifest import BuildError

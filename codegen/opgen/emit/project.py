@@ -6,16 +6,16 @@ import hashlib
 import json
 from dataclasses import dataclass
 
-from opgen import keys
 from opgen.emit import manifest
 from opgen.emit.cpp import calls, kernels
 from opgen.emit.cpp import op as cpp_op
 from opgen.emit.cpp import runtime as cpp_runtime
 from opgen.emit.python import late_imports, registrations, torchscript, wrappers
 from opgen.emit.templating import MARK, copies, module_copies, render
-from opgen.layout import MANIFEST
+from opgen.model.layout import MANIFEST
 from opgen.model.project import Origin, Project
-from opgen.targets import OLDEST_TORCH
+from opgen.model.targets import OLDEST_TORCH
+from opgen.spec import keys
 
 _UNKNOWN = "<checksum>"  # in place of the checksum of the files that hold it
 

@@ -10,12 +10,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from opgen.analysis.project import load_project
 from opgen.build.files import locked, write_atomically
 from opgen.build.manifest import BuildError
-from opgen.diagnostics import InvalidProject, suggest
 from opgen.emit.templating import render
-from opgen.headers import with_headers_expanded
 from opgen.importing import registered, repository
 from opgen.importing.cpp_search import Sources
 from opgen.importing.editing import with_headers, with_ops
@@ -23,7 +20,10 @@ from opgen.importing.entry import Entry, comment, quoted
 from opgen.importing.pybind import pybind_entries
 from opgen.importing.validation import problem_in, problem_of
 from opgen.model.project import Origin, Project
-from opgen.spec_file import decode
+from opgen.project.headers import with_headers_expanded
+from opgen.spec.analysis.project import load_project
+from opgen.spec.diagnostics import InvalidProject, suggest
+from opgen.spec.spec_file import decode
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from unittest.mock import patch
 import torch
 from torch._library.custom_ops import OPDEFS
 
-from opgen import keys
 from opgen.importing.cpp_search import Binding, Sources
 from opgen.importing.entry import Entry, comment, quoted, todo
 from opgen.importing.fake_calls import FakeKernel
@@ -22,6 +21,7 @@ from opgen.importing.rules import draft_rules
 from opgen.importing.validation import problem_of, schema_of
 from opgen.model.devices import DEFAULT_KEYS, DEVICES
 from opgen.model.project import EXPLICIT, IMPLICIT
+from opgen.spec import keys
 
 _C: Any = torch._C
 _DERIVED_TAGS = ("pt2_compliant_tag", "inplace", "out", "generated")

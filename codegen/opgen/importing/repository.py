@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from opgen.emit.templating import render
 from opgen.importing.cpp_search import SOURCES, Sources
 from opgen.importing.entry import comment, quoted, todo
-from opgen.layout import GENERATED
+from opgen.model.layout import GENERATED
 
 BUILD_FILES = ("setup.py", "pyproject.toml", "setup.cfg", "CMakeLists.txt")
 _PYTHON_DIRS = ("python", "src", ".", "python/src", "lib")

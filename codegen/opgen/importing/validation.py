@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from opgen.analysis.project import read_project
-from opgen.diagnostics import InvalidProject
 from opgen.importing.entry import Entry
 from opgen.model.schema import Schema
+from opgen.spec.analysis.project import read_project
+from opgen.spec.diagnostics import InvalidProject
 
 
 def problem_in(text: str, path: str = "ops.yaml") -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from opgen.build.cache import cache_root
 from opgen.build.files import locked
 from opgen.build.manifest import BuildError
-from opgen.freshness import state_of
+from opgen.project.freshness import state_of
 
 KEPT = 8  # folders in the cache
 SEAL = ".opgen-seal"  # only a folder that has one is ever removed

@@ -12,18 +12,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from opgen.analysis.project import load_project, read_project
 from opgen.build.files import locked, write_atomically
 from opgen.build.manifest import BuildError
-from opgen.diagnostics import InvalidProject
-from opgen.headers import with_headers_expanded
 from opgen.loading.folders import CacheFailed
 from opgen.loading.importer import import_copy
 from opgen.loading.python_code import PythonCode
 from opgen.loading.stage import Stage, source_files
 from opgen.model.project import Project
-from opgen.targets import TARGETS
-from opgen.torch_names import verify_calls
+from opgen.model.targets import TARGETS
+from opgen.project.headers import with_headers_expanded
+from opgen.project.torch_names import verify_calls
+from opgen.spec.analysis.project import load_project, read_project
+from opgen.spec.diagnostics import InvalidProject
 
 
 @dataclass

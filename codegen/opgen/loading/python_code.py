@@ -13,7 +13,7 @@ from typing import Any
 
 from opgen.build.manifest import BuildError
 from opgen.build.sources import files_under
-from opgen.layout import BINARY
+from opgen.model.layout import BINARY
 from opgen.model.project import Kernel, Op, Origin, Project
 
 CELLS = "_opgen_cells"  # the package's module for the functions of `__main__`

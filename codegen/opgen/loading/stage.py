@@ -14,7 +14,6 @@ from opgen.build.manifest import Manifest, read_manifest
 from opgen.build.sources import COMPILED, HEADERS, distributed_files, user_sources
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.project import emit
-from opgen.layout import BUILD_FOLDER
 from opgen.loading.folders import (
     SEAL,
     noticing_a_full_cache,
@@ -22,6 +21,7 @@ from opgen.loading.folders import (
     stage_folder,
     temporary_folder,
 )
+from opgen.model.layout import BUILD_FOLDER
 from opgen.model.project import Origin, Project
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from opgen.diagnostics import Position
 from opgen.model.expr import Expr, refuses_derivative
+from opgen.model.position import Position
 from opgen.model.schema import Value
 
 

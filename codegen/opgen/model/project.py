@@ -13,8 +13,8 @@ from opgen.model.devices import DEVICES, Device
 from opgen.model.expr import Expr, Kind, kind_of
 from opgen.model.rules import Absent, Form, Rule, expressions, forms, has_computed_dims, leaves
 from opgen.model.schema import BaseType, Schema, Value
+from opgen.model.targets import Target
 from opgen.model.testing import BATCH, Testing
-from opgen.targets import Target
 
 IMPLICIT = "CompositeImplicitAutograd"
 EXPLICIT = "CompositeExplicitAutograd"

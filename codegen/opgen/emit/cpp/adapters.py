@@ -8,8 +8,8 @@ from opgen.emit.cpp import text
 from opgen.emit.cpp.expressions import Expressions
 from opgen.emit.cpp.kernels import declared_kernels
 from opgen.emit.cpp.signatures import Signatures
-from opgen.emit.names import unused
 from opgen.emit.templating import indented, wrap
+from opgen.lowering.names import unused
 from opgen.model import expr as e
 from opgen.model.devices import DEVICES
 from opgen.model.expr import Expr, Kind, kind_of

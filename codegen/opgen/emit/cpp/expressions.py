@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from opgen.emit.cpp import text
-from opgen.emit.names import spell_all
 from opgen.emit.templating import indented, wrap
+from opgen.lowering.names import spell_all
 from opgen.model import expr as e
 from opgen.model.expr import NUMBERS, Expr, Kind
 from opgen.model.project import ItemGroup, Op

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from opgen.emit import fast_calls
 from opgen.emit.cpp import text
 from opgen.emit.cpp.expressions import Expressions
-from opgen.emit.fast_calls import Takes
+from opgen.lowering import fast_calls
+from opgen.lowering.fast_calls import Takes
 from opgen.model import expr as e
 from opgen.model.derivatives import Formula
 from opgen.model.expr import NUMBERS, Expr, Kind, kind_of

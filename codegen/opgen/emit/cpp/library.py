@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opgen.emit.cpp import text
 from opgen.emit.templating import copies, render
-from opgen.emit.torchscript import script_alias
+from opgen.lowering.torchscript import script_alias
 from opgen.model.project import Op, Project
 from opgen.model.schema import Schema
 

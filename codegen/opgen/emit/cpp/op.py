@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from opgen.emit.cpp import adapters, text
 from opgen.emit.cpp.expressions import TYPES, Expressions
+from opgen.emit.cpp.fast_path import FastFormula, choose_fast_path
 from opgen.emit.cpp.formulas import callee_name
 from opgen.emit.cpp.kernels import declared_kernels
-from opgen.emit.fast_path import FastFormula, choose_fast_path
 from opgen.emit.rules import rule_functions
 from opgen.emit.templating import render, wrap
 from opgen.model import expr as e

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from opgen.emit.cpp import text
-from opgen.emit.names import spell_all
 from opgen.emit.templating import wrap
+from opgen.lowering.names import spell_all
 from opgen.model import expr as e
 from opgen.model.project import Kernel, Op, Origin, Project
 from opgen.model.schema import BaseType, ListType, OptionalType, Type, Value

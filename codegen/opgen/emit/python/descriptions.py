@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from opgen.emit.fast_path import choose_fast_path
-from opgen.emit.names import spell_all
+from opgen.emit.cpp.fast_path import choose_fast_path
 from opgen.emit.python import text
 from opgen.emit.python.derivatives import Derivatives, Functions
 from opgen.emit.python.expressions import Expressions, reads_strides
 from opgen.emit.rules import rule_functions
+from opgen.lowering.names import spell_all
 from opgen.model import expr as e
 from opgen.model.dtypes import CASTABLE
 from opgen.model.project import WRITER, Autocast, Fold, Op, Project

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from opgen.emit import fast_calls
 from opgen.emit.python import text
 from opgen.emit.python.expressions import Expressions
+from opgen.lowering import fast_calls
 from opgen.model import expr as e
 from opgen.model.derivatives import Formula
 from opgen.model.expr import Expr, Kind

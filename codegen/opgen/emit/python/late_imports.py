@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opgen.emit.python import text
-from opgen.layout import BINARY
+from opgen.model.layout import BINARY
 from opgen.model.project import Project
 
 _ONNX_TRANSLATIONS = "torch.onnx._internal.exporter._torchlib.ops"  # which an export imports

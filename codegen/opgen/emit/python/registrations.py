@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from opgen.emit import fast_calls
 from opgen.emit.python import descriptions, late_imports, text
 from opgen.emit.python.expressions import Expressions, needs_helpers
 from opgen.emit.python.formulas import needs_lists
 from opgen.emit.templating import render
-from opgen.emit.torchscript import is_traced_by_torch, script_alias
+from opgen.lowering import fast_calls
+from opgen.lowering.torchscript import is_traced_by_torch, script_alias
 from opgen.model import expr as e
 from opgen.model import rules as r
 from opgen.model.devices import DEVICES

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import dropwhile
 
-from opgen.emit.names import unused
 from opgen.emit.python import text
+from opgen.lowering.names import unused
 from opgen.model.project import Op, Project, Typing
 from opgen.model.schema import BaseType, Default, OptionalType, Schema, Type, Value
 

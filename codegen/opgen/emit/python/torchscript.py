@@ -14,7 +14,7 @@ from opgen.emit.python.signatures import (
 )
 from opgen.emit.python.wrappers import prelude
 from opgen.emit.templating import render
-from opgen.emit.torchscript import mutates_list, script_alias
+from opgen.lowering.torchscript import mutates_list, script_alias
 from opgen.model.project import Op, Project
 from opgen.model.schema import BaseType, Default, ListType, OptionalType, Type, Value
 

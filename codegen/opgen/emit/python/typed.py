@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.emit.names import unused
 from opgen.emit.python import text
 from opgen.emit.python.signatures import Signatures, function_name
+from opgen.lowering.names import unused
 from opgen.model.project import Op, TensorType
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from opgen.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
+from opgen.model.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
 
 from . import private
 from .description import Op

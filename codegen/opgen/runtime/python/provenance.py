@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from opgen.spec_file import current_digest
+from opgen.spec.spec_file import current_digest
 
 from . import private
 

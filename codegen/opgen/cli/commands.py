@@ -1,0 +1,218 @@
+"""The `opgen` command."""
+
+from __future__ import annotations
+
+import gc
+import importlib.util
+import json
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opgen import __version__
+from opgen.build.manifest import BuildError
+from opgen.cli.scaffold import initialize
+from opgen.cli.summary import summarize
+from opgen.model.devices import DEVICES
+from opgen.model.dtypes import DTYPES
+from opgen.project import steps
+from opgen.project.torch_names import verify_calls
+from opgen.spec import keys
+from opgen.spec.analysis.project import load_project
+from opgen.spec.diagnostics import InvalidProject
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InvalidProject as error:
+            click.echo(str(error), err=True)
+        except BrokenPipeError:
+            raise
+        except ModuleNotFoundError as error:
+            click.echo(f"opgen: error: this command needs {error.name}. Install it.", err=True)
+        except (BuildError, OSError) as error:
+            click.echo(f"opgen: error: {error}", err=True)
+        sys.exit(1)
+
+
+_DEVICE_TYPES = [device.type for device in DEVICES.values()]
+_spec = click.argument(
+    "spec",
+    metavar="[ops.yaml]",
+    default="ops.yaml",
+    type=click.Path(path_type=Path),
+    callback=lambda _context, _name, path: path / "ops.yaml" if path.is_dir() else path,
+)
+_abi = click.option(
+    "--abi",
+    type=click.Choice(keys.ABIS, case_sensitive=False),
+    envvar="OPGEN_ABI",
+    help="Override the file's `abi`. OPGEN_ABI does the same.",
+)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="opgen")
+def main() -> None:
+    """Generate complete PyTorch operators from one YAML entry and a kernel."""
+    # The model is large and lives to the end, so looking for garbage in it is wasted time.
+    gc.set_threshold(100_000)
+
+
+@main.command()
+@_spec
+@_abi
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if generated files are stale.")
+@click.option("--force", is_flag=True, help="Overwrite the files of a newer opgen.")
+@click.option("--verify-calls", "verifies", is_flag=True, hidden=True)  # for the build backend
+def generate(spec: Path, abi: str | None, check: bool, force: bool, verifies: bool) -> None:
+    """Write the generated files, and a stub for each missing kernel."""
+    if verifies and importlib.util.find_spec("torch"):
+        verify_calls(load_project(spec, abi), spec)
+    changes = steps.stale_files(spec, abi) if check else steps.generate(spec, abi, force)
+    if not changes:
+        click.echo("up to date")
+    elif check:
+        states = {"stale": changes.written, "missing": changes.created, "orphan": changes.removed}
+        for state, paths in states.items():
+            for path in paths:
+                click.echo(f"{state}: {path}")
+        raise BuildError(f"the generated files are stale. Run `opgen generate {spec}`.")
+    else:
+        for path in changes.created:
+            click.echo(f"created {path}")
+        click.echo(
+            f"generated files: {len(changes.written)} written, {len(changes.removed)} removed"
+        )
+
+
+@main.command()
+@_spec
+@_abi
+def check(spec: Path, abi: str | None) -> None:
+    """Validate the file, and show what each op has and lacks."""
+    click.echo(summarize(steps.load(spec, abi), steps.root_of(spec)))
+
+
+@main.command()
+@_spec
+@_abi
+@click.option("--library", is_flag=True, help="Also write build/lib<namespace>.so, for libtorch.")
+def build(spec: Path, abi: str | None, library: bool) -> None:
+    """Generate, then compile in place, so that the package is importable."""
+    for step in (steps.build, steps.build_library) if library else (steps.build,):
+        click.echo(f"opgen: {step(spec, abi).relative_to(steps.root_of(spec))} is up to date")
+
+
+def _narrowing(command: Callable[..., None]) -> Callable[..., None]:
+    """What `test` and `bench` share."""
+    options = (
+        _spec,
+        _abi,
+        click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op."),
+        click.option("--device", "devices", multiple=True, type=click.Choice(_DEVICE_TYPES)),
+        click.option(
+            "--dtype", "dtypes", multiple=True, type=click.Choice(list(DTYPES)), metavar="NAME"
+        ),
+        click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draw other inputs."),
+        click.option(
+            "--timeout",
+            type=click.FloatRange(0, 1e6),
+            default=600,
+            help="Seconds for a check or row.",
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@main.command()
+@_narrowing
+@click.option("--check", "checks", multiple=True, metavar="NAME", help="Only this check.")
+@click.option("--jobs", type=click.IntRange(min=1), help="How many ops to check at once.")
+def test(
+    spec: Path, checks: tuple[str, ...], jobs: int | None, timeout: float, **selection: Any
+) -> None:
+    """Run the conformance checks on the built ops."""
+    verify_calls(load_project(spec, selection["abi"]), spec)  # mostly, before the wait for torch
+    from opgen.verify.conformance.report import run_and_report
+    from opgen.verify.sampling.selection import Selection
+
+    sys.exit(0 if run_and_report(spec, Selection(**selection), checks, jobs, timeout) else 1)
+
+
+def _read_sizes(_context: Any, _name: Any, given: tuple[str, ...]) -> dict[str, int]:
+    sizes = {}
+    for text in given:
+        name, _, size = text.partition("=")
+        if not name or not re.fullmatch(r"[1-9][0-9]{0,11}", size):
+            raise click.BadParameter(f"'{text}' is not like N=8192; give one for each dim")
+        sizes[name.removeprefix("*")] = int(size)
+    return sizes
+
+
+@main.command()
+@_narrowing
+@click.option(
+    "--size", "sizes", multiple=True, metavar="N=8192", callback=_read_sizes, help="Set a dim."
+)
+@click.option("--compile", "compiles", is_flag=True, help="Time the compiled reference too.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, in seconds and bytes.")
+def bench(
+    spec: Path,
+    sizes: dict[str, int],
+    compiles: bool,
+    as_json: bool,
+    timeout: float,
+    **selection: Any,
+) -> None:
+    """Time the built ops, beside their references and a plain copy."""
+    verify_calls(load_project(spec, selection["abi"]), spec)
+    from opgen.verify.bench.measure import Request
+    from opgen.verify.bench.report import run_and_report
+    from opgen.verify.sampling.selection import Selection
+
+    request = Request(Selection(**selection), sizes, compiles)
+    sys.exit(0 if run_and_report(spec, request, timeout, as_json) else 1)
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
+@click.option("--python", "is_python", is_flag=True, help="A Python kernel, and no compiler.")
+def init(folder: Path, is_python: bool) -> None:
+    """Start a project with one working op, or add an ops.yaml to an existing repository."""
+    click.echo(initialize(folder, is_python))
+
+
+@main.command("import")
+@click.argument("module")
+@click.option("--namespace", help="The NS of torch.ops.NS. Default: the file's, or the package.")
+@click.option("--pybind", "is_pybind", is_flag=True, help="Draft MODULE's pybind11 functions.")
+@click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op. Globs work.")
+@click.option(
+    "--into",
+    metavar="ops.yaml",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Add the ops that this file lacks to it, in place of printing.",
+)
+def import_(
+    module: str, namespace: str | None, is_pybind: bool, ops: tuple[str, ...], into: Path | None
+) -> None:
+    """Print an ops.yaml drafted from the ops that MODULE registers."""
+    from opgen.importing.draft import Request, add_to, draft
+
+    request = Request(module, namespace, is_pybind, ops)
+    click.echo(add_to(into, request) if into else draft(request), nl=bool(into))
+
+
+@main.command()
+def schema() -> None:
+    """Print the JSON Schema of ops.yaml, for editors."""
+    click.echo(json.dumps(keys.json_schema(), indent=2))

@@ -1,0 +1,1 @@
+"""Decides what generated code does. The emitters only print it."""

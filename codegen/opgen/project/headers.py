@@ -1,0 +1,54 @@
+"""Expands the globs in `build.headers`."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from opgen.build.files import is_marked
+from opgen.build.manifest import BuildError
+from opgen.build.sources import header_folders
+from opgen.model.layout import BUILD_FOLDER
+from opgen.model.project import Project
+
+
+def with_headers_expanded(project: Project, *roots: Path) -> Project:
+    """The project's files are those of all `roots` together."""
+    headers: dict[str, str] = {}  # by path, since a header that defines a function can't come twice
+    for written in project.build["headers"]:
+        for path, name in _find(project, written.strip("<>"), roots).items():
+            headers.setdefault(path, f"<{name}>" if written.startswith("<") else name)
+    return replace(project, build={**project.build, "headers": tuple(headers.values())})
+
+
+def _find(project: Project, pattern: str, roots: tuple[Path, ...]) -> dict[str, str]:
+    """Names for #include, by their paths in the project. The first folder with a match decides."""
+    folders = header_folders(project.build["include_dirs"])
+    for folder in folders:
+        if any((root / folder / pattern).is_file() for root in roots):
+            return {_path(folder, pattern): pattern}
+    if not re.search(r"[*?[]", pattern):
+        return {f"<{pattern}>": pattern}  # the compiler may know where it is
+    for folder in folders:
+        if names := {name for root in roots for name in _matches(project, root, folder, pattern)}:
+            return {_path(folder, name): name for name in sorted(names)}
+    raise BuildError(f"{project.file_name}: no file matches '{pattern}' in build.headers.")
+
+
+def _matches(project: Project, root: Path, folder: str, pattern: str) -> Iterator[str]:
+    left_out = {Path(project.generated_dir), Path(BUILD_FOLDER)}
+    for excluded in project.build["exclude"]:
+        left_out.update(map(Path, glob.glob(excluded, root_dir=root, recursive=True)))
+    for name in glob.glob(pattern, root_dir=root / folder, recursive=True):
+        path = Path(_path(folder, name))
+        is_left_out = not left_out.isdisjoint([path, *path.parents]) or is_marked(root / path)
+        if (root / path).is_file() and not is_left_out:
+            yield Path(name).as_posix()
+
+
+def _path(folder: str, name: str) -> str:
+    return os.path.normpath(os.path.join(folder, name))

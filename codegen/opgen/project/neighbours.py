@@ -1,0 +1,79 @@
+"""What else opgen has generated in a project's folder: for other files, or for this one before."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from opgen.build.manifest import BuildError, Manifest, read_manifest
+from opgen.model.layout import MANIFEST
+from opgen.model.project import Project
+
+_DEEPEST = 5
+_SKIPPED = ("build", "node_modules", "__pycache__")
+
+
+def earlier_outputs(root: Path, project: Project) -> list[Manifest]:
+    """Those that this one replaces. Raises if it would take the place of another file's."""
+    earlier = []
+    for folder in sorted({project.generated_dir, *_folders_with_manifests(root)}):
+        manifest = read_manifest(root, folder)
+        if manifest is None:
+            continue
+        if manifest.generated_dir != folder:
+            if other := _of_another_folder(root / folder, manifest):
+                _check_is_apart(root, project, other)
+            continue
+        shared = _shared_keys(root, project, manifest)
+        if manifest.spec_file == project.file_name:
+            earlier.append(manifest)
+        elif shared and not (root / manifest.spec_file).exists():
+            earlier.append(manifest)  # the file was renamed
+        elif shared:
+            raise BuildError(
+                f"{project.file_name} and {manifest.spec_file} have the same {', '.join(shared)}."
+                " Give each its own, or list one under `include` in the other."
+            )
+    return earlier
+
+
+def _of_another_folder(generated: Path, manifest: Manifest) -> Manifest | None:
+    """The manifest with its own root, further down or up. A folder that was moved has none."""
+    for root in generated.parents:
+        if root / manifest.generated_dir == generated and (root / manifest.spec_file).is_file():
+            return replace(manifest, root=root)
+    return None
+
+
+def _check_is_apart(root: Path, project: Project, other: Manifest) -> None:
+    ours = (root / project.generated_dir, root / project.package_dir / "_generated")
+    theirs = (other.root / other.generated_dir, other.package_dir / "_generated")
+    for folder, taken in product(ours, theirs):
+        if folder.resolve().is_relative_to(taken.resolve()):
+            spec = Path(os.path.relpath(other.root / other.spec_file, root)).as_posix()
+            raise BuildError(
+                f"{folder.relative_to(root).as_posix()} belongs to {spec}."
+                f" Give {project.file_name} a `generated_dir` and a package of its own."
+            )
+
+
+def _shared_keys(root: Path, project: Project, other: Manifest) -> list[str]:
+    ours, theirs = root / project.generated_dir, root / other.generated_dir
+    is_shared = {
+        "`namespace`": project.namespace == other.namespace,
+        "`package`": project.package == other.package,
+        "`generated_dir`": ours.is_relative_to(theirs) or theirs.is_relative_to(ours),
+    }
+    return [key for key in is_shared if is_shared[key]]
+
+
+def _folders_with_manifests(root: Path) -> Iterator[str]:
+    for parent, children, names in os.walk(root):
+        folder = Path(parent).relative_to(root)
+        if MANIFEST in names:
+            yield folder.as_posix()
+        is_end = len(folder.parts) == _DEEPEST or "pyvenv.cfg" in names
+        children[:] = [c for c in children if not is_end and c[0] != "." and c not in _SKIPPED]

@@ -1,0 +1,133 @@
+"""The steps from an ops.yaml to an importable package."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from opgen import __version__
+from opgen.build.compile import check_can_compile, compile_library, compile_project
+from opgen.build.files import has_content, locked, write_if_changed
+from opgen.build.manifest import BuildError, Manifest, read_manifest
+from opgen.emit.cpp import library
+from opgen.emit.project import Output, emit
+from opgen.model.layout import BUILD_FOLDER
+from opgen.model.project import Project
+from opgen.model.targets import TARGETS
+from opgen.project import writer
+from opgen.project.freshness import state_of_generation
+from opgen.project.headers import with_headers_expanded
+from opgen.project.torch_names import verify_calls
+from opgen.spec.analysis.project import load_project
+
+
+def root_of(spec: Path) -> Path:
+    return spec.parent.resolve()
+
+
+def load(spec: Path, abi: str | None) -> Project:
+    project = load_project(spec, abi)
+    for warning in project.warnings:
+        print(warning, file=sys.stderr)
+    return with_headers_expanded(project, root_of(spec))
+
+
+def stale_files(spec: Path, abi: str | None) -> writer.Changes:
+    return writer.find_changes(root_of(spec), emit(load(spec, abi)))
+
+
+def generate(spec: Path, abi: str | None, force: bool = False) -> writer.Changes:
+    output = emit(load(spec, abi))
+    with locked(root_of(spec)):
+        return _write(root_of(spec), output, force)
+
+
+def build(spec: Path, abi: str | None) -> Path:
+    """Return the binary, or the package if it has none."""
+    project, root = load(spec, abi), root_of(spec)
+    if project.target.has_binary:
+        check_can_compile()
+    verify_calls(project, spec)
+    if hint := compiler_hint(project):
+        print(f"opgen: {hint}")
+    with locked(root) as lock:
+        manifest = _generate_for_build(root, project)
+        return (
+            compile_project(manifest, lock) if project.target.has_binary else manifest.package_dir
+        )
+
+
+def compiler_hint(project: Project) -> str:
+    if not project.target.has_binary or any(op.cpp_kernels for op in project.ops):
+        return ""
+    return "no kernel is in C++: with `abi: python`, nothing needs compiling"
+
+
+def _generate_for_build(root: Path, project: Project) -> Manifest:
+    manifest = read_manifest(root, project.generated_dir)
+    if manifest and (theirs := manifest.opgen_version) != __version__:
+        print(f"opgen: the generated files are from opgen {theirs}, and this is {__version__}")
+        if manifest.is_current(project.digest, project.target.name):
+            print("opgen: they are built as they are. `opgen generate` replaces them.")
+            return manifest
+    record = root / BUILD_FOLDER / project.package / "generated.txt"
+    keeps_record = project.target.has_binary  # others have no build folder
+    if keeps_record and manifest and has_content(record, state_of_generation(manifest, project)):
+        return manifest
+    changes = _write(root, emit(project))
+    manifest = read_manifest(root, project.generated_dir)
+    assert manifest is not None
+    if keeps_record:
+        write_if_changed(record, state_of_generation(manifest, project))
+    for path in changes.created:
+        print(f"opgen: created {path}")
+    if changes.written:
+        print(f"opgen: generated files: {len(changes.written)} written")
+    return manifest
+
+
+def check_is_own_output(root: Path, project: Project) -> None:
+    """For the commands that reach inside generated code."""
+    manifest = read_manifest(root, project.generated_dir)
+    if manifest and (theirs := manifest.opgen_version) != __version__:
+        raise BuildError(
+            f"the generated files are from opgen {theirs}, and this is {__version__}."
+            f" Use opgen {theirs}, or run `opgen generate` and build again."
+        )
+
+
+def build_library(spec: Path, abi: str | None) -> Path:
+    """It follows `build`, whose objects it shares."""
+    root = root_of(spec)
+    project = with_headers_expanded(load_project(spec, abi), root)
+    if not library.library_ops(project):
+        raise BuildError("--library holds only C++ kernels, and this build has none.")
+    check_is_own_output(root, project)
+    with locked(root) as lock:
+        if not project.target.has_fast_path:  # a stable binary leaves part of each call to Python
+            folder = f"{BUILD_FOLDER}/{project.package}/library"
+            project = replace(project, target=TARGETS["native"], generated_dir=folder)
+            for path, text in emit(project).generated.items():
+                if path.startswith(f"{folder}/"):
+                    write_if_changed(root / path, text.encode())
+        manifest = read_manifest(root, project.generated_dir)
+        assert manifest is not None
+        built = compile_library(manifest, lock, library.files(project))
+    if left_out := [op.schema.full_name for op in project.ops if not op.cpp_kernels]:
+        print(f"opgen: the library lacks the ops with no C++ kernel: {', '.join(left_out)}")
+    return built
+
+
+def _write(root: Path, output: Output, force: bool = False) -> writer.Changes:
+    changes = writer.find_changes(root, output)
+    if not force:
+        writer.check_is_no_downgrade(root, changes, output.project.file_name)
+    writer.apply(root, output, changes)
+    for path in changes.left:
+        message = f"{output.project.file_name} no longer asks for {path}, which is yours"
+        print(f"opgen: warning: {message}. Delete it if nothing uses it.", file=sys.stderr)
+    if changes.unlisted:
+        message = f"no manifest lists these, so they stay: {writer.named(changes.unlisted)}"
+        print(f"opgen: warning: {message}. Move or delete them.", file=sys.stderr)
+    return changes

@@ -1,0 +1,1 @@
+"""Reads an ops.yaml: its keys, its syntax, and the analysis that builds the model."""

@@ -1,0 +1,1 @@
+"""Runs built ops on drawn inputs: `opgen test` and `opgen bench`."""

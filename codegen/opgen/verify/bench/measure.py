@@ -1,0 +1,152 @@
+"""Times one op, forward and backward, beside its rivals."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from opgen.runtime.python.lists import replaced
+from opgen.runtime.python.values import name_of
+from opgen.verify.bench.memory import peak_bytes
+from opgen.verify.bench.sizes import sample_to_time
+from opgen.verify.bench.timing import Call, seconds
+from opgen.verify.conformance import autodiff
+from opgen.verify.sampling.drawing import CannotDraw
+from opgen.verify.sampling.sample import Sample
+from opgen.verify.sampling.samples import Samples, listed_dtypes
+from opgen.verify.sampling.selection import Selection
+from opgen.verify.sampling.subject import Subject, Values, all_tensors, first_line
+
+_SECONDS_FOR_A_ROW = 0.4
+
+
+@dataclass(frozen=True)
+class Request:
+    selection: Selection
+    sizes: Mapping[str, int]
+    compiles: bool
+
+
+@dataclass(frozen=True)
+class Row:
+    """`seconds` and `peak_bytes` are by rival: op, reference, compiled and copy."""
+
+    op: str
+    device: str = ""
+    dtype: str = ""
+    direction: str = ""
+    arguments: str = ""
+    seconds: dict[str, float] = field(default_factory=dict)
+    peak_bytes: dict[str, int] = field(default_factory=dict)
+    bytes_moved: int = 0
+    notes: tuple[str, ...] = ()  # why the op, or a rival, was not timed
+    has_failed: bool = False
+
+
+@dataclass(frozen=True)
+class _Work:
+    call: Call
+    bytes_moved: int  # each tensor that goes in or comes out, once
+
+
+def _size(*groups: Values) -> int:
+    return sum(tensor.nbytes for group in groups for tensor in all_tensors(group))
+
+
+def _forward(subject: Subject, values: Values, function: Callable[..., Any]) -> _Work:
+    args, kwargs = subject.description.split(values)
+    mutated = {argument.name: values[argument.name] for argument in subject.op.schema.mutated}
+    results = subject.run_in_place(values, function)
+    return _Work(partial(function, *args, **kwargs), _size(values, results, mutated))
+
+
+def _backward(subject: Subject, values: Values, function: Callable[..., Any]) -> _Work:
+    leaves = autodiff.leaves_of(autodiff.floating(values, autodiff.backward_inputs(subject.op)))
+    outputs = autodiff.differentiable_results(
+        subject.op, subject.run(replaced(values, leaves), function)
+    )
+    outputs = {name: tensor for name, tensor in outputs.items() if tensor.requires_grad}
+    if not outputs:
+        raise CannotDraw("it has no gradient")
+    weights = autodiff.weights_like(outputs)
+    call = partial(
+        torch.autograd.grad,
+        *(list(group.values()) for group in (outputs, leaves, weights)),
+        retain_graph=True,
+        allow_unused=True,
+    )
+    call()
+    return _Work(call, _size(weights, leaves, _needed(subject, values, outputs)))
+
+
+def _needed(subject: Subject, values: Values, outputs: Values) -> Values:
+    """The tensors that the formulas read."""
+    names = {name for formula in subject.description.derivatives for name in formula.tensors}
+    return {n: value for n, value in (values | outputs).items() if name_of(n) in names}
+
+
+def _copy(size: int, device: str) -> Call:
+    source, target = torch.ones(2, max(size // 2, 1), dtype=torch.uint8, device=device)
+    return partial(target.copy_, source)
+
+
+def _measured(
+    subject: Subject, row: Row, sample: Sample, rivals: dict[str, Callable[[], Any]]
+) -> Row:
+    prepare = _forward if row.direction == "forward" else _backward
+    work = prepare(subject, sample.values, subject.wrapper)
+    calls, notes = {"op": work.call}, list(row.notes)
+    for name, get_function in rivals.items():
+        try:
+            calls[name] = prepare(subject, sample.values, get_function()).call
+        except Exception as error:
+            notes.append(f"no time for `{name}`: {first_line(error)}")
+    peaks = {name: peak_bytes(call, row.device) for name, call in calls.items()}
+    calls["copy"] = _copy(work.bytes_moved, row.device)
+    times = dict(
+        zip(calls, seconds([*calls.values()], _SECONDS_FOR_A_ROW, row.device), strict=True)
+    )
+    return replace(
+        row, seconds=times, peak_bytes=peaks, bytes_moved=work.bytes_moved, notes=tuple(notes)
+    )
+
+
+def _rows(subject: Subject, request: Request, row: Row) -> Iterator[Row]:
+    samples = Samples(subject, row.device, row.dtype, request.selection.seed)
+    sample = sample_to_time(samples, request.sizes)
+    subject.announce(sample)
+    rivals: dict[str, Callable[[], Any]] = {}
+    if subject.op.reference:
+        rivals["reference"] = subject.imported_reference
+        if request.compiles:
+            torch.compiler.reset()
+            rivals["compiled"] = lambda: torch.compile(subject.imported_reference(), dynamic=False)
+    is_same = subject.op.runs_on_reference(row.device)
+    notes = (f"on {row.device}, the op runs its reference",) * is_same
+    row = replace(row, arguments=str(sample), notes=notes)
+    yield _measured(subject, replace(row, direction="forward"), sample, rivals)
+    if autodiff.floating(sample.values, autodiff.backward_inputs(subject.op)):
+        yield _measured(subject, replace(row, direction="backward"), sample, rivals)
+
+
+def measure(request: Request, subject: Subject) -> Iterator[Row]:
+    op, name = subject.op, subject.op.schema.full_name
+    warnings.simplefilter("ignore")
+    torch._functorch.config.donated_buffer = False  # or a compiled backward could run only once
+    devices, obstacle = request.selection.devices_of(subject)
+    dtypes = request.selection.dtypes_of(op, listed_dtypes(op))
+    if not devices or not dtypes:
+        yield Row(name, notes=(obstacle or "it has no such device or dtype",))
+    for row in (Row(name, device, dtype) for device in devices for dtype in dtypes):
+        try:
+            yield from _rows(subject, request, row)
+        except CannotDraw as reason:
+            yield replace(row, notes=(str(reason),))
+        except Exception as error:
+            reason_text = f"{type(error).__name__}: {first_line(error)}"
+            yield replace(row, notes=(reason_text,), has_failed=not autodiff.is_unclaimed(error))

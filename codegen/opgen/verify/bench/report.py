@@ -1,0 +1,103 @@
+"""Shows progress on stderr, and then prints a Markdown table or JSON."""
+
+from __future__ import annotations
+
+import json
+import platform
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from opgen.model.project import Op
+from opgen.spec.analysis.project import load_project
+from opgen.verify.bench.measure import Request, Row, measure
+from opgen.verify.bench.timing import duration
+from opgen.verify.sampling.selection import known_names
+from opgen.verify.sampling.worker import WorkerLost, Workers
+from opgen.verify.table import format_table
+
+
+def run_and_report(spec: Path, request: Request, timeout: float, as_json: bool) -> bool:
+    """Whether something was timed, and no op failed."""
+    ops = request.selection.ops_of(load_project(spec))
+    known_names("dim", list(request.sizes), dict.fromkeys(n for op in ops for n in op.size_names))
+    rows = list(_rows(ops, Workers(spec, request.selection.abi, timeout), request))
+    machine = _machine({row.device for row in rows})
+    if as_json:
+        print(json.dumps({"machine": machine, "rows": list(map(asdict, rows))}, indent=2))
+    else:
+        print(_markdown(rows, machine))
+    return any(row.seconds for row in rows) and not any(row.has_failed for row in rows)
+
+
+def _rows(ops: list[Op], workers: Workers, request: Request) -> Iterator[Row]:
+    for index, op in enumerate(ops, 1):
+        name = op.schema.full_name
+        print(f"[{index}/{len(ops)}] {name}", file=sys.stderr, flush=True)
+        try:
+            for row in workers.answers(name, partial(measure, request)):
+                if row.seconds:
+                    step = f"{row.device} {row.dtype} {row.direction}"
+                    print(f"  {step}: {duration(row.seconds['op'])}", file=sys.stderr, flush=True)
+                yield row
+        except WorkerLost as lost:
+            yield Row(name, arguments=lost.arguments, notes=(str(lost),), has_failed=True)
+
+
+def _machine(devices: set[str]) -> str:
+    parts = [
+        f"torch {torch.__version__}",
+        f"{torch.get_num_threads()} {platform.machine()} threads",
+    ]
+    return ", ".join(parts + ([torch.cuda.get_device_name()] if "cuda" in devices else []))
+
+
+def _time(rival: str, row: Row) -> str:
+    return duration(row.seconds[rival]) if rival in row.seconds else ""
+
+
+def _speed_up(rival: str, row: Row) -> str:
+    return f"{row.seconds[rival] / row.seconds['op']:.2f}x" if rival in row.seconds else ""
+
+
+def _memory(rival: str, row: Row) -> str:
+    if (size := row.peak_bytes.get(rival)) is None:
+        return ""
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+
+
+_COLUMNS: list[tuple[str, Callable[[Row], str]]] = [
+    ("op", lambda row: f"`{row.op}`"),
+    ("device", lambda row: row.device),
+    ("dtype", lambda row: row.dtype),
+    ("pass", lambda row: row.direction),
+    ("time", partial(_time, "op")),
+    ("reference", partial(_time, "reference")),
+    ("speed-up", partial(_speed_up, "reference")),
+    ("compiled", partial(_time, "compiled")),
+    ("over compiled", partial(_speed_up, "compiled")),
+    ("GB/s", lambda row: f"{row.bytes_moved / row.seconds['op'] / 1e9:,.2f}"),
+    ("of a copy", lambda row: f"{row.seconds['copy'] / row.seconds['op']:.0%}"),
+    ("peak memory", partial(_memory, "op")),
+    ("reference's", partial(_memory, "reference")),
+]
+
+
+def _markdown(rows: list[Row], machine: str) -> str:
+    timed = [row for row in rows if row.seconds]
+    columns = [[title, *map(cell, timed)] for title, cell in _COLUMNS]
+    filled = [column for column in columns if any(column[1:])]
+    table = format_table(list(zip(*filled, strict=True)), markdown=True) if timed else ""
+    # The shapes are stated once for each op and device, in its first dtype.
+    calls: dict[tuple[str, str], str] = {}
+    for row in timed:
+        calls.setdefault((row.op, row.device), f"- `{row.op}({row.arguments})` on {row.device}")
+    lines = list(calls.values())
+    for row in rows:
+        heading = f"`{row.op}`" + (f" {row.direction}" if row.seconds else " was not timed")
+        lines += [f"- {heading}: {note}" for note in row.notes]
+    return "\n\n".join(filter(None, [table, "\n".join(dict.fromkeys(lines)), machine]))

@@ -1,0 +1,108 @@
+"""An op's gradients and tangents, as autograd gives them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from opgen.model.project import Op
+from opgen.runtime.python.lists import replaced
+from opgen.runtime.python.values import by_label, labelled
+from opgen.verify.sampling.subject import Subject, Values, is_floating
+
+Tensors = dict[str, Tensor]
+Function = Callable[[Tensors], Tensors]
+_UNCLAIMED = re.compile(r"derivative.* is not implemented|which is non_differentiable")
+
+
+def is_unclaimed(error: Exception) -> bool:
+    return isinstance(error, NotImplementedError) and _UNCLAIMED.search(str(error)) is not None
+
+
+def backward_inputs(op: Op) -> tuple[str, ...]:
+    if op.is_implicit and not op.schema.mutated:
+        return op.autograd.inputs
+    return op.autograd.covered_by_derivatives
+
+
+def forward_inputs(op: Op) -> tuple[str, ...]:
+    return backward_inputs(op) if op.is_implicit else op.autograd.covered_by_tangents
+
+
+def floating(values: Values, names: Iterable[str]) -> Tensors:
+    """By label, so that each item of a list is one."""
+    return {label: t for label, t in by_label(values, names).items() if is_floating(t)}
+
+
+def leaves_of(tensors: Tensors) -> Tensors:
+    return {name: tensor.detach().requires_grad_() for name, tensor in tensors.items()}
+
+
+def differentiable_results(op: Op, results: Values) -> Tensors:
+    new_names = {name: new.name for name, new in op.autograd.new_values.items()}
+    results = {new_names.get(name, name): value for name, value in results.items()}
+    claimed = (name for name in results if name not in op.autograd.non_differentiable)
+    found = (pair for name in claimed for pair in labelled(name, results[name]))
+    return {label: tensor for label, tensor in found if is_floating(tensor)}
+
+
+def as_function(subject: Subject, values: Values) -> Function:
+    """From some of the op's tensors, with the rest as in `values`."""
+    return lambda inputs: differentiable_results(subject.op, subject.run(replaced(values, inputs)))
+
+
+def weights_like(tensors: Tensors, seed: int = 0) -> Tensors:
+    """Sixteenths of either sign, which are exact in every dtype."""
+    rng, weights = torch.Generator().manual_seed(seed), {}
+    for name, tensor in tensors.items():
+        sizes, signs = torch.randint(4, 18, (2, *tensor.shape, 2), generator=rng)
+        parts = sizes / 16 * (signs % 2 * 2 - 1)
+        weight = torch.view_as_complex(parts) if tensor.is_complex() else parts[..., 0]
+        weights[name] = weight.to(tensor.device, tensor.dtype).contiguous()
+    return weights
+
+
+def gradients(outputs: Tensors, weights: Tensors, leaves: Tensors, **options: bool) -> Tensors:
+    """Of the weighted sum of those outputs that have a weight."""
+    used = [name for name in weights if outputs[name].requires_grad]
+    if not used:
+        return {name: torch.zeros_like(leaf) for name, leaf in leaves.items()}
+    found = torch.autograd.grad(
+        [outputs[name] for name in used],
+        list(leaves.values()),
+        [weights[name] for name in used],
+        allow_unused=True,
+        **options,
+    )
+    pairs = zip(leaves.items(), found, strict=True)
+    return {name: torch.zeros_like(leaf) if g is None else g for (name, leaf), g in pairs}
+
+
+def tangents(function: Function, point: Tensors, direction: Tensors) -> Tensors:
+    with forward_ad.dual_level():
+        duals = {name: forward_ad.make_dual(point[name], t) for name, t in direction.items()}
+        pairs = {name: forward_ad.unpack_dual(t) for name, t in function(point | duals).items()}
+        return {name: torch.zeros_like(p) if t is None else t for name, (p, t) in pairs.items()}
+
+
+def with_gradients(
+    subject: Subject, values: Values, function: Callable[..., Any] | None = None
+) -> Values:
+    """The results, and the gradient of every input that has a formula."""
+    leaves = leaves_of(floating(values, backward_inputs(subject.op)))
+    results = subject.run(replaced(values, leaves), function)
+    outputs = differentiable_results(subject.op, results)
+    if not leaves or not any(tensor.requires_grad for tensor in outputs.values()):
+        return results
+    try:
+        found = gradients(outputs, weights_like(outputs), leaves)
+    except NotImplementedError as error:
+        if subject.op.is_implicit and is_unclaimed(error):
+            return results
+        raise
+    return results | {f"the gradient of {name}": gradient for name, gradient in found.items()}

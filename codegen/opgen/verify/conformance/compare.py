@@ -1,0 +1,105 @@
+"""Compares results with an oracle's, and says which element is worst."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opgen.runtime.python.values import show
+from opgen.verify.conformance.outcome import Inconclusive
+from opgen.verify.conformance.rounding import Evidence, Rounding, wide
+from opgen.verify.sampling.subject import Values, is_floating
+
+
+def assert_agrees(actual: Values, rounding: Rounding, context: str) -> None:
+    found = _leaves(actual)
+    for label, expected in _leaves(rounding.expected).items():
+
+        def evidence(label: str = label) -> Evidence:
+            whole = rounding.evidence
+
+            def part(results: Values | None) -> Any:
+                return _leaves(results or {}).get(label)
+
+            nudged = [(part(up), part(down)) for up, down in whole.nudged]
+            others = (part(whole.again), part(whole.mirrored))
+            return Evidence(part(whole.exact), nudged, whole.nudge, *others)
+
+        if difference := _difference(found.get(label), expected, rounding, evidence):
+            raise AssertionError(f"{context}, {label} {difference}")
+
+
+def _leaves(results: Values) -> Values:
+    leaves: Values = {}
+    for name, value in results.items():
+        if isinstance(value, list | tuple):
+            leaves[f"the length of {name}"] = len(value)
+            leaves |= _leaves({f"{name}[{index}]": item for index, item in enumerate(value)})
+        else:
+            is_float = isinstance(value, float)
+            leaves[name] = torch.tensor(value, dtype=torch.float64) if is_float else value
+    return leaves
+
+
+def _difference(
+    actual: Any, expected: Any, rounding: Rounding, get_evidence: Callable[[], Evidence]
+) -> str:
+    mismatch = f"is {show(actual)}, not {show(expected)}"
+    if not isinstance(actual, Tensor) or not isinstance(expected, Tensor):
+        return "" if type(actual) is type(expected) and actual == expected else mismatch
+    if actual.dtype != expected.dtype:
+        return mismatch
+    actual, expected = actual.detach().to(expected.device), expected.detach()
+    if actual.shape == expected.shape:
+        if actual.itemsize > 1 and torch.equal(actual, expected):
+            return ""
+        if _is_near(actual, expected, rounding.least_allowance(expected)).all():
+            return ""
+    evidence = get_evidence()
+    others = [evidence.exact, *(result for pair in evidence.nudged for result in pair)]
+    others += [evidence.again] * (evidence.again is not None)
+    if any(getattr(other, "shape", None) != expected.shape for other in others):
+        if rounding.subject.op.has_data_dependent_shape:
+            raise Inconclusive(
+                "the results differ, but even their length hangs on a rounding or a tie:"
+                " give inputs with no ties, in `test.values` or `samples`"
+            )
+        evidence = Evidence(expected, [], evidence.nudge)
+    if actual.shape != expected.shape:
+        return mismatch
+    allowed, jumps = rounding.allowance(expected, evidence)
+    if rounding.epsilon < 1e-6 and jumps.numel() >= 16 and jumps.double().mean() > 0.9:
+        jumps = torch.zeros_like(jumps)  # these are no ties: it depends on the very bits
+    is_right = _is_near(actual, expected, allowed) | _is_near(actual, evidence.exact, allowed)
+    is_wrong = ~is_right & ~jumps
+    # The nudges break only some ties, so as many elements again may be part of one.
+    if is_wrong.sum() <= jumps.sum():
+        return ""
+    return describe(actual, expected, is_wrong, allowed)
+
+
+def _is_near(actual: Tensor, expected: Tensor, allowed: Tensor) -> Tensor:
+    if not is_floating(actual):
+        return actual == expected
+    a, b = wide(actual), wide(expected)
+    return (a == b) | (a.isnan() & b.isnan()) | (((a - b).abs() <= allowed) & b.isfinite())
+
+
+def describe(
+    actual: Tensor, expected: Tensor, is_wrong: Tensor, allowed: Tensor | None = None
+) -> str:
+    error = (wide(actual) - wide(expected)).abs().nan_to_num(float("inf"))
+    flat = error.where(is_wrong, -1).argmax()
+    index = tuple(int(i) for i in torch.unravel_index(flat, error.shape)) if error.dim() else ()
+    ours, theirs = ((wide(t) if is_floating(t) else t)[index].item() for t in (actual, expected))
+    digits = next((n for n in (6, 10) if f"{ours:.{n - 2}g}" != f"{theirs:.{n - 2}g}"), 17)
+    values = f"is {ours:.{digits}g}, not {theirs:.{digits}g}"
+    if not is_floating(expected):
+        values = f"is {ours}, not {theirs}"
+    elif allowed is not None:
+        values += f" (rounding allows {float(allowed[index]):.1e})"
+    count = f"{int(is_wrong.sum())} of {is_wrong.numel()} elements"
+    return f"differs in {count}: the worst, at {list(index)}, {values}"

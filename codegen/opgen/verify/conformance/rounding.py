@@ -1,0 +1,194 @@
+"""How far two right results may differ, for one computation on one input.
+
+The oracle runs again in float64, and on inputs that are nudged by a few roundings. That shows its
+own error, how much it magnifies an error, and where a tie or a threshold makes it jump.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import product
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from opgen.model.testing import Choices, Range
+from opgen.runtime.python.values import map_tensors
+from opgen.verify.sampling.subject import Subject, Values, all_tensors, changed, copied, is_floating
+
+Oracle = Callable[[Values], Values]
+_SINGLE = torch.finfo(torch.float32).eps
+_PAIRS_OF_NUDGES = 3
+_FEW = 32
+_WRITTEN_CONSTANTS = 1e-9  # a float64 kernel's are often given to ten digits
+
+
+def wide(tensor: Tensor) -> Tensor:
+    return tensor.detach().to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def epsilon(tensors: Any) -> float:
+    """That of the coarsest. Nothing is computed in 8 bits."""
+    found = (t.dtype for t in tensors if is_floating(t) and t.itemsize > 1)
+    return max((torch.finfo(dtype).eps for dtype in found), default=0.0)
+
+
+def _typical(sizes: Tensor) -> float:
+    """The root mean square of those that are finite."""
+    finite = sizes[sizes.isfinite()]
+    return float(finite.norm()) / math.sqrt(max(finite.numel(), 1))
+
+
+class _Float32AsFloat64(TorchDispatchMode):
+    """References often say `x.float()`, which would undo a run in float64."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_single = func.namespace == "aten" and (kwargs or {}).get("dtype") is torch.float32
+        return func(*args, **(kwargs or {}) | ({"dtype": torch.float64} if is_single else {}))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the oracle gave for one result."""
+
+    exact: Any  # in float64, where it can
+    nudged: list[tuple[Any, Any]]  # one way and the other
+    nudge: float
+    again: Any = None  # the same as `exact`, unless the oracle is erratic
+    mirrored: Any = None  # for inputs of the other sign
+
+
+class Rounding:
+    def __init__(self, subject: Subject, oracle: Oracle, values: Values) -> None:
+        self.subject, self.oracle, self.values = subject, oracle, values
+        self.expected = oracle(changed(values, copied))
+        self.inputs = list(all_tensors(values))
+        self.epsilon = epsilon([*self.inputs, *all_tensors(self.expected)])
+
+    def _is_usual(self, sizes: Tensor) -> Tensor:
+        """A mask's -1e9 says nothing of how the other elements round."""
+        return sizes <= 1e3 * max(min(self._input_sizes, default=1), 1)
+
+    @cached_property
+    def _input_sizes(self) -> list[float]:
+        return [_typical(wide(tensor).abs()) for tensor in self.inputs if is_floating(tensor)]
+
+    def least_allowance(self, expected: Tensor) -> Tensor:
+        """For rounding the result, and for a sum in at least float32 of as many terms as may be."""
+        if not is_floating(expected):
+            return torch.zeros_like(wide(expected))
+        info, size = torch.finfo(expected.dtype), wide(expected).abs()
+        lengths = [n for t in self.inputs for n in (*t.shape, t.numel() / max(size.numel(), 1))]
+        of_sums = min(self.epsilon or info.eps, _SINGLE)
+        if expected.dtype is torch.float64 and torch.equal(expected.float().double(), expected):
+            of_sums = _SINGLE  # the oracle works in float32
+        of_sums = max(4 * of_sums * math.sqrt(max([16, *lengths])), _WRITTEN_CONSTANTS)
+        typical = _typical(size[self._is_usual(size)])
+        return info.eps * (size + info.tiny) + of_sums * (size + typical)
+
+    def allowance(self, expected: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor]:
+        """For each element, and whether the oracle jumps there."""
+        exact = wide(evidence.exact)
+        is_usual = self._is_usual(exact.abs())
+        size = exact.abs() + _typical(exact.abs()[is_usual])
+        if evidence.mirrored is not None and exact.numel() < _FEW:
+            # So few elements may all be small by chance, as where terms cancel.
+            mirrored = _typical(wide(evidence.mirrored).abs())
+            size = size.clamp(min=min(mirrored, max(self._input_sizes, default=0)))
+        limit = math.sqrt(evidence.nudge) * size if is_floating(expected) else 0
+        if evidence.again is not None and ((wide(evidence.again) - exact).abs() > limit).any():
+            # It changes without a nudge, which is no rounding.
+            return self.least_allowance(expected), torch.zeros_like(is_usual)
+        slope, roughness = torch.zeros(2, *exact.shape, dtype=torch.float64, device=exact.device)
+        for up, down in evidence.nudged:
+            slope = slope.maximum((wide(up) - wide(down)).abs() / (2 * evidence.nudge))
+            roughness = roughness.maximum((wide(up) + wide(down) - 2 * exact).abs())
+        if not is_floating(expected):
+            return torch.zeros_like(slope), (slope > 0) | (roughness > 0)
+        jumps = exact.isfinite() & ~(roughness.maximum(slope * evidence.nudge) <= limit)
+        is_usual &= ~jumps
+        slope = slope + _typical(slope[is_usual])
+        # Each of a few steps may round, and the oracle magnifies that as it does a nudge.
+        of_steps = self.epsilon * (2 * slope + size)
+        # A coordinate, such as an index plus an offset, is rounded at the size of its dim.
+        longest = min(max((n for t in self.inputs for n in t.shape), default=1), 2048)
+        of_coordinates = min(self.epsilon, _SINGLE) * longest * slope
+        own = (wide(expected) - exact).abs().minimum(math.sqrt(max(self.epsilon, _SINGLE)) * size)
+        of_oracle = 2 * (own + _typical(own[is_usual]))
+        noise = roughness + 8 * _typical((roughness / size)[is_usual]) * size
+        total = of_steps + of_coordinates + of_oracle + noise
+        return self.least_allowance(expected) + total.nan_to_num(0), jumps
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """For all results at once."""
+        oracle, values, exact = self.oracle, self.values, self.expected
+        # A random op would draw other numbers in another dtype.
+        widenings = () if self.subject.op.is_random else self._widenings()
+        for widened, function in product(widenings, (self._without_float32, self.oracle)):
+            with contextlib.suppress(Exception):
+                oracle, values, exact = function, widened, function(changed(widened, copied))
+                break
+        nudge = max(4 * _SINGLE, 2 * epsilon(all_tensors(values)))
+        nudged = []
+        for seed in range(_PAIRS_OF_NUDGES):
+            with contextlib.suppress(Exception):  # the nudge may leave the op's domain
+                up, down = (oracle(self._nudged(values, by, seed)) for by in (nudge, -nudge))
+                nudged.append((up, down))
+        again = mirrored = None
+        with contextlib.suppress(Exception):
+            again = oracle(changed(values, copied))
+            mirrored = oracle(self._mirrored(values))
+        return Evidence(exact, nudged, nudge, again, mirrored)
+
+    def _without_float32(self, values: Values) -> Values:
+        with _Float32AsFloat64():  # type: ignore[no-untyped-call]
+            return self.oracle(values)
+
+    def _mirrored(self, values: Values) -> Values:
+        """Only tensors that were drawn with both signs."""
+        op = self.subject.op
+        names = [name for name in values if not op.samples and name not in op.testing.values]
+        negated = changed(values, lambda t: (-wide(t)).to(t.dtype) if is_floating(t) else t)
+        return changed(values | {name: negated[name] for name in names}, copied)
+
+    def _widenings(self) -> list[Values]:
+        """All floating tensors, or only those that share the first one's dtype."""
+        first = next((t.dtype for t in self.inputs if is_floating(t)), None)
+        every = changed(self.values, lambda t: wide(t) if is_floating(t) else t)
+        some = changed(self.values, lambda t: wide(t) if t.dtype == first else t)
+        return [every, some]
+
+    def _nudged(self, values: Values, by: float, seed: int) -> Values:
+        op, rng = self.subject.op, torch.Generator().manual_seed(seed)
+
+        def factors(shape: Any) -> Tensor:
+            draws = torch.rand(2, *shape, generator=rng, dtype=torch.float64)
+            return (draws[0] + 0.5).copysign(draws[1] - 0.5) * by + 1
+
+        def nudge(tensor: Tensor, keeps_whole_numbers: bool) -> Tensor:
+            if not is_floating(tensor) or tensor.itemsize == 1:
+                return copied(tensor)
+            exact = wide(tensor)
+            moved = exact * factors(tensor.shape).to(tensor.device)
+            if keeps_whole_numbers:  # they may be indices or labels
+                moved = exact.where(exact == exact.real.round(), moved)
+            return moved.to(tensor.dtype)
+
+        nudged = {}
+        for name, value in values.items():
+            domain = op.testing.values.get(name)
+            if isinstance(domain, Choices):  # ties among these are meant
+                nudged[name] = map_tensors(copied, value)
+                continue
+            keeps = bool(op.samples) or isinstance(domain, Range)
+            nudged[name] = map_tensors(partial(nudge, keeps_whole_numbers=keeps), value)
+            if isinstance(value, float) and not value.is_integer() and not op.is_random:
+                nudged[name] = value * float(factors(()))
+        return nudged

@@ -1,0 +1,232 @@
+"""Checks of an op under autocast, vmap, tracing and compilation."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from contextlib import suppress
+from functools import partial, reduce
+from itertools import chain
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+from opgen.model.dtypes import CASTABLE
+from opgen.model.project import Op
+from opgen.model.testing import Range
+from opgen.runtime.python.lists import replaced
+from opgen.runtime.python.values import labelled, map_tensors, show, tensors_in
+from opgen.spec.analysis.dtypes import possible_dtypes
+from opgen.verify.conformance.autodiff import backward_inputs, floating, leaves_of, with_gradients
+from opgen.verify.conformance.batch_checks import check_each_index
+from opgen.verify.conformance.compare import assert_agrees
+from opgen.verify.conformance.layouts import in_each_layout, with_gaps
+from opgen.verify.conformance.outcome import NotApplicable
+from opgen.verify.conformance.rounding import Rounding, wide
+from opgen.verify.conformance.search import check_each, check_plain
+from opgen.verify.sampling.samples import Samples
+from opgen.verify.sampling.subject import Subject, Values, all_tensors, changed, is_floating
+
+_CASTABLE = [getattr(torch, name) for name in CASTABLE]
+
+
+def _need_tracing(op: Op) -> None:
+    if not op.can_be_traced:
+        raise NotApplicable("tracing needs a rule for each result, or a Meta kernel")
+
+
+def _need_compiling(op: Op) -> None:
+    _need_tracing(op)
+    if "pt2_compliant_tag" not in op.tags and not op.is_implicit:
+        raise NotApplicable("torch can't compile this op: `opgen check` says why")
+
+
+def opcheck(subject: Subject, samples: Samples) -> str | None:
+    op = subject.op
+    _need_compiling(op)
+    left_out = []
+
+    def check(values: Values) -> None:
+        tests = ["test_schema", "test_autograd_registration", "test_faketensor"]
+        tests += ["test_aot_dispatch_dynamic"] * (not op.is_random)
+        tensors = (*all_tensors(values), *all_tensors(subject.run(values)))
+        has_float8 = any(is_floating(tensor) and tensor.itemsize == 1 for tensor in tensors)
+        # opcheck calls the op on leaves, and autograd refuses a write to one that requires grad.
+        names = [] if op.is_implicit or op.schema.mutated else backward_inputs(op)
+        values = replaced(values, leaves_of(floating(values, names)))
+        args, kwargs = subject.description.split(values)
+        overload = subject.description.overload
+        for test in tests:
+            try:
+                torch.library.opcheck(overload, tuple(args), kwargs, test_utils=test)
+            except Exception as error:
+                if not has_float8 or "Float8" not in str(error):
+                    raise
+                left_out.append(test)
+
+    check_plain(samples, check)
+    return f"torch can't run opcheck's {' or '.join(left_out)} on float8" if left_out else None
+
+
+def fake(subject: Subject, samples: Samples) -> None:
+    _need_tracing(subject.op)
+
+    mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
+
+    def check(values: Values) -> None:
+        real = subject.run(values)
+        stand_ins = changed(values, mode.from_tensor)
+        with mode:
+            traced = subject.run_in_place(stand_ins)
+        for name, value in traced.items():
+            _compare_layouts(name, value, real[name])
+
+    check_each(samples, chain(samples.small, samples.at_edges((1, 33))), check)
+    check_each(samples, samples.small[:1], lambda v: in_each_layout(subject, v, check, filler=0))
+
+
+def _compare_layouts(name: str, traced: Any, real: Any) -> None:
+    if len(tensors_in(traced)) != len(tensors_in(real)):
+        raise AssertionError(f"{name} is {show(real)}, but tracing expects {show(traced)}")
+    for (label, a), b in zip(labelled(name, traced), tensors_in(real), strict=True):
+        sizes = zip(a.shape, b.shape, strict=False)
+        is_same = (a.dtype, a.dim(), a.device) == (b.dtype, b.dim(), b.device)
+        if not is_same or any(isinstance(x, int) and x != y for x, y in sizes):
+            raise AssertionError(f"{label} is {show(b)}, but tracing expects {show(a)}")
+        strides = zip(a.stride(), b.stride(), b.shape, strict=True)
+        if b.numel() and any(isinstance(x, int) and x != y and n > 1 for x, y, n in strides):
+            raise AssertionError(f"{label} has strides {b.stride()}; tracing expects {a.stride()}")
+
+
+def autocast(subject: Subject, samples: Samples) -> None:
+    policy = subject.op.autocast
+    if policy is None or samples.dtype not in _CASTABLE:
+        raise NotApplicable
+    lowered = [name for name, cast in policy.casts.items() if cast == "lower_precision"]
+    allowed = [possible_dtypes(name, subject.op.rules) for name in lowered]
+    lowers = [
+        lower
+        for lower in (torch.bfloat16, torch.float16)
+        if all(dtypes is None or show(lower) in dtypes for dtypes in allowed)
+        if samples.dtype in (torch.float32, lower)
+    ]
+    # What is cast anyway may arrive in any precision, as from an earlier op in the block.
+    early = [name for name, cast in policy.casts.items() if cast == "fp32"]
+    early += [name for name, cast in policy.casts.items() if cast == "promote"][1:]
+
+    def check(values: Values) -> None:
+        for lower in lowers:
+            for variant in (values, values | {name: _cast(values[name], lower) for name in early}):
+                by_hand = Rounding(subject, partial(_cast_by_hand, subject, lower), variant)
+                with torch.autocast(samples.device.type, dtype=lower):
+                    actual = subject.run(variant)
+                assert_agrees(actual, by_hand, f"under {show(lower)} autocast")
+
+    check_each(samples, samples.small, check)
+
+
+def _cast(value: Any, dtype: torch.dtype) -> Any:
+    return map_tensors(lambda t: t.to(dtype) if t.dtype in _CASTABLE else t, value)
+
+
+def _cast_by_hand(subject: Subject, lower: torch.dtype, values: Values) -> Values:
+    policy = subject.op.autocast
+    assert policy is not None
+    promoted = {name: values[name] for name, cast in policy.casts.items() if cast == "promote"}
+    dtypes = [tensor.dtype for tensor in all_tensors(promoted) if tensor.dtype in _CASTABLE]
+    targets = {
+        "fp32": torch.float32,
+        "lower_precision": lower,
+        "promote": reduce(torch.promote_types, dtypes or [lower]),
+    }
+    cast = {n: _cast(values[n], targets[how]) for n, how in policy.casts.items() if how in targets}
+    results = subject.run(values | cast)
+    arrived = values[policy.output] if policy.output else None
+    if arrived is not None and arrived.dtype in _CASTABLE:
+        results |= {name: _cast(results[name], arrived.dtype) for name in policy.restored}
+    return results
+
+
+def vmap(subject: Subject, samples: Samples) -> None:
+    op = subject.op
+    if op.is_always_dynamic or op.is_random or not op.schema.tensor_arguments:
+        raise NotApplicable
+    mutated = [argument.name for argument in op.schema.mutated]
+
+    def check(first: Values) -> None:
+        if op.has_data_dependent_shape and subject.is_dynamic_for(first):
+            raise NotApplicable
+        second = _other_values(op, first)
+        names = [a.name for a in op.schema.tensor_arguments if tensors_in(first[a.name])]
+        subsets = [names, *([n for n in names if n == one or n in mutated] for one in names)]
+        # Any mix of the tensors that share a dim may fold.
+        subsets += [[n for n in names if n in fold.inputs] for fold in op.batching.folds]
+        for subset in dict.fromkeys(map(tuple, filter(None, subsets))):
+            _compare_with_loop(subject, first, {name: second[name] for name in subset})
+
+    # Only a kernel that takes the whole batch at once can go wrong at another size.
+    is_folded = op.batching.folds or op.batching.core_ranks
+    check_each(samples, samples.brief() if is_folded else samples.small[:4], check)
+    if op.batching.core_ranks and not op.is_implicit:
+        with suppress(NotApplicable):
+            each_index = partial(check_each_index, subject, op.batching.core_ranks)
+            check_each(samples, samples.small, each_index)
+
+
+def _other_values(op: Op, values: Values) -> Values:
+    """Valid arguments of the same shapes."""
+    if op.samples:
+        return replaced(values, {n: t / 2 for n, t in floating(values, op.autograd.inputs).items()})
+    rolled = changed(values, lambda t: torch.cat([t.flatten()[-1:], t.flatten()[:-1]]).view_as(t))
+    # Rolled alone, they would have the same mean and maximum, and hide a kernel that pools those.
+    free = floating(rolled, (name for name in values if name not in op.testing.values))
+    rolled = replaced(rolled, {name: (wide(t) * 15 / 16).to(t.dtype) for name, t in free.items()})
+    ranges = {name: one for name, one in op.testing.values.items() if isinstance(one, Range)}
+    return rolled | {name: values[name] for name, one in ranges.items() if one.arrangement}
+
+
+def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:
+    def tensors_of(results: Values) -> Values:
+        return {label: t for name, value in results.items() for label, t in labelled(name, value)}
+
+    def one_sample(batched: Values) -> Values:
+        mutated = {a.name: batched.get(a.name) for a in subject.op.schema.mutated}
+        return tensors_of(subject.run_in_place(first | batched) | mutated)
+
+    def stack(a: Any, b: Any) -> Any:
+        if isinstance(a, list):
+            return [None if x is None else stack(x, y) for x, y in zip(a, b, strict=True)]
+        return torch.stack([a, b], dim)
+
+    # With the batch last, no sample is contiguous, which a condition may forbid.
+    dim = -1 if subject.accepts(changed(first, with_gaps)) else 0
+    looped = [
+        Rounding(subject, lambda values: tensors_of(subject.run(values)), one)
+        for one in (first, first | second)
+    ]
+    if not looped[0].expected:
+        raise NotApplicable
+    batched = {name: stack(first[name], value) for name, value in second.items()}
+    dims = {name: map_tensors(lambda _: dim, value) for name, value in batched.items()}
+    actual = torch.vmap(one_sample, in_dims=(dims,))(batched)
+    for index, rounding in enumerate(looped):
+        sample = {label: tensor[index] for label, tensor in actual.items()}
+        assert_agrees(sample, rounding, f"under vmap of {', '.join(second)}, against a loop")
+
+
+def compiled(subject: Subject, samples: Samples) -> str | None:
+    _need_compiling(subject.op)
+    torch.compiler.reset()
+    has_compiler = shutil.which(os.environ.get("CXX", "g++")) is not None  # as Inductor looks
+    # Inductor would spend its time on torch's own ops inside a composite.
+    backend = "inductor" if has_compiler and not subject.op.is_implicit else "aot_eager"
+    function = torch.compile(subject.wrapper, fullgraph=True, dynamic=True, backend=backend)
+
+    def check(values: Values) -> None:
+        eager = Rounding(subject, partial(with_gradients, subject), values)
+        assert_agrees(with_gradients(subject, values, function), eager, "compiled, against eager")
+
+    check_plain(samples, check)
+    return None if has_compiler else "`compile` used aot_eager, since Inductor needs a C++ compiler"

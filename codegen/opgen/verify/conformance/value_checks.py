@@ -1,0 +1,98 @@
+"""Checks of what a kernel computes: against its reference, and against the CPU's kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+import torch
+
+from opgen.model.devices import DEVICES
+from opgen.runtime.python.values import labelled, show
+from opgen.verify.conformance.autodiff import with_gradients
+from opgen.verify.conformance.compare import assert_agrees, describe
+from opgen.verify.conformance.outcome import Failure, NotApplicable, Skip
+from opgen.verify.conformance.rounding import Rounding, wide
+from opgen.verify.conformance.search import check_each
+from opgen.verify.sampling.devices import obstacle
+from opgen.verify.sampling.samples import Samples
+from opgen.verify.sampling.subject import Subject, Values, changed, copied, first_line
+
+_DRAWS = 400
+
+
+def rival_device(subject: Subject) -> str:
+    if reason := obstacle(subject, DEVICES["CUDA"]):
+        raise Skip(reason)
+    return "cuda"
+
+
+def cuda(subject: Subject, samples: Samples) -> None:
+    if subject.op.is_random or not {device.key for device in subject.op.devices} >= {"CPU", "CUDA"}:
+        raise NotApplicable
+    if subject.op.runs_on_reference("cpu") and subject.op.runs_on_reference("cuda"):
+        raise NotApplicable
+    device = torch.device(rival_device(subject))
+
+    def check(values: Values) -> None:
+        moved = changed(values, methodcaller("to", device, copy=True))
+        moved |= {name: device for name, v in values.items() if isinstance(v, torch.device)}
+        on_cpu = Rounding(subject, partial(with_gradients, subject), values)
+        assert_agrees(with_gradients(subject, moved), on_cpu, "on CUDA against CPU")
+
+    check_each(samples, samples.thorough(), check)
+
+
+def reference(subject: Subject, samples: Samples) -> str | None:
+    if not (function := subject.reference) or subject.op.runs_on_reference(samples.device.type):
+        raise NotApplicable
+    name = subject.op.reference
+
+    def check(values: Values) -> None:
+        try:
+            rounding = Rounding(subject, partial(subject.run, function=function), values)
+        except Exception as error:
+            message = f"the reference {name} raises {type(error).__name__}: {first_line(error)}"
+            raise AssertionError(message) from None
+        mutates = ", which must mutate the same arguments" * bool(subject.op.schema.mutated)
+        actual = subject.run(values)
+        for result, entry in subject.op.rules.results.items():
+            ours, theirs = show(actual[result]), show(rounding.expected[result])
+            if ours != theirs and not subject.op.has_data_dependent_shape:
+                raise AssertionError(
+                    f"{name} gives {theirs} for {result}, but {entry.text} is {ours}"
+                )
+        assert_agrees(actual, rounding, f"against {name}{mutates}")
+
+    if subject.op.is_random:
+        try:
+            check_each(samples, samples.small, check)
+        except Failure:
+            check_each(samples, samples.small[:4], partial(_compare_moments, subject, function))
+            return "it draws other numbers than its reference, so means and spreads were compared"
+    check_each(samples, samples.thorough(), check)
+    return None
+
+
+def _compare_moments(subject: Subject, reference: Callable[..., Any], values: Values) -> None:
+    def draws(function: Callable[..., Any] | None) -> dict[str, torch.Tensor]:
+        runs = (subject.run(changed(values, copied), function, seed) for seed in range(_DRAWS))
+        tensors = [dict(pair for n, v in run.items() for pair in labelled(n, v)) for run in runs]
+        found = {label: torch.stack([wide(one[label]) for one in tensors]) for label in tensors[0]}
+        # Sums show whether the elements are drawn apart.
+        sums = {f"the sum of {label}": t.reshape(_DRAWS, -1).sum(1) for label, t in found.items()}
+        return found | sums
+
+    ours, theirs = draws(None), draws(reference)
+    for label, b in theirs.items():
+        a, centre = ours[label], b.mean(0)
+        if a.shape != b.shape:
+            raise AssertionError(f"{label} has another shape than its reference's")
+        distances = (a - centre).abs(), (b - centre).abs()
+        for what, (x, y) in {"mean": (a, b), "spread": distances}.items():
+            allowed = 6 * ((x.var(0) + y.var(0)) / _DRAWS).sqrt() + 0.01 * b.abs().mean(0)
+            if (is_wrong := ~((x.mean(0) - y.mean(0)).abs() <= allowed)).any():
+                difference = describe(x.mean(0), y.mean(0), is_wrong)
+                raise AssertionError(f"over {_DRAWS} seeds, the {what} of {label} {difference}")

@@ -1,0 +1,44 @@
+"""Which devices an op can run on, and the state that it finds them in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from opgen.model.devices import Device
+from opgen.runtime.python.private import has_kernel
+from opgen.verify.sampling.subject import Subject, set_seed
+
+
+def obstacle(subject: Subject, device: Device) -> str:
+    """Why the op can't run on that device here, if it can't."""
+    module = getattr(torch, device.type, None)
+    if module is None or not module.is_available():
+        return "no GPU" if device.type == "cuda" else f"no {device.type} device"
+    if subject.op.kernel(device.key) and not has_kernel(subject.description.name, device.key):
+        return f"built without {device.key}"
+    return ""
+
+
+@contextmanager
+def seeded(device: torch.device, seed: int) -> Iterator[None]:
+    """The caller's random state is put back afterwards."""
+    is_gpu = device.type == "cuda"
+    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if is_gpu else []):
+        set_seed(seed)
+        yield
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """TF32 keeps ten bits of a float32, so a right kernel would differ from its reference."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    # `allow_tf32` sets torch's old and new flags alike, but can't be read once they differ.
+    before = matmul.fp32_precision == "tf32", cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
+    matmul.allow_tf32 = cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32 = before

@@ -1,0 +1,294 @@
+"""Draws arguments that satisfy an op's rules and conditions.
+
+The op's own generated rules do the work: they run on a call that makes each tensor where it would
+have checked it. When a condition fails, one thing that it mentions is mended or drawn again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from opgen.model import expr as e
+from opgen.model.schema import BaseType, OptionalType, Type, Value
+from opgen.model.testing import BATCH, Between, Choices, Range, expressions_of
+from opgen.verify.sampling.conditions import evaluate, repairs
+from opgen.verify.sampling.options import integers_near, is_axis, options_for
+from opgen.verify.sampling.plan import SMALL_SIZES, Coverage, Plan
+from opgen.verify.sampling.subject import Subject, all_tensors
+
+
+class CannotDraw(Exception):
+    """The YAML doesn't say enough. The message names the key that would."""
+
+
+@dataclass(frozen=True)
+class Draw:
+    plan: Plan  # with nothing left open
+    call: Any  # its tensors are on the meta device
+    elements: int  # of the largest tensor, results included
+
+
+class _Unmet(Exception):
+    def __init__(self, names: Sequence[str], repairs: Sequence[tuple[str, int, bool]] = ()) -> None:
+        self.names, self.repairs = names, repairs
+
+
+class Drawer:
+    """With no coverage, it draws the plain call: with defaults, and all optional tensors."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        dtypes: dict[str, torch.dtype],
+        plan: Plan,
+        coverage: Coverage | None = None,
+    ) -> None:
+        self.subject, self.op = subject, subject.op
+        self.dtypes = dtypes  # by variable; "" is for all others
+        self.plan, self.coverage = plan, coverage
+        self.random = random.Random(plan.seed)
+        self.sizes, self.choices = dict(plan.sizes), dict(plan.choices)
+        self.redrawn: set[str] = set()
+        self.used: set[str] = set()
+
+    def draw(self, attempts: int) -> Draw | None:
+        for _ in range(attempts):
+            try:
+                return self._attempt()
+            except _Unmet as unmet:
+                is_changed = self._repair(unmet.repairs) or self._forget(unmet.names)
+            except (RuntimeError, ArithmeticError, IndexError):
+                is_changed = self._forget([*self.sizes, *self.choices])
+            if not is_changed:
+                break
+        return None
+
+    def _repair(self, offered: Sequence[tuple[str, int, bool]]) -> bool:
+        for name, value, is_rounding in offered:
+            is_free = name not in self.plan.pinned or (is_rounding and name not in self.redrawn)
+            is_size = name in self.sizes
+            if not is_free or name in self.op.testing.values or (is_size and value <= 0):
+                continue
+            # Not always, or the search could go round in a circle.
+            if name in self.plan.pinned or self.random.random() < 0.8:
+                (self.sizes if is_size else self.choices)[name] = value
+                self.redrawn.add(name)
+                return True
+        return False
+
+    def _forget(self, names: Sequence[str]) -> bool:
+        free = [name for name in (*self.sizes, *self.choices) if name not in self.plan.pinned]
+        named = [name for name in free if name.partition("#")[0] in names]
+        if not free or (not named and self.plan.pinned.intersection(names)):
+            return False
+        # Now and then anything is drawn again, or the search could stay in a corner.
+        name = self.random.choice(named if named and self.random.random() < 0.9 else free)
+        (self.sizes if name in self.sizes else self.choices).pop(name)
+        self.redrawn.add(name)
+        return True
+
+    def _attempt(self) -> Draw:
+        drawer, arguments = self, self.op.schema.arguments
+        conditions = {condition.text: condition.expr for condition in self.op.rules.require}
+
+        class DrawingCall(self.subject.generated._ops.Call):  # type: ignore[name-defined, misc]
+            def match(self, name: str, forms: Sequence[Any]) -> None:
+                self.values[name] = drawer._tensors(self, name, forms) if forms else None
+                if self.suffix:
+                    lists[name][int(self.suffix[1:-1])] = self.values[name]
+
+            def on_unmet(self, text: str, mentions: Sequence[str]) -> None:
+                raise _Unmet(mentions, repairs(conditions[text], self))
+
+            def __getitem__(self, name: str) -> Any:
+                if drawer.op.rules.variables.get(name) is e.Kind.INT and name not in self.bound:
+                    return drawer._size(name)  # `test.values` may need it before a tensor does
+                return super().__getitem__(name)
+
+        self.used = set()
+        call = DrawingCall(self.subject.description, {})
+        # An axis depends on the tensors' ranks, and `test.values` on whatever it names.
+        early = [a for a in arguments if a.holds_tensors or not self._is_late(a)]
+        for argument in early:
+            call.values[argument.name] = self._argument(call, argument)
+        lists = dict(call.values)
+        late = [argument for argument in arguments if argument not in early]
+        call.values |= dict.fromkeys(argument.name for argument in late)
+        if late and not {argument.name for argument in late} & self.subject.named_in_inputs:
+            call.bind_dims()
+        elif self.op.rules.axes:
+            # The rules that need an axis come after those of the tensors that it may be of.
+            with contextlib.suppress(RuntimeError):
+                call.bind_dims()
+        for argument in late:
+            call.values[argument.name] = self._argument(call, argument)
+        call.check()
+        if not self.subject.accepts(call.values):
+            raise _Unmet(())
+        plans = filter(None, call.plans.values())
+        results = (item.shape for plan in plans for item in getattr(plan, "plans", [plan]))
+        shapes = [*(tensor.shape for tensor in all_tensors(call.values)), *results]
+        counts = (math.prod(n for n in shape if isinstance(n, int)) for shape in shapes)
+        sizes = {name: size for name, size in self.sizes.items() if name in self.used}
+        choices = {name: choice for name, choice in self.choices.items() if name in self.used}
+        return Draw(replace(self.plan, sizes=sizes, choices=choices), call, max(counts, default=0))
+
+    def _is_late(self, argument: Value) -> bool:
+        domain = self.op.testing.values.get(argument.name)
+        named = domain and any(map(e.mentions, expressions_of(domain)))
+        return bool(named) or is_axis(self.op, argument)
+
+    def _choose(self, name: str, options: Sequence[Any], may_repeat: bool = True) -> Any:
+        self.used.add(name)
+        if name not in self.choices:
+            taken = [value for key, value in self.choices.items() if not key.endswith("?")]
+            taken = [] if may_repeat else [value for value in taken if type(value) is not bool]
+            fresh = [option for option in options if option not in taken] or options
+            if name in self.redrawn:
+                self.choices[name] = self.random.choice(options)
+            elif self.coverage:
+                self.choices[name] = self.coverage.pick(name, fresh, self.choices, self.random)
+            else:
+                self.choices[name] = fresh[0]
+        return self.choices[name]
+
+    def _size(self, name: str) -> int:
+        self.used.add(name)
+        if name not in self.sizes:
+            options = [size for size in SMALL_SIZES if size not in self.sizes.values()][:4]
+            if name in self.redrawn:
+                near = [size for size in integers_near(self.op, name) if size > 0]
+                options = [*SMALL_SIZES, 1, 1, 8, 12, *near, *near]
+            self.sizes[name] = self.random.choice(options or SMALL_SIZES[:2])
+        return self.sizes[name]
+
+    def _argument(self, call: Any, argument: Value) -> Any:
+        if argument.name in self.sizes:
+            return self._size(argument.name)
+        default = self.subject.description.parameters[argument.name].default
+        return self._part(call, argument, argument.type, argument.name, default)
+
+    def _part(self, call: Any, argument: Value, type_: Type, name: str, default: Any) -> Any:
+        """An argument, or an item of one. Choices about its form have names that end in `?`."""
+        if isinstance(type_, OptionalType):
+            is_usual = argument.holds_tensors or default is not None
+            can_be_drawn = argument.holds_tensors or self._options(call, argument, default)
+            presences = [is_usual, not is_usual] if can_be_drawn else [False]
+            if self._choose(f"{name}#present?", presences):
+                return self._part(call, argument, type_.element, name, default)
+            return None
+        if not isinstance(type_, BaseType):
+            items = list(default or ())
+            lengths = [type_.size] if argument.required_length else [2, 1, 3]
+            lengths = [1] if type_.size == 1 and default is None else lengths
+            is_default_first = default is not None and not argument.required_length
+            leader = next(
+                (g.inputs[0] for g in self.op.rules.item_groups if name in g.inputs), name
+            )
+            count = self._choose(f"{leader}#length?", [len(items)] * is_default_first + lengths)
+            if argument.takes_none and not self._choose(f"{name}#present?", [True, False]):
+                return []
+            items += [None] * count
+            return [
+                self._part(call, argument, type_.element, f"{name}#{i}", items[i])
+                for i in range(count)
+            ]
+        if type_.name == "Tensor":
+            return torch.empty(0, device="meta")
+        options = self._options(call, argument, default)
+        if not options:
+            raise CannotDraw(f"opgen can't draw `{argument}`: list its choices in `test.values`")
+        is_number = type_.name in ("int", "SymInt", "float", "Scalar")
+        is_default = not self.coverage and default is not None
+        if self._is_late(argument) and self.choices.get(name, options[0]) not in options:
+            self.choices[name] = self.random.choice(options)  # the sizes have changed since
+        return self._choose(name, options, may_repeat=is_default or not is_number)
+
+    def _options(self, call: Any, argument: Value, default: Any) -> Sequence[Any]:
+        defaults = [] if default is None or isinstance(default, list | tuple) else [default]
+        domain = self.op.testing.values.get(argument.name)
+        if domain is None:
+            if is_axis(self.op, argument):
+                owner = self.op.rules.axes.get(argument.name)
+                tensors = [call.values[owner]] if owner else all_tensors(call.values)
+                rank = next((tensor.dim() for tensor in tensors if tensor.dim()), 1)
+                defaults = [axis for axis in defaults if not owner or -rank <= axis < rank]
+                return list(dict.fromkeys([*defaults, *range(rank), *range(-rank, 0)]))
+            return options_for(self.op, argument, defaults, self.dtypes[""])
+        numbers = [evaluate(expr, call) for expr in expressions_of(domain)]
+        match domain:
+            case Range():
+                if not (span := range(*numbers)):
+                    raise _Unmet([n.name for x in expressions_of(domain) for n in e.mentions(x)])
+                numbers = [span[len(span) * part // 7] for part in range(7)] + [span[-1]]
+            case Between():
+                low, high = numbers
+                numbers = [low + (high - low) * part for part in (0.3, 0.7, 0.02, 0.98, 0.45, 0.6)]
+            case Choices():
+                pass
+        if argument.base == "float":
+            numbers = [number if number is None else float(number) for number in numbers]
+        return sorted(dict.fromkeys(numbers), key=lambda number: number not in defaults)
+
+    def _tensors(self, call: Any, name: str, forms: Sequence[Any]) -> Any:
+        form = forms[self._choose(f"{name}#form?", range(len(forms))) % len(forms)]
+        dtype = form.dtype
+        if isinstance(dtype, str):
+            dtype = call.bound.setdefault(dtype, (self._dtype(dtype), name))[0]
+
+        def tensor(label: str) -> torch.Tensor:
+            parts = (self._dims(call, name, f"{label}#{i}", a) for i, a in enumerate(form.axes))
+            shape = [size for part in parts for size in part]
+            return torch.empty(shape, dtype=dtype, device="meta")
+
+        if not isinstance(given := call.values[name], list):
+            return tensor(name + call.suffix.replace("[", "#").rstrip("]"))
+        return [item if item is None else tensor(f"{name}#{i}") for i, item in enumerate(given)]
+
+    def _dtype(self, variable: str) -> torch.dtype:
+        """The variable with the longest list has the round's dtype, and the others vary."""
+        listed, usual = self.op.rules.dtypes, self.dtypes.get(variable, self.dtypes[""])
+        if variable not in listed or variable == max(listed, key=lambda one: len(listed[one])):
+            return usual
+        others = (getattr(torch, name) for name in listed[variable])
+        chosen: torch.dtype = self._choose(f"{variable}#dtype?", [*dict.fromkeys([usual, *others])])
+        return chosen
+
+    def _dims(self, call: Any, name: str, place: str, axis: Any) -> list[int]:
+        if callable(axis):
+            return [axis() if call.conditions_hold else 1]
+        if axis is None:
+            return [self._size(place)]
+        if isinstance(axis, int):
+            return [axis]
+        if isinstance(axis, str):
+            return [call.bound.setdefault(axis, (self._size(self._of_item(call, axis)), name))[0]]
+        if hasattr(axis, "scale"):
+            return [axis.scale * self._dims(call, name, place, axis.name)[0] + axis.offset]
+        if axis is not ...:
+            call.bound[axis.name] = (dims := self._group(self._of_item(call, axis.name))), name
+            return dims
+        call.batch = self._group(BATCH)
+        call.batch_ranks[name] = len(call.batch)
+        if name == next(iter(call.batch_ranks)) or self.op.schema.values[name].is_mutated:
+            return self._group(BATCH)
+        batch = self._group(BATCH)
+        shapes = {"whole": batch, "fewer dims": batch[1:], "a dim of 1": [*batch[:-1], 1]}
+        return shapes[self._choose(f"{name}#broadcast?", list(shapes))]
+
+    def _of_item(self, call: Any, variable: str) -> str:
+        """Where `each` binds it anew, the first item's has its own name."""
+        is_own = any(variable in group.variables for group in self.op.rules.item_groups)
+        return f"{variable}#{call.suffix}" if is_own and call.suffix != "[0]" else variable
+
+    def _group(self, name: str) -> list[int]:
+        """Its last dim has the group's own name."""
+        rank = self._choose(f"{name}#rank?", [2, 1, 3])
+        return [self._size(f"{name}#{dim}" if dim else name) for dim in reversed(range(rank))]

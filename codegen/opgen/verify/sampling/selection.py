@@ -1,0 +1,55 @@
+"""Which ops, devices and dtypes a command is narrowed to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from opgen.build.manifest import BuildError
+from opgen.model.project import Op, Project
+from opgen.spec.diagnostics import suggest
+from opgen.verify.sampling.devices import obstacle
+from opgen.verify.sampling.samples import listed_dtypes
+from opgen.verify.sampling.subject import Subject
+
+
+def known_names(what: str, wanted: Sequence[str], known: Iterable[str]) -> list[str]:
+    """All, if none is wanted."""
+    known = list(known)
+    for name in wanted:
+        if name not in known:
+            raise BuildError(f"there is no {what} '{name}'; {suggest(name, known)}")
+    return list(dict.fromkeys(wanted or known))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Where one is empty, all are selected."""
+
+    ops: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    seed: int = 0
+    abi: str | None = None  # that the build must have
+
+    @property
+    def flags(self) -> list[str]:
+        given = {"--device": self.devices, "--dtype": self.dtypes}
+        return [word for flag, names in given.items() for name in names for word in (flag, name)]
+
+    def ops_of(self, project: Project) -> list[Op]:
+        by_name = {op.schema.full_name: op for op in project.ops}
+        return [by_name[name] for name in known_names("op", self.ops, by_name)]
+
+    def devices_of(self, subject: Subject) -> tuple[list[str], str]:
+        """Those that can run here; and if some are wanted but none can, why."""
+        wanted = [d for d in subject.op.devices if not self.devices or d.type in self.devices]
+        obstacles = {device.type: obstacle(subject, device) for device in wanted}
+        if usable := [device for device, reason in obstacles.items() if not reason]:
+            return usable, ""
+        return [], obstacles.get("cuda") or next(iter(obstacles.values()), "")
+
+    def dtypes_of(self, op: Op, usual: list[str]) -> list[str]:
+        if not self.dtypes:
+            return usual
+        return [name for name in self.dtypes if not op.rules.dtypes or name in listed_dtypes(op)]

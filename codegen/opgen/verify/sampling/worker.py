@@ -1,0 +1,117 @@
+"""Runs work on one op in a process of its own, so that a crash or a hang loses only that."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from opgen.build.manifest import BuildError
+from opgen.model.project import Project
+from opgen.project.steps import root_of
+from opgen.spec.analysis.project import load_project
+from opgen.verify.sampling.subject import Subject, import_package
+
+Task = Callable[[Subject], Iterable[Any]]
+
+
+class WorkerLost(Exception):
+    def __init__(self, message: str, arguments: str) -> None:
+        super().__init__(message)
+        self.arguments = arguments  # of the last call that it announced
+
+
+@dataclass(frozen=True)
+class _Announcement:
+    text: str
+
+
+def load_subject(spec: Path, project: Project, name: str) -> Subject:
+    op = next(op for op in project.ops if op.schema.full_name == name)
+    return Subject(op, root_of(spec), import_package(project, root_of(spec)))
+
+
+def stop_workers() -> None:
+    for worker in multiprocessing.active_children():
+        worker.kill()
+
+
+@dataclass(frozen=True)
+class Workers:
+    spec: Path
+    abi: str | None  # that the build must have
+    timeout: float  # for each answer
+
+    def __post_init__(self) -> None:
+        # Workers fork from a server that has imported torch, but has run nothing.
+        # Importing Inductor asks for a GPU, which must not start CUDA before the fork.
+        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+        multiprocessing.set_forkserver_preload([__name__, "torch._inductor.compile_fx"])
+
+    def answers(self, op: str, task: Task) -> Iterator[Any]:
+        """What the task yields. The process ends when this generator does."""
+        if sys.platform == "win32":
+            context = multiprocessing.get_context("spawn")
+        else:
+            context = multiprocessing.get_context("forkserver")
+        receiver, sender = context.Pipe(duplex=False)
+        worker = context.Process(target=self._work, args=(op, task, sender))
+        worker.start()
+        sender.close()
+        try:
+            while (answer := self._receive(receiver, worker)) is not None:
+                yield answer
+        finally:
+            worker.kill()
+            worker.join()
+            receiver.close()
+
+    def _receive(self, receiver: Connection, worker: Any) -> Any:
+        announced_at, arguments, calls = time.monotonic(), "", 0
+        deadline = announced_at + self.timeout
+        while (left := deadline - time.monotonic()) > 0 and receiver.poll(left):
+            try:
+                answer = receiver.recv()
+            except (EOFError, BrokenPipeError):
+                worker.join()
+                raise WorkerLost(f"the process {_ending(worker.exitcode)}", arguments) from None
+            if isinstance(answer, BuildError):
+                raise answer
+            if not isinstance(answer, _Announcement):
+                return answer
+            announced_at, arguments, calls = time.monotonic(), answer.text, calls + 1
+        message, waited = f"no answer in {self.timeout:g} s", time.monotonic() - announced_at
+        if calls > 1 and waited < self.timeout / 10:  # the last call is not what took the time
+            message += f", of which the last of {calls} calls had {waited:.1f} s"
+            message += ". If the op is only slow, raise --timeout"
+        raise WorkerLost(message, arguments)
+
+    def _work(self, op: str, task: Task, sender: Connection) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.dup2(2, 1)  # what a kernel prints must not break up the table
+        torch._inductor.config.compile_threads = 1
+        try:
+            subject = load_subject(self.spec, load_project(self.spec), op)
+            abi = subject.generated._ops.library.origin.abi
+            if self.abi not in (None, abi):
+                raise BuildError(f"the build is {abi}. Run `opgen build --abi {self.abi}`.")
+        except BuildError as error:
+            sender.send(error)
+            return
+        subject = replace(subject, announce=lambda what: sender.send(_Announcement(str(what))))
+        for answer in task(subject):
+            sender.send(answer)
+        sender.send(None)
+
+
+def _ending(code: int) -> str:
+    return f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
