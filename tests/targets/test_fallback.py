@@ -26,7 +26,7 @@ def calls(plain, monkeypatch):
 
 
 def test_it_warns_once_on_a_device_without_a_kernel(whole):
-    sys.modules[f"{whole.__name__}._generated._runtime.fallback"]._warn.cache_clear()
+    sys.modules[f"{whole.__name__}._generated._runtime.autograd.fallback"]._warn.cache_clear()
     with warnings.catch_warnings(record=True, action="always") as caught:
         for size in (2, 3, 3):
             whole.mix_(torch.ones(size), [torch.ones(size)])

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from opgen.runtime.python.sources import reach_of
+from opgen.runtime.python.integrations.sources import reach_of
 from support.projects import write
 
 HELPER = """

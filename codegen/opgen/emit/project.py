@@ -11,7 +11,7 @@ from opgen.emit.cpp import calls, kernels
 from opgen.emit.cpp import op as cpp_op
 from opgen.emit.cpp import runtime as cpp_runtime
 from opgen.emit.python import late_imports, registrations, torchscript, wrappers
-from opgen.emit.templating import MARK, copies, module_copies, render
+from opgen.emit.templating import MARK, module_copies, render
 from opgen.model.layout import MANIFEST
 from opgen.model.project import Origin, Project
 from opgen.model.targets import OLDEST_TORCH
@@ -32,12 +32,6 @@ class Output:
 
 def emit(project: Project) -> Output:
     files, cpp_checksum, folder = {}, "", project.generated_dir
-    runtime = [
-        "arguments",
-        *registrations.imports(project),
-        *(own for _, own in late_imports.extensions(project)),
-    ]
-    runtime += ["expressions"] if wrappers.repeats_numbers(project) else []
     backend = ["backend", "add_generated"]
     if project.target.has_binary:
         files = _cpp_files(project)
@@ -56,13 +50,9 @@ def emit(project: Project) -> Output:
     files |= module_copies("build", f"{folder}/backend/opgen_backend", backend)
 
     package = f"{project.package_dir}/_generated"
-    if project.types:
-        files |= copies("runtime/python/typed", f"{package}/_runtime/typed", "*.py")
-        runtime.append("private_extras")
-    files |= module_copies("runtime/python", f"{package}/_runtime", runtime)
-    files[f"{package}/__init__.py"] = wrappers.module(project)
-    files[f"{package}/_torchscript.py"] = torchscript.module(project)
-    files[f"{package}/_ops.py"] = registrations.module(project, _UNKNOWN, cpp_checksum)
+    files |= {
+        f"{package}/{name}": text for name, text in _python_files(project, cpp_checksum).items()
+    }
     files[f"{package}/_ops.py"] = files[f"{package}/_ops.py"].replace(_UNKNOWN, _checksum(files), 1)
     stubs = _stubs(project)
     files[f"{folder}/{MANIFEST}"] = manifest.manifest(project, list(files), sources, stubs)
@@ -84,6 +74,17 @@ def _cpp_files(project: Project) -> dict[str, str]:
     return files | calls.files(project)
 
 
+def _python_files(project: Project, cpp_checksum: str) -> dict[str, str]:
+    ops, functions = registrations.module(project, _UNKNOWN, cpp_checksum), wrappers.module(project)
+    runtime = [*ops.runtime, *wrappers.runtime_modules(project)]
+    runtime += [f"integrations.{own}" for _, own in late_imports.extensions(project)]
+    return module_copies("runtime/python", "_runtime", runtime) | {
+        "__init__.py": functions,
+        "_torchscript.py": torchscript.module(project),
+        "_ops.py": ops.text,
+    }
+
+
 def _stubs(project: Project) -> dict[str, str]:
     stubs = {
         kernels.stub_path(op, kernel): kernels.stub(project, op, kernel)
@@ -91,7 +92,11 @@ def _stubs(project: Project) -> dict[str, str]:
         for kernel in op.kernels
         if kernel.origin is Origin.NAMED_BY_OPGEN
     }
-    stubs[f"{project.package_dir}/__init__.py"] = render("package.py", package=project.package)
+    stubs[f"{project.package_dir}/__init__.py"] = render(
+        "python/package.py", package=project.package
+    )
     for module in ("func", "parallel") if project.types else ():
-        stubs[f"{project.package_dir}/{module}.py"] = render("typed_module.py", module=module)
+        stubs[f"{project.package_dir}/{module}.py"] = render(
+            "python/typed_module.py", module=module
+        )
     return stubs

@@ -28,7 +28,9 @@ def import_copy(folder: Path, name: str, code: PythonCode) -> Any:
     package = importlib.import_module(name)
     vars(package).setdefault("namespace", name)
     if code.functions:  # no file holds them, so torch.compile's caches could not tell an edit
-        sys.modules[f"{name}._generated._runtime.caches"].add_tag(uuid.uuid4().hex)
+        sys.modules[f"{name}._generated._runtime.integrations.caches"].add_checksum(
+            uuid.uuid4().hex
+        )
     return package
 
 

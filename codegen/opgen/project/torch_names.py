@@ -20,7 +20,7 @@ def verify_calls(project: Project, spec: Path) -> None:
     ]
     if not calls:
         return  # without the seconds that importing torch takes
-    from opgen.runtime.python.torch_calls import exists
+    from opgen.runtime.python.autograd.torch_calls import exists
 
     diagnostics = Diagnostics()
     for formula, call in calls:

@@ -9,7 +9,7 @@ from opgen.emit.templating import indented, wrap
 from opgen.lowering.names import spell_all
 from opgen.model import expr as e
 from opgen.model.expr import NUMBERS, Expr, Kind
-from opgen.model.project import ItemGroup, Op
+from opgen.model.project import Op
 
 TYPES = {
     Kind.TENSOR: "Tensor", Kind.INT: "Size", Kind.INTS: "Sizes", Kind.FLOAT: "double",
@@ -22,8 +22,6 @@ _LAZY = {"and": "&&", "or": "||"}
 
 
 class Expressions:
-    any_size, batch = "any()", "batch()"
-
     def __init__(self, op: Op) -> None:
         self.op = op
         names = (*op.values, *op.rules.variables)
@@ -40,9 +38,6 @@ class Expressions:
     def references(self, names: Iterable[str]) -> str:
         return self.listed(map(self.reference, names))
 
-    def variable(self, variable: e.Variable) -> str:
-        return self.reference(variable.name)
-
     def string(self, value: str) -> str:
         return text.string(value)
 
@@ -52,31 +47,8 @@ class Expressions:
     def listed(self, items: Iterable[str]) -> str:
         return wrap("{", items, "}", indent=8)
 
-    def form(self, dtype: str, axes: list[str]) -> str:
-        return wrap(f"form({dtype}, {{", axes, "})", indent=10)
-
-    def dynamic(self, bound: str) -> str:
-        return f"dynamic({bound})"
-
-    def after_require(self, size: str) -> str:
-        return f"call.later([&] {{ return {size}; }})"
-
     def statement(self, method: str, *arguments: str) -> str:
         return wrap(f"call.{method}(", arguments, ");", indent=2)
-
-    def evaluated(self, expr: Expr) -> str:
-        return f"{self.code(expr)};"
-
-    def number(self, expr: Expr) -> str:
-        return self.typed(expr, Kind.FLOAT)
-
-    def affine(self, axis: e.Affine) -> str:
-        return f"affine({self.variable(axis.variable)}, {axis.scale}, {axis.offset})"
-
-    def for_each_item(self, group: ItemGroup, results: bool, body: list[str]) -> list[str]:
-        names = map(self.references, (group.inputs, group.variables, group.results * results))
-        step = "[](Call& call) {" if body else "[](Call&) {"
-        return [wrap("call.for_each_item(", [*names, step], "", 2), *indented(body, "  "), "});"]
 
     def branch(self, test: str, then: list[str], otherwise: list[str]) -> list[str]:
         lines = [f"if ({test}) {{", *indented(then, "  ")]

@@ -7,7 +7,7 @@ from opgen.emit.cpp.expressions import TYPES, Expressions
 from opgen.emit.cpp.fast_path import FastFormula, choose_fast_path
 from opgen.emit.cpp.formulas import callee_name
 from opgen.emit.cpp.kernels import declared_kernels
-from opgen.emit.rules import rule_functions
+from opgen.emit.cpp.rules import rule_functions
 from opgen.emit.templating import render, wrap
 from opgen.model import expr as e
 from opgen.model.dtypes import CASTABLE

@@ -1,76 +1,83 @@
-"""The description of an op that the Python runtime works from."""
+"""The tables in `_ops.py`: what the runtime must know of an op, for what is the same for all."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from opgen.emit.cpp.fast_path import choose_fast_path
 from opgen.emit.python import text
-from opgen.emit.python.derivatives import Derivatives, Functions
-from opgen.emit.python.expressions import Expressions, reads_strides
-from opgen.emit.rules import rule_functions
-from opgen.lowering.names import spell_all
-from opgen.model import expr as e
+from opgen.emit.python.parameters import default_of
+from opgen.emit.python.scopes import OpScope
+from opgen.lowering.formulas import gradients_of, read_by_tangents
 from opgen.model.dtypes import CASTABLE
-from opgen.model.project import WRITER, Autocast, Fold, Op, Project
-from opgen.model.schema import Literal, Value
+from opgen.model.formula_uses import uses
+from opgen.model.project import Autocast, Fold, Op
+from opgen.model.schema import Value
 
 _FIELD_INDENT = 24  # about where a field's value starts
 
 
-def describe(project: Project, op: Op) -> tuple[Functions, str]:
-    """The functions that an `Op(...)` names, and that expression."""
-    functions, steps = {}, {}
-    for step, lines in rule_functions(op, Expressions()).items():
-        steps[step] = f"_{step}_{op.schema.flat_name}"
-        functions[f"{steps[step]}(call: Call)"] = lines
-    autograd, derivatives = op.autograd, Derivatives(project, op, functions)
-    new_values = [_new_value(old, new) for old, new in autograd.new_values.items()]
-    name = text.literal(project.qualified_name(op))
-    racy = _names([kernel.key for kernel in op.kernels if kernel.is_nondeterministic])
+def description(scope: OpScope, functions: Mapping[str, str]) -> str:
+    """`functions` has the name of each that is printed, by its job."""
+    op, rules = scope.op, scope.op.rules
     fields = {
-        "arguments": _list([_parameter(op, value) for value in op.schema.arguments]),
-        "returns": _list([_parameter(op, value) for value in op.schema.returns]),
-        "new_values": _list(new_values),
-        "dtypes": text.mapping({name: _dtypes(found) for name, found in op.rules.dtypes.items()}),
-        "scratch": text.mapping({n: text.literal(one.text) for n, one in op.rules.scratch.items()}),
-        "axes": op.rules.axes and f"Axes({text.mapping(_quoted(op.rules.axes))})",
-        **steps,
-        "signature": _signature(op),
-        "has_computed_dims": op.rules.has_computed_dims,
-        "is_structured": op.is_structured,
+        "arguments": _list(_parameter(op, value) for value in op.schema.arguments),
+        "returns": _list(_parameter(op, value) for value in op.schema.returns),
+        "scratch": text.mapping({n: text.literal(one.text) for n, one in rules.scratch.items()}),
+        "axes": text.mapping({name: text.literal(tensor) for name, tensor in rules.axes.items()}),
+        "check": functions.get("check"),
+        "layouts": functions.get("layouts"),
+        "derivatives": _derivatives(op, functions),
+        "reference": op.fallback and text.literal(op.reference),
         "is_implicit": op.is_implicit,
-        "is_dynamic": op.is_always_dynamic,
-        "is_random": op.is_random,
-        "nondeterministic": racy and f"Nondeterministic({name}, {racy})",
-        "folds": _list(list(map(_fold, op.batching.folds))),
-        "core_ranks": text.mapping(op.batching.core_ranks),
+        "nondeterministic": _names(one.key for one in op.kernels if one.is_nondeterministic),
+    }
+    name = text.literal(scope.module.project.qualified_name(op))
+    return text.construct("Op", [name], fields, len(scope.constant) + 3)
+
+
+def _derivatives(op: Op, functions: Mapping[str, str]) -> str:
+    autograd = op.autograd
+    lacking = (name for name in autograd.inputs if name not in autograd.covered_by_derivatives)
+    with_tangent = [name for one in autograd.tangents if one.expr for name in one.targets]
+    with_tangent += [name for one in autograd.derived_tangents for name in one.results]
+    fields = {
         "inputs": _names(autograd.inputs),
         "outputs": _names(autograd.results),
-        "derivatives": _list(derivatives.backward()),
-        "tangents": _list(derivatives.forward()),
-        "covered_by_tangents": _names(autograd.covered_by_tangents),
-        "shortcut": has_write_shortcut(project, op) and "with_write_shortcut",
-        "reference": op.fallback and text.literal(op.reference),
-        "onnx": op.onnx and text.literal(op.onnx),
-        "shardable": text.mapping(op.shardable),
-        "flops": op.flops and f"lambda call: {Expressions().code(op.flops)}",
+        "new_values": _list(_new_value(old, new) for old, new in autograd.new_values.items()),
+        "save": functions.get("save"),
+        "backward": functions.get("backward"),
+        "lacking": "backward" in functions and _names(lacking),
+        "tangents": functions.get("tangents"),
+        "covered_by_tangents": _names(
+            dict.fromkeys([*autograd.covered_by_tangents, *with_tangent])
+        ),
+        "dims": functions.get("dims"),
     }
-    return functions, text.construct("Op", [name], fields, 5)
+    if op.schema.mutated or "inplace" in op.variants:
+        gradients = (one for one in gradients_of(op) if one.reads.tensors)
+        reads = {name: _names(one.reads.tensors) for one in gradients for name in one.targets}
+        fields |= {"reads": text.mapping(reads), "read_by_tangents": _names(read_by_tangents(op))}
+    return text.construct("Derivatives", [], fields, _FIELD_INDENT) if any(fields.values()) else ""
 
 
-def has_write_shortcut(project: Project, op: Op) -> bool:
-    is_differentiable = bool(op.schema.mutated and op.autograd.covered_by_derivatives)
-    if not is_differentiable or op.schema.has_tensor_lists:
-        return False
-    fast_path = choose_fast_path(project, op)
-    return not fast_path or bool(fast_path.left_out or op.autograd.by_reference)
+def batching(op: Op) -> str:
+    # A loop's samples are views of one tensor, so a formula can't keep their new values.
+    new_values = {new.name for new in op.autograd.new_values.values()}
+    is_read = any(new_values & {*uses(op, formula).tensors} for formula in op.autograd.formulas)
+    fields = {
+        "folds": _list(map(_fold, op.batching.folds)),
+        "core_ranks": text.mapping(op.batching.core_ranks),
+        "is_dynamic": op.is_always_dynamic,
+        "is_random": op.is_random,
+        "call_sample": is_read and "call_on_copies",
+    }
+    return text.construct("Batching", [], fields, indent=11)
 
 
 def policy(autocast: Autocast) -> str:
     casts = {name: text.literal(how) for name, how in autocast.casts.items() if how != "none"}
     fields = {
-        "castable": _dtypes(CASTABLE),
+        "castable": _list(f"torch.{name}" for name in CASTABLE),
         "casts": text.mapping(casts),
         "restored": _names(autocast.restored),
         "output": autocast.output and text.literal(autocast.output),
@@ -79,56 +86,25 @@ def policy(autocast: Autocast) -> str:
     return text.construct("Policy", [], fields, indent=9)
 
 
-def _quoted(items: Mapping[str, str]) -> dict[str, str]:
-    return {key: text.literal(value) for key, value in items.items()}
-
-
-def _list(items: list[str]) -> str:
+def _list(items: Iterable[str]) -> str:
+    items = list(items)
     return text.wrap("[", items, "]", _FIELD_INDENT) if items else ""
 
 
-def _names(names: list[str] | tuple[str, ...]) -> str:
-    return _list(list(map(text.literal, names)))
-
-
-def _dtypes(names: tuple[str, ...]) -> str:
-    return _list([f"torch.{name}" for name in names])
-
-
-def _signature(op: Op) -> str:
-    """A function that is equal for calls which the checks treat alike."""
-    rules = op.rules
-    nodes = rules.expressions + rules.scratch_expressions
-    read = {*rules.axes, *(mention.name for node in nodes for mention in e.mentions(node))}
-    is_strided = any(map(reads_strides, nodes))
-    names = spell_all(
-        (argument.name for argument in op.schema.arguments),
-        lambda name: name.endswith("_key") or text.identifier(name) != name,
-    )
-    keys = []
-    for argument in op.schema.arguments:
-        if op.kernels == op.cpp_kernels and WRITER not in op.variants:
-            key = "routing_key" if argument.holds_tensors else "type_key"
-        elif argument.holds_tensors:
-            key = "strided_key" if is_strided and argument.name in read else "tensor_key"
-        else:
-            key = "value_key" if argument.name in read or argument.base == "Device" else "type_key"
-        keys.append(f"{key}({names[argument.name]})")
-    parameters = ", ".join(names.values())
-    return text.wrap(f"lambda {parameters}: (", keys, ")", _FIELD_INDENT) if keys else ""
+def _names(names: Iterable[str]) -> str:
+    return _list(map(text.literal, names))
 
 
 def _parameter(op: Op, value: Value) -> str:
     entry = op.rules.get(value.name)
     source = op.schema.source_of(value) if value in op.schema.returns else None
-    default = _as_dispatched(value.default.value, value.base) if value.default else None
     fields = {
         "is_list": value.is_list,
         "is_optional": value.is_optional,
         "has_optional_items": value in op.schema.returns and value.has_optional_items,
         "is_mutated": value.is_mutated,
         "is_keyword_only": value.is_keyword_only,
-        "default": default,
+        "default": value.default and value.default.value is not None and default_of(value),
         "length": value.required_length,
         "rule": entry and text.literal(entry.text),
         "arrives_contiguous": op.arrives_contiguous(value),
@@ -144,24 +120,6 @@ def _parameter(op: Op, value: Value) -> str:
 def _new_value(argument: str, new: Value) -> str:
     fields = {"is_list": new.is_list, "source": text.literal(argument)}
     return text.construct("Parameter", [text.literal(new.name), '"Tensor"'], fields, indent=9)
-
-
-def _as_dispatched(default: Literal, base: str) -> str:
-    """Code for a default, of the type that the dispatcher would give the same value."""
-    if default is None:
-        return ""
-    if isinstance(default, tuple):
-        # A tuple, since every call shares it.
-        return (
-            "("
-            + "".join(f"{_as_dispatched(item, base) or None}, " for item in default).strip()
-            + ")"
-        )
-    if base == "Device":
-        return f"torch.device({text.literal(default)})"
-    if base in ("float", "complex") and isinstance(default, int | float):
-        return text.literal(float(default) if base == "float" else complex(default))
-    return text.literal(default)
 
 
 def _fold(fold: Fold) -> str:

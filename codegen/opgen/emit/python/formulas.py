@@ -2,75 +2,143 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 from opgen.emit.python import text
 from opgen.emit.python.expressions import Expressions
+from opgen.emit.python.rules import Rules
 from opgen.lowering import fast_calls
+from opgen.lowering.formulas import Term, reads_of, terms_of
 from opgen.model import expr as e
 from opgen.model.derivatives import Formula
 from opgen.model.expr import Expr, Kind
-from opgen.model.formula_uses import guarded_terms
-from opgen.model.project import Op, Project
+
+
+class Locals:
+    """The names under which formulas find what they read, and leave what they give."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.scope, self.op = rules.scope, rules.op
+        self.call = rules.scope.local("call")  # a Derivative
+
+    def grad(self, name: str) -> str:
+        is_the_result = self.op.autograd.results == (name,)
+        return self.scope.local("grad") if is_the_result else self.scope.local("grad_{}", name)
+
+    def tangent(self, name: str) -> str:
+        return self.scope.local("{}_t", name)
+
+    def needs(self, name: str) -> str:
+        """For a list, it holds a flag for each item."""
+        return self.scope.local("needs_{}", name)
+
+    def needs_any(self, names: Iterable[str]) -> str:
+        values = self.op.formula_values
+        flags = (f"any({self.needs(n)})" if values[n].is_list else self.needs(n) for n in names)
+        return " or ".join(flags)
+
+    def metadata(self, name: str) -> str:
+        return self.scope.local("{}_meta", name)
+
+
+# From the call of an op, and its argument, to the code for the step of that argument's formula.
+StepOf = Callable[[e.OpCall, str], str]
 
 
 class Formulas(Expressions):
-    def __init__(self, project: Project, op: Op) -> None:
-        self.project = project
-        self.op = op
-        self.values = op.formula_values
-        self.where = ""
+    """Prints one formula. Inside a step, it may be run only to be transposed."""
 
-    def body(self, formula: Formula) -> list[str]:
-        file = formula.position.file or self.project.file_name
-        lines, self.where = [], text.literal(f"{file}:{formula.position.line}")
-        for term, incoming in guarded_terms(self.op, formula):
-            if any(self.values[name].is_list for name in formula.targets):
-                parts = ["call", self.where, text.strings(formula.targets), self.code(term)]
-                added = [text.wrap("add_lists(", parts, ")", indent=4)]
-            elif len(formula.targets) == 1:
-                added = [self.statement("add", text.literal(formula.targets[0]), self.code(term))]
-            else:
-                added = [self.statement("add_each", text.strings(formula.targets), self.code(term))]
-            tests = " or ".join(map(self.has_incoming, incoming))
-            lines += self.branch(tests, added, []) if tests else added
+    def __init__(self, rules: Rules, formula: Formula, step_of: StepOf, is_in_step: bool) -> None:
+        self.scope, self.locals = rules.scope, Locals(rules)
+        super().__init__(rules.op, self.scope.constant, self.scope.value, rules.matching.unsure)
+        self.formula, self.step_of, self.is_in_step = formula, step_of, is_in_step
+        self.values, self.reads = self.op.formula_values, reads_of(self.op, formula)
+        self.is_backward = formula in self.op.autograd.derivatives
+        self.derivative = self.locals.grad if self.is_backward else self.locals.tangent
+        file = formula.position.file or self.scope.module.project.file_name
+        self.where = text.literal(f"{file}:{formula.position.line}")
+        self.sure = ""  # the incoming value that the current term is known to have
+
+    @property
+    def may_leave_none(self) -> bool:
+        """Whether its targets must start as None."""
+        return bool(terms_of(self.op, self.formula)[0].guards)
+
+    def lines(self) -> list[str]:
+        lines = []
+        targets = list(map(self.derivative, self.formula.targets))
+        is_single = len(targets) == 1 and not self.values[self.formula.targets[0]].is_list
+        assigned = targets[0] if is_single else text.several(targets)
+        for index, term in enumerate(terms_of(self.op, self.formula)):
+            value = self.term(term, is_single)
+            if index:
+                value = text.call("plus", targets[0] if is_single else text.listed(targets), value)
+            tests = " or ".join(map(self.has_incoming, term.guards))
+            lines += (
+                text.branch(tests, [f"{assigned} = {value}"])
+                if tests
+                else [f"{assigned} = {value}"]
+            )
         return lines
 
+    def term(self, term: Term, is_single: bool) -> str:
+        """Code that also checks what the term gives, unless that is sure to be a tensor."""
+        self.sure, targets = term.sure, self.formula.targets
+        code = self.code(term.expr)
+        if is_single:
+            is_tensor = _gives_tensor(term.expr)
+            return (
+                code if is_tensor else self.scope.call("term_for", text.literal(targets[0]), code)
+            )
+        needs = text.mapping({name: self.locals.needs(name) for name in targets})
+        if any(self.values[name].is_list for name in targets):
+            return self.scope.call("list_terms_for", self.where, needs, code)
+        return self.scope.call("terms_for", needs, code)
+
     def has_incoming(self, name: str) -> str:
-        is_list = self.values[name].is_list
-        return f'has_item(call.given, "{name}")' if is_list else f'"{name}" in call.given'
+        incoming = self.derivative(name)
+        return f"tensors_in({incoming})" if self.values[name].is_list else f"{incoming} is not None"
+
+    @property
+    def any_incoming(self) -> str:
+        autograd = self.op.autograd
+        names = autograd.results if self.is_backward else autograd.covered_by_tangents
+        return f"first_tensor({', '.join(map(self.derivative, names))})"
 
     def code(self, expr: Expr) -> str:
         match expr:
-            case e.Grad(kind=Kind.LIST) | e.Tangent(kind=Kind.LIST):
-                return f'incoming_items(call, "{expr.name}")'
-            case e.NeedsGrad() if self.values[expr.name].is_list:
-                return f'has_item(call.wanted, "{expr.name}")'
+            case e.Grad() | e.Tangent():
+                return self.incoming(expr)
+            case e.NeedsGrad():
+                is_input = self.is_backward and expr.name in self.op.autograd.inputs
+                return self.locals.needs_any([expr.name]) if is_input else "False"
+            case e.IsPresent():
+                return f"{self.saved_or_metadata(expr.name)} is not None"
+            case e.Length(sequence=e.ValueRef(name=name)):
+                return f"len({self.saved_or_metadata(name)})"
             case e.Comprehension():
                 return self.comprehension(expr)
             case e.Local():
-                return _local(expr.name)
+                return self.item_name(expr.name)
             case e.LocalIsPresent():
-                return f"({_local(expr.name)} is not None)"
+                return f"{self.item_name(expr.name)} is not None"
             case e.Shapes():
-                return f'metadata_of_items(call, "{expr.name}")'
-            case e.Unary(kind=Kind.TENSOR, operator="sum") if needs_lists(expr):
-                return f"total(call, {self.code(expr.operand)})"
+                return self.locals.metadata(expr.name)
+            case e.Unary(kind=Kind.TENSOR, operator="sum") if not isinstance(
+                expr.operand, e.ValueRef
+            ):
+                return f"sum_of({self.code(expr.operand)}, {self.any_incoming})"
             case e.Adjoint():
                 return self.adjoint(expr)
-            case e.Grad() if len(self.op.autograd.results) == 1:
-                return f'call.given["{expr.name}"]'
-            case e.Grad() | e.Tangent():
-                method = "incoming_or_none" if expr.may_be_none else "incoming"
-                return f'call.{method}("{expr.name}")'
-            case e.ValueRef():
-                return f'call.values["{expr.name}"]'
-            case e.NeedsGrad():
-                return f'call.needs_grad("{expr.name}")'
-            case e.Droppable(scaling=scaling):
+            case e.Droppable(scaling=scaling) if self.is_in_step:
                 operation = "torch.mul" if scaling.operator == "*" else "torch.div"
                 operands = map(self.code, (scaling.left, scaling.right))
-                return _call("droppable", ["call", operation, *operands], ())
-            case e.Opaque():
-                return f'opaque(call, "{expr.result.name}")'
+                return _call("droppable", [self.locals.call, operation, *operands])
+            case e.Droppable():
+                return self.grouped(expr.scaling)
+            case e.Opaque(result=result):
+                inputs = self.scope.values(self.op.autograd.inputs)
+                return self.helper("opaque", text.literal(result.name), self.code(result), *inputs)
             case e.Indexed():
                 return f"{self.grouped(expr.tensor)}[{', '.join(map(self.index, expr.indices))}]"
             case e.Span(kind=Kind.OTHER):
@@ -83,22 +151,42 @@ class Formulas(Expressions):
                 return self.torch_call(expr)
         return super().code(expr)
 
+    def incoming(self, expr: e.Grad | e.Tangent) -> str:
+        incoming, value = self.derivative(expr.name), self.values[expr.name]
+        if expr.name == self.sure:
+            return incoming
+        arguments = [incoming, self.locals.metadata(expr.name)]
+        if self.op.rules.may_be_none(value) and not expr.may_be_none and not value.is_list:
+            arguments.append(self.any_incoming)
+        return _call("or_zeros", arguments)
+
+    def saved_or_metadata(self, name: str) -> str:
+        is_at_hand = name in (*self.reads.tensors, *self.reads.others)
+        return self.spell(name) if is_at_hand else self.locals.metadata(name)
+
+    def item_name(self, name: str) -> str:
+        return self.scope.local("the_{}", name)
+
     def comprehension(self, expr: e.Comprehension) -> str:
         sources = list(map(self.grouped, expr.sources))
-        items = f"zipped(call, {self.where}, {', '.join(sources)})" if sources[1:] else sources[0]
-        loop = f"for {', '.join(map(_local, expr.variables))} in {items}"
+        items = self.helper("zipped", self.where, *sources) if sources[1:] else sources[0]
+        loop = f"for {', '.join(map(self.item_name, expr.variables))} in {items}"
         condition = f" if {self.grouped(expr.condition)}" if expr.condition else ""
         return f"[{self.code(expr.element)} {loop}{condition}]"
 
     def adjoint(self, expr: e.Adjoint) -> str:
-        first = [f'library.ops["{expr.call.callee.full_name}"]', text.literal(expr.argument)]
-        arguments = [*first, self.code(expr.tangent), *self.arguments(expr.call)]
-        return _call("adjoint", arguments, expr.call.keywords)
+        callee = self.scope.module.of(expr.call.callee.full_name)
+        first = [callee.constant, self.step_of(expr.call, expr.argument)]
+        first += [text.literal(expr.argument), self.code(expr.tangent)]
+        return _call("adjoint", first + self.arguments(expr.call), expr.call.keywords)
 
     def index(self, expr: Expr) -> str:
         """A list's default is a tuple, which would index several dims."""
         may_be_tuple = expr.kind is Kind.INTS and not isinstance(expr, e.Span | e.Sequence)
         return f"list({self.code(expr)})" if may_be_tuple else self.code(expr)
+
+    def divisor(self, expr: Expr) -> str:
+        return self.grouped(expr)  # the node words the error
 
     def power(self, expr: e.Binary) -> str:
         if expr.kind is not Kind.TENSOR:
@@ -107,7 +195,7 @@ class Formulas(Expressions):
 
     def owner_of_property(self, tensor: Expr) -> str:
         if isinstance(tensor, e.ValueRef):
-            return f'call.metadata("{tensor.name}")'
+            return self.locals.metadata(tensor.name)
         return super().owner_of_property(tensor)
 
     def torch_call(self, call: e.TorchCall) -> str:
@@ -124,10 +212,12 @@ class Formulas(Expressions):
         return _call(call.path, list(map(self.code, call.arguments)), call.keywords)
 
     def op_call(self, call: e.OpCall) -> str:
+        module = self.scope.module
         if call.guarded:
-            first = ["call", f'library.ops["{call.callee.full_name}"]', text.strings(call.guarded)]
-            return _call("guarded", [*first, *self.arguments(call)], call.keywords)
-        function = text.overload("torch", self.project.namespace, call.callee)
+            callee = module.of(call.callee.full_name).constant
+            first = [self.constant, callee, text.strings(call.guarded)]
+            return _call("guarded", first + self.arguments(call), call.keywords)
+        function = text.overload("torch", module.project.namespace, call.callee)
         return _call(function, self.arguments(call), call.keywords)
 
     def arguments(self, call: e.OpCall) -> list[str]:
@@ -139,19 +229,15 @@ class Formulas(Expressions):
         return arguments
 
 
-def needs_lists(node: Expr) -> bool:
-    """Whether its code names something of the runtime's lists.py."""
-    if isinstance(node, e.Unary) and node.operator == "sum":
-        return node.kind is Kind.TENSOR and not isinstance(node.operand, e.ValueRef)
-    return isinstance(node, e.Comprehension)
+def _gives_tensor(expr: Expr) -> bool:
+    if isinstance(expr, e.TorchCall):
+        return fast_calls.bind(expr) is not None
+    if isinstance(expr, e.Grad | e.Tangent):
+        return expr.kind is Kind.TENSOR and not expr.may_be_none
+    return expr.kind is Kind.TENSOR and isinstance(expr, e.Binary | e.Unary | e.Adjoint)
 
 
-def _local(name: str) -> str:
-    """So that it hides nothing that generated code names."""
-    return f"the_{name}"
-
-
-def _call(function: str, arguments: list[str], keywords: tuple[str, ...]) -> str:
+def _call(function: str, arguments: list[str], keywords: tuple[str, ...] = ()) -> str:
     count = len(arguments) - len(keywords)
     named = map(text.keyword_argument, keywords, arguments[count:])
     return f"{function}({', '.join([*arguments[:count], *named])})"

@@ -28,7 +28,7 @@ def extensions(project: Project) -> list[tuple[str, str]]:
 def statements(project: Project) -> list[str]:
     own = [name for _, name in extensions(project)]
     lines = ["from . import _torchscript"]
-    lines += [f"from ._runtime import {', '.join(own)}"] if own else []
+    lines += [f"from ._runtime.integrations import {', '.join(own)}"] if own else []
     lines += [f"from .. import {BINARY}  {_UNCHECKED}"] if project.target.has_binary else []
     return lines + [f"import {module}  {_UNCHECKED}" for module in _modules(project)]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
 from opgen.emit import templating
@@ -76,3 +76,44 @@ def construct(name: str, args: list[str], fields: Mapping[str, object], indent: 
     """A call that names only the fields that are set."""
     keywords = [f"{key}={value}" for key, value in fields.items() if value]
     return wrap(f"{name}(", args + keywords, ")", indent)
+
+
+def call(function: str, *arguments: str) -> str:
+    """Inside a function, whose depth here is a guess."""
+    return wrap(f"{function}(", arguments, ")", indent=18)
+
+
+def tupled(items: Iterable[str]) -> str:
+    items = list(items)
+    return f"({items[0]},)" if len(items) == 1 else wrap("(", items, ")", indent=18)
+
+
+def listed(items: Iterable[str]) -> str:
+    return wrap("[", items, "]", indent=18)
+
+
+def several(items: Sequence[str]) -> str:
+    """A tuple, where a statement needs no brackets round it."""
+    bracketed = tupled(items)
+    return bracketed[1:-1] if len(items) > 1 and "\n" not in bracketed else bracketed
+
+
+def branch(test: str, then: list[str], otherwise: Sequence[str] = ()) -> list[str]:
+    """A side with no lines is left out."""
+    if not then:
+        return block(f"if not ({test})", list(otherwise)) if otherwise else []
+    return block(f"if {test}", then) + (block("else", list(otherwise)) if otherwise else [])
+
+
+def function(name: str, parameters: Iterable[str], body: Iterable[str], doc: str = "") -> str:
+    lines = [docstring(doc), *body] if doc else list(body)
+    return "\n".join(block(wrap(f"def {name}(", parameters, ")"), lines))
+
+
+def one_or_several(items: Sequence[str]) -> str:
+    return items[0] if len(items) == 1 else several(items)
+
+
+def any_of(tests: Sequence[str]) -> str:
+    line = " or ".join(tests)
+    return line if len(line) < 90 else "(\n    " + "\n    or ".join(tests) + "\n)"

@@ -27,7 +27,7 @@ def module(project: Project) -> str:
     lengths = sorted(set(re.findall(r"\bBroadcastingList(\d+)\[", definitions)))
     imported = [f"BroadcastingList1 as BroadcastingList{length}" for length in lengths]
     return render(
-        "torchscript.py",
+        "python/torchscript.py",
         torch=writer.torch,
         annotations=[*imported, "Optional"] if "Optional[" in definitions else imported,
         functions=functions,

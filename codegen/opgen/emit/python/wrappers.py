@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from opgen.emit.cpp.fast_path import why_no_fast_path
 from opgen.emit.python import text
 from opgen.emit.python.signatures import (
     Signatures,
@@ -25,23 +26,30 @@ def module(project: Project) -> str:
     if classes:
         public += ["func", "parallel"]
     return render(
-        "wrappers.py",
+        "python/wrappers.py",
         namespace=project.namespace,
         wrap=text.wrap,
         alias={name: "" if new == name else f" as {new}" for name, new in signatures.names.items()},
         names=signatures.names,
         needs_builtins=signatures.needs_builtins,
-        needs_repeated=repeats_numbers(project),
+        needs_repeated=any(a.list_size for op in project.ops for a in op.schema.arguments),
         needs_sequence=any(a.is_list for op in project.ops for a in op.schema.arguments) or classes,
-        needs_buffers=any("out" in op.variants and op.schema.returns[1:] for op in project.ops),
+        needs_buffers=_has_several_buffers(project),
         exports=text.wrap("__all__ = [", map(text.literal, sorted(public)), "]"),
         wrappers=wrappers,
         classes=classes,
     )
 
 
-def repeats_numbers(project: Project) -> bool:
-    return any(argument.list_size for op in project.ops for argument in op.schema.arguments)
+def runtime_modules(project: Project) -> list[str]:
+    """Those that the module imports."""
+    modules = ["calls.arguments", "integrations.scripting"]
+    modules += ["mutation.variants"] if _has_several_buffers(project) else []
+    return modules + (["typed.func", "typed.parallel", "typed.tensor"] if project.types else [])
+
+
+def _has_several_buffers(project: Project) -> bool:
+    return any("out" in op.variants and len(op.schema.returns) > 1 for op in project.ops)
 
 
 def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
@@ -50,16 +58,18 @@ def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
     parts: dict[str, object] = {
         "full_name": schema.full_name,
         "overload": text.overload(signatures.names["torch"], project.namespace, schema),
-        "dispatch": signatures.new_name(f"_dispatch_{schema.flat_name}"),
-        "direct": signatures.new_name(f"_call_{schema.flat_name}"),
+        "fast": "",
         "arguments": [text.identifier(argument.name) for argument in schema.arguments],
         "dispatched": [_dispatched(signatures, op, argument) for argument in schema.arguments],
         "docstring": text.docstring(_documentation(project, op)),
         "definition": public,
         "prelude": prelude(signatures, op) + _with_out(signatures, op),
         "typed": None,
-        "onnx": op.onnx and text.literal(project.qualified_name(op)),
+        "onnx": bool(op.onnx),
     }
+    if not why_no_fast_path(project, op):
+        parts["dispatch"] = signatures.new_name(f"_dispatch_{schema.flat_name}")
+        parts["fast"] = signatures.new_name(f"_call_{schema.flat_name}")
     if op.typing.types:
         plain = signatures.new_name(f"_untyped_{schema.flat_name}")
         parts["definition"] = signatures.definition(plain, op)

@@ -1,26 +1,27 @@
-"""Tensors inside arguments, sizes that may be symbolic, and how both show in messages."""
+"""The tensors inside arguments and results. One in a list goes by a label, such as `xs[2]`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-
-from . import private
+from torch import Tensor
 
 LISTS = (list, tuple)
+PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
+Tensors = dict[str, Tensor]  # by label
 
 
-def labelled(name: str, value: Any) -> Iterator[tuple[str, torch.Tensor]]:
-    """A tensor, or each one in a list, with the name that a message gives it."""
-    if isinstance(value, torch.Tensor):
+def labelled(name: str, value: object) -> Iterator[tuple[str, Tensor]]:
+    """A tensor, or each one in a list, with its label."""
+    if isinstance(value, Tensor):
         yield name, value
     elif isinstance(value, LISTS):
         for index, item in enumerate(value):
-            if isinstance(item, torch.Tensor):
+            if isinstance(item, Tensor):
                 yield f"{name}[{index}]", item
 
 
-def by_label(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, torch.Tensor]:
+def by_label(values: Mapping[str, object], names: Iterable[str]) -> Tensors:
     return dict([pair for name in names for pair in labelled(name, values[name])])
 
 
@@ -28,56 +29,37 @@ def name_of(label: str) -> str:
     return label.partition("[")[0]
 
 
-def tensors_in(value: Any) -> list[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
+def tensors_in(value: object) -> list[Tensor]:
+    if isinstance(value, Tensor):
         return [value]
-    return [t for t in value if isinstance(t, torch.Tensor)] if isinstance(value, LISTS) else []
+    return [item for item in value if isinstance(item, Tensor)] if isinstance(value, LISTS) else []
 
 
-def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
+def map_tensors(change: Callable[[Tensor], object], value: object) -> Any:
     if isinstance(value, LISTS):
         return [map_tensors(change, item) for item in value]
-    return change(value) if isinstance(value, torch.Tensor) else value
+    return change(value) if isinstance(value, Tensor) else value
 
 
-def laid_out(tensor: torch.Tensor, order: Sequence[int] = ()) -> torch.Tensor:
-    """Dense, with its dims in memory in that order. It is the same tensor if that is so already."""
-    if not order:
-        return tensor.contiguous()
-    view = tensor.permute(*order)
-    return tensor if view.is_contiguous() else view.contiguous().movedim(sorted(order), order)  # type: ignore[call-overload]
+def map_labelled(change: Callable[[str, Tensor], object], name: str, value: object) -> Any:
+    if isinstance(value, LISTS):
+        return [map_labelled(change, f"{name}[{i}]", item) for i, item in enumerate(value)]
+    return change(name, value) if isinstance(value, Tensor) else value
 
 
-def holds(condition: Any) -> bool:
-    """Unlike a branch, this also takes a data-dependent size: it becomes a check at run time."""
-    return condition if isinstance(condition, bool) else private.decide("expect_true", condition)
+def replaced(values: Mapping[str, object], tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+    """`values` by name, with other tensors for some labels."""
+    return {
+        name: [tensors.get(f"{name}[{index}]", item) for index, item in enumerate(value)]
+        if isinstance(value, list)
+        else tensors.get(name, value)
+        for name, value in values.items()
+    }
 
 
-def may_hold(condition: Any) -> bool:
-    return condition if isinstance(condition, bool) else private.decide("guard_or_true", condition)
-
-
-def is_known(condition: Any) -> bool:
-    return condition if isinstance(condition, bool) else private.decide("guard_or_false", condition)
-
-
-def stretches(size: Any, other: Any) -> bool:
-    """Whether a size is 1. ONNX export leaves that open, so `other` must then need it to be."""
-    is_one = is_known(size == 1)
-    return is_one or (
-        private.example_of(size) == 1 != private.example_of(other) and holds(size == 1)
-    )
-
-
-def equal(a: Sequence[Any], b: Sequence[Any]) -> Any:
-    same = len(a) == len(b)
-    for x, y in zip(a, b, strict=False):
-        same = (x == y) & same
-    return same
-
-
-def show(value: Any) -> str:
-    if isinstance(value, torch.Tensor):
+def show(value: object) -> str:
+    """A value as messages have it."""
+    if isinstance(value, Tensor):
         return show_tensor(value.dtype, value.shape)
     if isinstance(value, torch.dtype):
         return str(value).removeprefix("torch.")
@@ -86,5 +68,5 @@ def show(value: Any) -> str:
     return f"'{value}'" if isinstance(value, str) else str(value)
 
 
-def show_tensor(dtype: torch.dtype | None, shape: Sequence[Any]) -> str:
+def show_tensor(dtype: torch.dtype, shape: Sequence[object]) -> str:
     return show(dtype) + (show(shape) if len(shape) else "[()]")

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from opgen.runtime.python.lists import replaced
-from opgen.runtime.python.values import name_of
+from opgen.lowering.formulas import gradients_of
+from opgen.runtime.python.values import name_of, replaced
 from opgen.verify.bench.memory import peak_bytes
 from opgen.verify.bench.sizes import sample_to_time
 from opgen.verify.bench.timing import Call, seconds
@@ -86,7 +86,7 @@ def _backward(subject: Subject, values: Values, function: Callable[..., Any]) ->
 
 def _needed(subject: Subject, values: Values, outputs: Values) -> Values:
     """The tensors that the formulas read."""
-    names = {name for formula in subject.description.derivatives for name in formula.tensors}
+    names = {name for gradient in gradients_of(subject.op) for name in gradient.reads.tensors}
     return {n: value for n, value in (values | outputs).items() if name_of(n) in names}
 
 

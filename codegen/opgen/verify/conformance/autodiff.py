@@ -11,8 +11,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from opgen.model.project import Op
-from opgen.runtime.python.lists import replaced
-from opgen.runtime.python.values import by_label, labelled
+from opgen.runtime.python.values import by_label, labelled, replaced
 from opgen.verify.sampling.subject import Subject, Values, is_floating
 
 Tensors = dict[str, Tensor]

@@ -9,8 +9,7 @@ from typing import Any
 
 import torch
 
-from opgen.runtime.python.lists import replaced
-from opgen.runtime.python.values import by_label, show
+from opgen.runtime.python.values import by_label, replaced, show
 from opgen.verify.conformance.compare import assert_agrees
 from opgen.verify.conformance.outcome import Inconclusive, NotApplicable, Skip
 from opgen.verify.conformance.rounding import Rounding

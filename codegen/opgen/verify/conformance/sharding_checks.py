@@ -8,8 +8,7 @@ from typing import Any
 
 import torch
 
-from opgen.runtime.python.lists import replaced
-from opgen.runtime.python.values import by_label
+from opgen.runtime.python.values import by_label, replaced
 from opgen.verify.conformance.compare import assert_agrees
 from opgen.verify.conformance.outcome import NotApplicable
 from opgen.verify.conformance.rounding import Rounding, wide
@@ -21,10 +20,10 @@ from opgen.verify.sampling.subject import Subject, Values, changed, copied, firs
 def sharding(subject: Subject, samples: Samples) -> None:
     if not subject.op.shardable:
         raise NotApplicable
-    runtime = importlib.import_module(f"{subject.generated.__name__}._runtime.splits")
+    runtime = importlib.import_module(f"{subject.generated.__name__}._runtime.integrations.splits")
 
     def check(values: Values) -> None:
-        if not (splits := runtime.splits_of(subject.description, values)):
+        if not (splits := runtime.splits_of(subject.library, subject.description, values)):
             raise NotApplicable
         whole = Rounding(subject, lambda given: _tensors(subject.run(given)), values)
         for split in splits:

@@ -16,8 +16,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from opgen.model.dtypes import CASTABLE
 from opgen.model.project import Op
 from opgen.model.testing import Range
-from opgen.runtime.python.lists import replaced
-from opgen.runtime.python.values import labelled, map_tensors, show, tensors_in
+from opgen.runtime.python.values import labelled, map_tensors, replaced, show, tensors_in
 from opgen.spec.analysis.dtypes import possible_dtypes
 from opgen.verify.conformance.autodiff import backward_inputs, floating, leaves_of, with_gradients
 from opgen.verify.conformance.batch_checks import check_each_index

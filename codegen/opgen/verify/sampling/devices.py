@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import torch
 
 from opgen.model.devices import Device
-from opgen.runtime.python.private import has_kernel
+from opgen.runtime.python.private.dispatch import has_kernel
 from opgen.verify.sampling.subject import Subject, set_seed
 
 

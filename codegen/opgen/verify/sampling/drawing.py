@@ -1,6 +1,6 @@
 """Draws arguments that satisfy an op's rules and conditions.
 
-The op's own generated rules do the work: they run on a call that makes each tensor where it would
+It follows the steps of a call, and makes each tensor where the op would
 have checked it. When a condition fails, one thing that it mentions is mended or drawn again.
 """
 
@@ -9,16 +9,19 @@ from __future__ import annotations
 import contextlib
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
+from opgen.lowering import steps as s
 from opgen.model import expr as e
+from opgen.model import rules as r
 from opgen.model.schema import BaseType, OptionalType, Type, Value
 from opgen.model.testing import BATCH, Between, Choices, Range, expressions_of
-from opgen.verify.sampling.conditions import evaluate, repairs
+from opgen.verify.sampling.conditions import repairs
+from opgen.verify.sampling.drawn_call import DrawnCall
 from opgen.verify.sampling.options import integers_near, is_axis, options_for
 from opgen.verify.sampling.plan import SMALL_SIZES, Coverage, Plan
 from opgen.verify.sampling.subject import Subject, all_tensors
@@ -31,7 +34,7 @@ class CannotDraw(Exception):
 @dataclass(frozen=True)
 class Draw:
     plan: Plan  # with nothing left open
-    call: Any  # its tensors are on the meta device
+    call: DrawnCall
     elements: int  # of the largest tensor, results included
 
 
@@ -51,6 +54,7 @@ class Drawer:
         coverage: Coverage | None = None,
     ) -> None:
         self.subject, self.op = subject, subject.op
+        self.steps = subject.steps
         self.dtypes = dtypes  # by variable; "" is for all others
         self.plan, self.coverage = plan, coverage
         self.random = random.Random(plan.seed)
@@ -95,50 +99,56 @@ class Drawer:
         return True
 
     def _attempt(self) -> Draw:
-        drawer, arguments = self, self.op.schema.arguments
-        conditions = {condition.text: condition.expr for condition in self.op.rules.require}
-
-        class DrawingCall(self.subject.generated._ops.Call):  # type: ignore[name-defined, misc]
-            def match(self, name: str, forms: Sequence[Any]) -> None:
-                self.values[name] = drawer._tensors(self, name, forms) if forms else None
-                if self.suffix:
-                    lists[name][int(self.suffix[1:-1])] = self.values[name]
-
-            def on_unmet(self, text: str, mentions: Sequence[str]) -> None:
-                raise _Unmet(mentions, repairs(conditions[text], self))
-
-            def __getitem__(self, name: str) -> Any:
-                if drawer.op.rules.variables.get(name) is e.Kind.INT and name not in self.bound:
-                    return drawer._size(name)  # `test.values` may need it before a tensor does
-                return super().__getitem__(name)
-
+        arguments, steps = self.op.schema.arguments, self.steps
         self.used = set()
-        call = DrawingCall(self.subject.description, {})
+        call = DrawnCall(self.subject, self._size)
         # An axis depends on the tensors' ranks, and `test.values` on whatever it names.
         early = [a for a in arguments if a.holds_tensors or not self._is_late(a)]
         for argument in early:
             call.values[argument.name] = self._argument(call, argument)
-        lists = dict(call.values)
         late = [argument for argument in arguments if argument not in early]
         call.values |= dict.fromkeys(argument.name for argument in late)
         if late and not {argument.name for argument in late} & self.subject.named_in_inputs:
-            call.bind_dims()
+            self._follow(call, steps.bind)
         elif self.op.rules.axes:
             # The rules that need an axis come after those of the tensors that it may be of.
             with contextlib.suppress(RuntimeError):
-                call.bind_dims()
+                self._follow(call, steps.bind)
         for argument in late:
             call.values[argument.name] = self._argument(call, argument)
-        call.check()
+        self._follow(call, (*steps.bind, *steps.require))
+        call.conditions_hold = True
+        self._follow(call, steps.bind if s.has_computed_dims(steps.bind) else ())
         if not self.subject.accepts(call.values):
             raise _Unmet(())
-        plans = filter(None, call.plans.values())
-        results = (item.shape for plan in plans for item in getattr(plan, "plans", [plan]))
-        shapes = [*(tensor.shape for tensor in all_tensors(call.values)), *results]
-        counts = (math.prod(n for n in shape if isinstance(n, int)) for shape in shapes)
+        counts = self._follow(call, (*steps.results, *steps.scratch))
+        counts += [tensor.numel() for tensor in all_tensors(call.values)]
         sizes = {name: size for name, size in self.sizes.items() if name in self.used}
         choices = {name: choice for name, choice in self.choices.items() if name in self.used}
         return Draw(replace(self.plan, sizes=sizes, choices=choices), call, max(counts, default=0))
+
+    def _follow(self, call: DrawnCall, steps: Iterable[s.Step]) -> list[int]:
+        """Gives the number of elements of each result that the steps plan."""
+        counts = []
+        for step in steps:
+            match step:
+                case s.Match():
+                    call.values[step.name] = self._tensors(call, step) if step.forms else None
+                case s.Evaluate():
+                    call.evaluate(step.expr)
+                case s.Require(condition=condition) if not call.evaluate(step.part):
+                    names = [one.name for one in e.mentions(condition.expr)]
+                    raise _Unmet(names, repairs(condition.expr, call))
+                case s.Plan():
+                    counts.append(math.prod(_sizes_of_result(call, step.rule)))
+                case s.Branch():
+                    side = step.then if call.evaluate(step.test) else step.otherwise
+                    counts += self._follow(call, side)
+                case s.ForEachItem():
+                    with contextlib.closing(call.each_item(step.group)) as turns:
+                        for _ in turns:
+                            counts += self._follow(call, (*step.matches, *step.plans))
+        return counts
 
     def _is_late(self, argument: Value) -> bool:
         domain = self.op.testing.values.get(argument.name)
@@ -169,13 +179,13 @@ class Drawer:
             self.sizes[name] = self.random.choice(options or SMALL_SIZES[:2])
         return self.sizes[name]
 
-    def _argument(self, call: Any, argument: Value) -> Any:
+    def _argument(self, call: DrawnCall, argument: Value) -> Any:
         if argument.name in self.sizes:
             return self._size(argument.name)
         default = self.subject.description.parameters[argument.name].default
         return self._part(call, argument, argument.type, argument.name, default)
 
-    def _part(self, call: Any, argument: Value, type_: Type, name: str, default: Any) -> Any:
+    def _part(self, call: DrawnCall, argument: Value, type_: Type, name: str, default: Any) -> Any:
         """An argument, or an item of one. Choices about its form have names that end in `?`."""
         if isinstance(type_, OptionalType):
             is_usual = argument.holds_tensors or default is not None
@@ -211,7 +221,7 @@ class Drawer:
             self.choices[name] = self.random.choice(options)  # the sizes have changed since
         return self._choose(name, options, may_repeat=is_default or not is_number)
 
-    def _options(self, call: Any, argument: Value, default: Any) -> Sequence[Any]:
+    def _options(self, call: DrawnCall, argument: Value, default: Any) -> Sequence[Any]:
         defaults = [] if default is None or isinstance(default, list | tuple) else [default]
         domain = self.op.testing.values.get(argument.name)
         if domain is None:
@@ -222,7 +232,7 @@ class Drawer:
                 defaults = [axis for axis in defaults if not owner or -rank <= axis < rank]
                 return list(dict.fromkeys([*defaults, *range(rank), *range(-rank, 0)]))
             return options_for(self.op, argument, defaults, self.dtypes[""])
-        numbers = [evaluate(expr, call) for expr in expressions_of(domain)]
+        numbers = [call.evaluate(expr) for expr in expressions_of(domain)]
         match domain:
             case Range():
                 if not (span := range(*numbers)):
@@ -237,11 +247,12 @@ class Drawer:
             numbers = [number if number is None else float(number) for number in numbers]
         return sorted(dict.fromkeys(numbers), key=lambda number: number not in defaults)
 
-    def _tensors(self, call: Any, name: str, forms: Sequence[Any]) -> Any:
+    def _tensors(self, call: DrawnCall, step: s.Match) -> object:
+        name, forms = step.name, step.forms
         form = forms[self._choose(f"{name}#form?", range(len(forms))) % len(forms)]
-        dtype = form.dtype
-        if isinstance(dtype, str):
-            dtype = call.bound.setdefault(dtype, (self._dtype(dtype), name))[0]
+        if isinstance(form.dtype, e.Variable):
+            call.bound.setdefault(form.dtype.name, self._dtype(form.dtype.name))
+        dtype = call.evaluate(form.dtype)
 
         def tensor(label: str) -> torch.Tensor:
             parts = (self._dims(call, name, f"{label}#{i}", a) for i, a in enumerate(form.axes))
@@ -249,7 +260,7 @@ class Drawer:
             return torch.empty(shape, dtype=dtype, device="meta")
 
         if not isinstance(given := call.values[name], list):
-            return tensor(name + call.suffix.replace("[", "#").rstrip("]"))
+            return tensor(name if call.index is None else f"{name}#{call.index}")
         return [item if item is None else tensor(f"{name}#{i}") for i, item in enumerate(given)]
 
     def _dtype(self, variable: str) -> torch.dtype:
@@ -261,20 +272,25 @@ class Drawer:
         chosen: torch.dtype = self._choose(f"{variable}#dtype?", [*dict.fromkeys([usual, *others])])
         return chosen
 
-    def _dims(self, call: Any, name: str, place: str, axis: Any) -> list[int]:
-        if callable(axis):
-            return [axis() if call.conditions_hold else 1]
-        if axis is None:
-            return [self._size(place)]
-        if isinstance(axis, int):
-            return [axis]
-        if isinstance(axis, str):
-            return [call.bound.setdefault(axis, (self._size(self._of_item(call, axis)), name))[0]]
-        if hasattr(axis, "scale"):
-            return [axis.scale * self._dims(call, name, place, axis.name)[0] + axis.offset]
-        if axis is not ...:
-            call.bound[axis.name] = (dims := self._group(self._of_item(call, axis.name))), name
-            return dims
+    def _dims(self, call: DrawnCall, name: str, place: str, axis: r.Axis) -> Sequence[int]:
+        match axis:
+            case e.Variable(kind=e.Kind.INTS):
+                call.bound[axis.name] = dims = self._group(self._of_item(call, axis.name))
+                return dims
+            case e.Variable():
+                return [
+                    call.bound.setdefault(axis.name, self._size(self._of_item(call, axis.name)))
+                ]
+            case e.Affine():
+                return [axis.scale * self._dims(call, name, place, axis.variable)[0] + axis.offset]
+            case e.Expr(kind=e.Kind.INTS):
+                return list(call.evaluate(axis))
+            case e.Expr():
+                return [
+                    call.evaluate(axis) if call.conditions_hold or not r.is_computed(axis) else 1
+                ]
+            case r.Wildcard():
+                return [self._size(place)]
         call.batch = self._group(BATCH)
         call.batch_ranks[name] = len(call.batch)
         if name == next(iter(call.batch_ranks)) or self.op.schema.values[name].is_mutated:
@@ -283,12 +299,25 @@ class Drawer:
         shapes = {"whole": batch, "fewer dims": batch[1:], "a dim of 1": [*batch[:-1], 1]}
         return shapes[self._choose(f"{name}#broadcast?", list(shapes))]
 
-    def _of_item(self, call: Any, variable: str) -> str:
+    def _of_item(self, call: DrawnCall, variable: str) -> str:
         """Where `each` binds it anew, the first item's has its own name."""
         is_own = any(variable in group.variables for group in self.op.rules.item_groups)
-        return f"{variable}#{call.suffix}" if is_own and call.suffix != "[0]" else variable
+        return f"{variable}#[{call.index}]" if is_own and call.index else variable
 
     def _group(self, name: str) -> list[int]:
         """Its last dim has the group's own name."""
         rank = self._choose(f"{name}#rank?", [2, 1, 3])
         return [self._size(f"{name}#{dim}" if dim else name) for dim in reversed(range(rank))]
+
+
+def _sizes_of_result(call: DrawnCall, rule: r.Form | r.Like | r.Absent) -> Iterator[int]:
+    """A length that depends on the data is left out."""
+    model = call[rule.name] if isinstance(rule, r.Like) else None
+    if isinstance(rule, r.Like) and isinstance(model, torch.Tensor):
+        rank = call.batch_ranks.get(rule.name)
+        yield from model.shape if rank is None else (*call.batch, *model.shape[rank:])
+    for axis in rule.axes if isinstance(rule, r.Form) else ():
+        if isinstance(axis, r.Batch):
+            yield from call.batch
+        elif isinstance(axis, e.Expr):
+            yield from call.evaluate(axis) if axis.kind is e.Kind.INTS else [call.evaluate(axis)]

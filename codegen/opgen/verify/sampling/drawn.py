@@ -15,7 +15,6 @@ from opgen.model.testing import Range, expressions_of
 from opgen.runtime.python.values import map_tensors
 from opgen.spec.analysis.dtypes import can_be_floating, dtype_sources, possible_dtypes
 from opgen.verify.sampling import filling
-from opgen.verify.sampling.conditions import evaluate
 from opgen.verify.sampling.drawing import CannotDraw, Draw, Drawer
 from opgen.verify.sampling.filling import Spread
 from opgen.verify.sampling.memory import fresh_memory_zeroed
@@ -73,7 +72,7 @@ class DrawnSamples:
 
         def filled(name: str, like: torch.Tensor) -> torch.Tensor:
             if domain := self.op.testing.values.get(name):
-                numbers = [evaluate(expr, call) for expr in expressions_of(domain)]
+                numbers = [call.evaluate(expr) for expr in expressions_of(domain)]
                 if isinstance(domain, Range) and not filling.has_room(like, domain, numbers):
                     lack = "too few values" if range(*numbers) else "an empty range"
                     raise CannotDraw(f"`test.values` gives {name} {lack}")

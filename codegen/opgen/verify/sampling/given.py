@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from opgen.runtime.python.expressions import repeated
+from opgen.runtime.python.calls.arguments import repeated
 from opgen.runtime.python.values import map_tensors, show
 from opgen.spec.analysis.dtypes import possible_dtypes
 from opgen.verify.sampling.devices import seeded

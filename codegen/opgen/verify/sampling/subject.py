@@ -7,7 +7,7 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import torch
 
 from opgen.build.manifest import BuildError, read_manifest
 from opgen.emit.python.signatures import function_name
+from opgen.lowering.steps import CallSteps, lower
 from opgen.model.expr import mentions
 from opgen.model.layout import BINARY
 from opgen.model.project import Op, Project
@@ -77,8 +78,17 @@ class Subject:
         return (lambda *a, **k: self.imported_reference()(*a, **k)) if self.op.reference else None
 
     @cached_property
+    def steps(self) -> CallSteps:
+        return lower(self.op)
+
+    @property
+    def library(self) -> Any:
+        """The package's own `Library`, whose class is from its copy of the runtime."""
+        return self.generated._ops.library
+
+    @cached_property
     def description(self) -> Any:
-        return self.generated._ops.library.ops[self.op.schema.full_name]
+        return self.library.ops[self.op.schema.full_name]
 
     @cached_property
     def wrapper(self) -> Callable[..., Any]:
@@ -88,25 +98,18 @@ class Subject:
 
     def accepts(self, values: Values) -> bool:
         """Whether the rules and conditions hold, also once the inputs are broadcast."""
-        new_call = partial(self.generated._ops.Call, self.description)
         try:
-            (call := new_call(dict(values))).check()
-            broadcast = {
-                name: values[name].expand([*call.batch, *values[name].shape[rank:]])
-                for name, rank in call.batch_ranks.items()
-                if name in values and self.op.rules.require
-            }
-            if broadcast:
-                new_call(values | broadcast).check()
+            self.description.check(*self.description.in_order(values))
         except (RuntimeError, IndexError):
             return False
         return True
 
     def is_dynamic_for(self, values: Values) -> bool:
         """Whether the rules give a result of this call a data-dependent length."""
-        (call := self.generated._ops.Call(self.description, dict(values))).check()
-        sizes = (size for plan in call.plans.values() if plan for size in plan.shape)
-        return not all(isinstance(size, int) for size in sizes)
+        if not self.op.rules.is_dynamic:
+            return False
+        layouts = filter(None, self.description.layouts(*self.description.in_order(values)))
+        return not all(isinstance(size, int) for layout in layouts for size in layout.shape)
 
     def run(
         self, values: Values, function: Callable[..., Any] | None = None, seed: int = 0

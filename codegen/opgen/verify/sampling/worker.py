@@ -101,7 +101,7 @@ class Workers:
         torch._inductor.config.compile_threads = 1
         try:
             subject = load_subject(self.spec, load_project(self.spec), op)
-            abi = subject.generated._ops.library.origin.abi
+            abi = subject.library.origin.abi
             if self.abi not in (None, abi):
                 raise BuildError(f"the build is {abi}. Run `opgen build --abi {self.abi}`.")
         except BuildError as error:

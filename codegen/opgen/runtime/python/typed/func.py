@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 
-from ..private_extras import pytree
+from ..private.modes import pytree
 from .tags import Tag, tag_of, untagged
 
 __all__ = ["grad", "hessian", "jacfwd", "jacrev", "jvp", "retain_types", "vjp", "vmap"]

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn import parallel as torch_parallel
 
-from ..private_extras import pytree
+from ..private.modes import pytree
 from .tags import is_tagged, tag_of, untagged
 from .tensor import is_typed
 

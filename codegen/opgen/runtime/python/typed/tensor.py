@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import copy
+from functools import partial
 from typing import Any, ClassVar, Self, TypeGuard, TypeVar
 
 import torch
 from torch import Tensor
 
-from .. import private_extras
+from ..loading.import_hook import after_import
+from ..private.compiler import GRAPH_RUNNER, let_graphs_take
+from ..private.modes import without_subclass_hooks
 from .survival import JOINS, survives
 
 Typed = TypeVar("Typed", bound="TypedTensor")
@@ -31,7 +34,7 @@ class TypedTensor(Tensor):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         torch.serialization.add_safe_globals([cls])
-        private_extras.let_subclasses_compile()
+        after_import(GRAPH_RUNNER, partial(let_graphs_take, cls))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass  # `__new__` has done it all
@@ -46,7 +49,7 @@ class TypedTensor(Tensor):
 
     def plain(self) -> Tensor:
         """The same values and graph, without the type."""
-        with private_extras.without_subclass_hooks():
+        with without_subclass_hooks():
             return self[...]  # torch.compile can't trace `as_subclass(Tensor)`
 
     @classmethod
@@ -63,7 +66,7 @@ class TypedTensor(Tensor):
         operands = list(first) if name in JOINS else [first]
         if name not in _UNMIXED:
             _check_not_mixed(name, [*operands, *args[1:], *kwargs.values()])
-        with private_extras.without_subclass_hooks():
+        with without_subclass_hooks():
             result = func(*args, **kwargs)
             source = operands[0]
             if not isinstance(source, TypedTensor) or result is source:
@@ -87,7 +90,7 @@ class TypedTensor(Tensor):
         return twin
 
     def __repr__(self) -> str:  # type: ignore[override]
-        with private_extras.without_subclass_hooks():
+        with without_subclass_hooks():
             text = super().__repr__()  # type: ignore[no-untyped-call]
         fields = "".join(f", {name}={value!r}" for name, value in self.metadata.items())
         return f"{text[:-1]}{fields})"

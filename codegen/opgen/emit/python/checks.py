@@ -1,0 +1,97 @@
+"""An op's `check`, which raises unless a call keeps the rules, and its `dims`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from opgen.emit.python import text
+from opgen.emit.python.matches import Matches
+from opgen.emit.python.results import SizeChecks
+from opgen.emit.python.rules import Rules
+from opgen.lowering import steps as s
+from opgen.model import expr as e
+
+
+def check(rules: Rules) -> str:
+    scope, matches = rules.scope, Matches(rules.context)
+    conditions = _conditions(rules, rules.steps.require)
+    body = [
+        *_arguments(rules),
+        *matches.start(),
+        *matches.lines(rules.matching.first),
+        *conditions,
+        *matches.lines(rules.matching.second),
+        *SizeChecks(rules.context).lines((*rules.steps.results, *rules.steps.scratch)),
+        *_broadcast(rules),
+        f"return {text.one_or_several(rules.checked(scope.value))}",
+    ]
+    return text.function(scope.function("check"), scope.arguments, body)
+
+
+def dims(rules: Rules) -> str:
+    """For formulas and counts of flops, which follow a call that has passed."""
+    scope, matches = rules.scope, Matches(rules.context, checks=False)
+    body = [*matches.start(), *matches.lines((*rules.matching.first, *rules.matching.second))]
+    body.append(f"return {text.several(scope.values(rules.variables))}")
+    return text.function(scope.function("dims"), scope.arguments, body)
+
+
+def _arguments(rules: Rules) -> list[str]:
+    """Where it is quick to see that nothing is wrong, `check_arguments` only words the error."""
+    scope, schema, device = rules.scope, rules.op.schema, rules.device
+    call = scope.call("check_arguments", *scope.arguments)
+    tensors = schema.tensor_arguments
+    is_simple = all(one.is_tensor and one.name not in rules.op.rules.host_ok for one in tensors)
+    required = scope.values(one.name for one in tensors if not one.is_optional)
+    if not is_simple or not required:
+        return [f"{device} = {call}"]
+    faults = [f"{name} is None" for name in required]
+    for argument in schema.arguments:
+        name = scope.value(argument.name)
+        if argument.is_tensor and name != required[0]:
+            fault = f"{name}.device != {required[0]}.device"
+        elif argument.required_length:
+            fault = f"len({name}) != {argument.required_length}"
+        else:
+            continue
+        faults.append(f"({name} is not None and {fault})" if argument.is_optional else fault)
+    return [
+        *text.branch(text.any_of(faults), [f"{call}  # raises"]),
+        f"{device} = {required[0]}.device",
+    ]
+
+
+def _conditions(rules: Rules, steps: Iterable[s.Step]) -> list[str]:
+    python, lines = rules.context.python, []
+    for step in steps:
+        match step:
+            case s.Evaluate():
+                lines.append(python.code(step.expr))
+            case s.Branch():
+                lines += text.branch(python.code(step.test), _conditions(rules, step.then))
+            case s.Require(condition=condition):
+                mentioned = {
+                    one.name: rules.scope.value(one.name) for one in e.mentions(condition.expr)
+                }
+                words = [text.literal(condition.text), text.mapping(mentioned) or "{}"]
+                words += [text.literal(condition.message)] if condition.message else []
+                error = rules.scope.call("unmet", *words)
+                lines += text.branch(f"not holds({python.code(step.part)})", [f"raise {error}"])
+    return lines
+
+
+def _broadcast(rules: Rules) -> list[str]:
+    scope, lines = rules.scope, []
+    for name in rules.broadcast:
+        rank = rules.matching.core_ranks[name]
+        core = scope.local("core_ranks") if rank is None else str(rank)
+        call = scope.call("expanded", text.literal(name), scope.value(name), rules.batch, core)
+        lines.append(call if rules.op.values[name].is_mutated else f"{scope.value(name)} = {call}")
+    # A condition may look at what has just changed.
+    again = (
+        step
+        for step in rules.steps.require
+        if isinstance(step, s.Require)
+        if any(one.name in rules.broadcast for one in e.mentions(step.part))
+    )
+    return text.branch(scope.local("is_broadcast"), lines + _conditions(rules, again))

@@ -1,0 +1,72 @@
+"""All the functions that `_ops.py` has for one op."""
+
+from __future__ import annotations
+
+from opgen.emit.python import checks, kernels, splits, steps, text
+from opgen.emit.python.autograd import Backward, autograd_kernel
+from opgen.emit.python.rules import Rules
+from opgen.model import expr as e
+from opgen.model.project import WRITER, Kernel, Op, Origin
+
+
+def python_kernels(op: Op) -> list[Kernel]:
+    return [one for one in op.kernels if one.origin in (Origin.PYTHON, Origin.REFERENCE)]
+
+
+def differentiates_reference(op: Op) -> bool:
+    return bool(op.reference) and "derivatives" in op.fallback
+
+
+def functions_of(rules: Rules, is_adjoint_callee: bool) -> dict[str, str]:
+    """Their text, by the job that ends each one's name, and in the order of a call."""
+    op, found = rules.op, {}
+    if not op.is_implicit and not op.schema.mutated:
+        found["autograd"] = autograd_kernel(rules)
+    if op.variant_of is None or python_kernels(op) or op.has_derived_fake:
+        found["check"] = checks.check(rules)
+    for kernel in python_kernels(op):
+        found[kernels.role_of(kernel)] = kernels.real_kernel(rules, kernel)
+    if op.has_derived_fake:
+        found["fake"] = kernels.fake_kernel(rules)
+    if not op.is_implicit:
+        found |= _derivatives(rules, is_adjoint_callee)
+    if differentiates_reference(op):
+        found["reference"] = kernels.composite_of(rules, "reference")
+    if op.onnx:
+        found["onnx"] = kernels.composite_of(rules, "onnx")
+    if op.flops:
+        found["flops"] = _flops(rules, op.flops)
+    if op.shardable:
+        found["name_dims"] = splits.name_dims(rules)
+    if is_adjoint_callee or WRITER in op.variants or op.rules.is_dynamic:
+        found["layouts"] = kernels.layouts(rules)
+    formulas = [op.flops, *(formula.expr for formula in op.autograd.formulas)]
+    if any(map(_has_variable, filter(None, formulas))):
+        found["dims"] = checks.dims(rules)
+    return found
+
+
+def _derivatives(rules: Rules, is_adjoint_callee: bool) -> dict[str, str]:
+    found, backward = {}, Backward(rules)
+    if backward.gradients and backward.saves:
+        found["save"] = backward.save()
+    if backward.gradients:
+        found["backward"] = backward.backward()
+    if tangents := steps.tangents(rules):
+        found["tangents"] = tangents
+    for index, function in enumerate(steps.step_functions(rules, is_adjoint_callee)):
+        found[f"step {index}"] = function
+    return found
+
+
+def _has_variable(expr: e.Expr) -> bool:
+    return any(isinstance(node, e.Variable) for node in expr.walk())
+
+
+def _flops(rules: Rules, count: e.Expr) -> str:
+    scope, body = rules.scope, []
+    if _has_variable(count):
+        dims = text.call(scope.function("dims"), *scope.arguments)
+        body.append(f"{text.several(scope.values(rules.variables))} = {dims}")
+    body.append(f"return {rules.context.python.code(count)}")
+    return text.function(scope.function("flops"), scope.arguments, body)

@@ -1,0 +1,74 @@
+"""The names that `_ops.py` takes from the runtime."""
+
+from __future__ import annotations
+
+import re
+
+_BY_MODULE = {
+    "autograd.derivative": "Derivative gradients_by",
+    "autograd.fallback": "gradients_by_reference or_else tangents_by_reference warn_of_reference",
+    "autograd.formulas": "completed first_tensor metadata_of or_zeros plus term_for terms_for",
+    "autograd.lists": "list_terms_for sum_of zipped",
+    "autograd.node": "RecordedCall is_differentiated",
+    "autograd.opaque": "define_opaque guarded opaque",
+    "autograd.torch_calls": "call_torch",
+    "autograd.transposes": "adjoint below_transform droppable elementwise transpose_of",
+    "calls.autocast": "Policy casting_first register_autocast",
+    "calls.backend_select": "device_kernel stable_kernel",
+    "calls.checks": (
+        "Alternatives Misfit check_arguments expanded items_of joined wrong_dim wrong_rank"
+    ),
+    "calls.determinism": "alert_nondeterministic",
+    "calls.expressions": "bound divisor item power present raised wrap_axes wrap_axis",
+    "calls.kernels": "UserFunction as_kernel on_device",
+    "calls.layouts": "Dynamic Layout check_sizes copy_back empty empty_items fill laid_out",
+    "calls.results": (
+        "alias conformed conformed_dynamic conformed_like counted owned picked unpacked"
+        " without_rule"
+    ),
+    "errors": "broken_rule failure not_implemented unmet",
+    "integrations.caches": "set_key",
+    "integrations.inline": "inline launch",
+    "integrations.splits": "DimNames Splitting named",
+    "integrations.torchscript": "extend_torchscript",
+    "integrations.traced": "traced watch_binary watch_reference",
+    "loading.binary": "Binary",
+    "loading.library": "Library",
+    "loading.provenance": "Provenance",
+    "mutation.kernels": "as_one_write compile_through_twin version_kernel",
+    "mutation.lazy_bits": "resolving_kernel",
+    "mutation.new_values": "call_on_copies mutating_autograd_kernel",
+    "mutation.old_values": "define_old_value",
+    "mutation.overlap": "without_overlap",
+    "mutation.variants": "in_place_kernel out_kernel",
+    "op": "Derivatives Op Parameter",
+    "private.dispatch": "AFTER_AUTOGRAD below_autograd keep_in_graphs",
+    "sizes": "equal holds is_same",
+    "values": "labelled show tensors_in",
+    "vmap.batching": "Batching decomposing_kernel vmap_kernel",
+    "vmap.folding": "Fold",
+}
+RUNTIME_NAMES = frozenset(name for names in _BY_MODULE.values() for name in names.split())
+
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
+# An f-string, or a name. The other kinds hide a name: comment, string, attribute, keyword argument.
+_TOKEN = re.compile(rf"f({_STRING})|#.*|{_STRING}|\.\w+|\w+=(?!=)|(\w+)")
+
+
+def names_in(code: str) -> set[str]:
+    """The global and local names that printed code uses. `ast` would take ten times as long."""
+    names = set()
+    for template, name in set(_TOKEN.findall(code)):
+        names.add(name)
+        for field in re.findall(r"\{(.*?)\}", template):
+            names |= names_in(field)
+    return names
+
+
+def imports_of(code: str) -> dict[str, list[str]]:
+    """By module of the runtime."""
+    used = names_in(code)
+    found = {
+        module: [n for n in names.split() if n in used] for module, names in _BY_MODULE.items()
+    }
+    return {module: names for module, names in found.items() if names}

@@ -1,0 +1,1 @@
+"""The autograd node, and what formulas are written with."""

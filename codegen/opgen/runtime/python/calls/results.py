@@ -1,0 +1,133 @@
+"""What happens to a Python kernel's results. Round a C++ kernel, results.cpp does the same.
+
+Tracing trusts the rules, so a result that differs is an error, or is given its rule's strides.
+Autograd would write history on a result that someone else holds, so such a result is copied.
+That takes two steps. First each is replaced by an alias, which frees the kernel's own tensor
+unless the kernel keeps it. Then `owned` can tell whether its memory has another holder.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..errors import failure, wrong_result
+from ..op import Op
+from ..private.memory import has_own_memory, share_memory
+from ..sizes import equal, holds, is_same
+from ..values import LISTS, PLAIN_TENSORS, show, show_tensor, tensors_in
+from .layouts import Dynamic, Shape, dense
+
+
+def unpacked(op: Op, returned: object) -> Sequence[object]:
+    """The results of an op that has several."""
+    count = len(op.returns)
+    if isinstance(returned, LISTS) and len(returned) == count:
+        return returned
+    if all(result.is_mutated for result in op.returns):
+        return [None] * count
+    raise failure(op, f"the kernel returned {show(returned)}, not {count} values")
+
+
+def picked(op: Op, returned: object, *indices: int) -> object:
+    """The op's results among all that a kernel returns."""
+    if not isinstance(returned, LISTS) or max(indices) >= len(returned):
+        raise failure(op, f"the kernel returned {show(returned)}, which has no item {max(indices)}")
+    return op.pack([returned[index] for index in indices])
+
+
+def counted(op: Op, name: str, value: object, count: int) -> list[object]:
+    if not isinstance(value, LISTS) or len(value) != count:
+        raise wrong_result(op, name, value)
+    return list(value)
+
+
+def conformed(
+    op: Op,
+    name: str,
+    value: object,
+    dtype: torch.dtype,
+    shape: Sequence[int],
+    device: torch.device,
+    order: Sequence[int] = (),
+) -> object:
+    return alias(dense(_verified(op, name, value, dtype, shape, device), order))
+
+
+def conformed_dynamic(
+    op: Op,
+    name: str,
+    value: object,
+    dtype: torch.dtype,
+    shape: Shape,
+    device: torch.device,
+    order: Sequence[int] = (),
+) -> object:
+    if not isinstance(value, Tensor) or value.dtype != dtype or value.dim() != len(shape):
+        raise wrong_result(op, name, value)
+    for size, wanted in zip(value.shape, shape, strict=True):
+        if not (wanted.allows(size) if isinstance(wanted, Dynamic) else holds(size == wanted)):
+            raise wrong_result(op, name, value)
+    return conformed(op, name, value, dtype, value.shape, device, order)
+
+
+def conformed_like(
+    op: Op,
+    name: str,
+    value: object,
+    source: str,
+    model: Tensor | Sequence[Tensor | None] | None,
+    dtype: torch.dtype | None,
+    device: torch.device,
+) -> object:
+    if isinstance(model, Sequence):
+        pairs = zip(counted(op, name, value, len(model)), model, strict=True)
+        return [conformed_like(op, name, item, source, one, dtype, device) for item, one in pairs]
+    if model is None:
+        if value is not None or not op.parameters[name].has_optional_items:
+            raise wrong_result(op, name, value)
+        return None
+    if op.parameters[source].arrives_contiguous:
+        return conformed(op, name, value, dtype or model.dtype, model.shape, device)
+    tensor = _verified(op, name, value, dtype or model.dtype, model.shape, device)
+    like = torch.empty_like(model, dtype=tensor.dtype, device=device)
+    return alias(tensor) if is_same(like.stride(), tensor.stride()) else like.copy_(tensor)
+
+
+def _verified(
+    op: Op, name: str, value: object, dtype: torch.dtype, shape: Sequence[int], device: torch.device
+) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise wrong_result(op, name, value)
+    if value.dtype != dtype or not holds(equal(value.shape, shape)):
+        raise wrong_result(op, name, value, show_tensor(dtype, shape))
+    if value.device != device and value.device.type != device.type:
+        raise failure(op, f"the kernel returned {name} on {value.device}, not on {device}")
+    return value
+
+
+def without_rule(op: Op, name: str, value: object) -> object:
+    if not isinstance(value, Tensor | None) and not op.parameters[name].is_list:
+        raise failure(op, f"the kernel returned {type(value).__name__} for {name}, not a tensor")
+    return alias(value)
+
+
+def alias(value: object) -> object:
+    if type(value) in PLAIN_TENSORS:
+        return value.data  # type: ignore[attr-defined]
+    return list(map(alias, value)) if isinstance(value, LISTS) else value
+
+
+def owned(result: object, *others: object) -> object:
+    """The result, or a copy if it may be shared. A subclass is only compared with `others`."""
+    if type(result) is Tensor:
+        is_own = has_own_memory(result) and not result.is_conj() and not result.is_neg()
+        return result if is_own else result.clone()
+    if isinstance(result, list):
+        for index in range(len(result)):  # in place, so that a copy frees what it replaces
+            result[index] = owned(result[index], *others, result[:index])
+    elif isinstance(result, Tensor):
+        tensors = (tensor for other in others for tensor in tensors_in(other))
+        if any(share_memory(result, tensor) for tensor in tensors):
+            return result.clone()
+    return result

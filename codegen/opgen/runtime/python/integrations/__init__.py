@@ -1,0 +1,1 @@
+"""torch.compile, DTensor, ONNX, TorchScript and the FLOP counter."""

@@ -1,0 +1,1 @@
+"""What happens when a generated package is imported."""

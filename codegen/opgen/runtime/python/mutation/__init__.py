@@ -1,0 +1,1 @@
+"""Ops that write to their arguments."""

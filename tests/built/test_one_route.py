@@ -1,0 +1,182 @@
+"""A wrapper gives what `torch.ops` does, and no call depends on the ones before it."""
+
+import gc
+import tracemalloc
+import weakref
+
+import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
+
+from support.projects import build_and_import, write
+
+FILES = {
+    "ops.yaml": """
+        namespace: direct
+        abi: python
+        ops:
+          - func: square(Tensor x) -> Tensor
+            dispatch: {CPU: "torch:square"}
+            tensors: &same
+              x, result: T[N]
+            derivatives: {x: 2 * grad * x}
+          - func: replaced(Tensor x) -> Tensor
+            dispatch: {CPU: "torch:square"}
+          - func: overridden(Tensor x) -> Tensor
+            dispatch: {CPU: "torch:square"}
+          - func: count(Tensor x) -> (Tensor, int, int[])
+            dispatch: {CPU: "direct.kernels:count"}
+            derivatives:
+              x: grad * result2[0]
+          - func: untyped(Tensor x) -> Tensor
+            dispatch: {CPU: "direct.kernels:untyped"}
+          - func: first(Tensor x, int[] ks=[2, 5]) -> Tensor
+            dispatch: {CPU: "direct.kernels:first"}
+            derivatives:
+              x: grad * ks[0]
+          - func: named(Tensor x, *, int keys=1, int keyset=1) -> Tensor
+            dispatch: {CPU: "direct.kernels:named"}
+          - func: conjugate(Tensor x) -> Tensor
+            dispatch: {CPU: "direct.kernels:conjugate"}
+            tensors: *same
+          - func: dense(Tensor x, float a) -> Tensor
+            dispatch: {CPU: "torch:mul"}
+            require: [x.stride(0) == 1, a > 0]
+        """,
+    "python/direct/kernels.py": """
+        def count(x):
+            return x * 3, (x > 0).sum(), [3]
+
+        def untyped(x):
+            return [x]
+
+        def first(x, ks):
+            result = x * ks[0]
+            if isinstance(ks, list):
+                ks.reverse()
+            return result
+
+        def named(x, *, keys, keyset):
+            return x * keys * keyset
+
+        def conjugate(x):
+            return (x * 2).conj()
+        """,
+}
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    return build_and_import(write(tmp_path_factory.mktemp("direct"), FILES), "direct", {})
+
+
+@pytest.fixture(params=["wrapper", "torch.ops"])
+def ops(request, package):
+    return package if request.param == "wrapper" else torch.ops.direct
+
+
+def leaf():
+    return torch.ones(2, requires_grad=True)
+
+
+def test_each_call_is_checked_though_one_like_it_has_passed(ops):
+    x = torch.ones(4)
+    for _ in range(2):
+        assert ops.dense(x[:2], 2.0).tolist() == [2, 2]
+        for arguments, why in [((x[::2], 2.0), "stride"), ((x[:2], -2.0), "a > 0")]:
+            with pytest.raises(RuntimeError, match=why):
+                ops.dense(*arguments)
+    with pytest.raises(RuntimeError, match="Expected a value of type 'Tensor'"):
+        ops.dense(3.0, 2.0)
+
+
+def test_results_have_their_schemas_types(ops):
+    assert type(ops.count(leaf())[1]) is int
+    assert not ops.conjugate(torch.ones(2, dtype=torch.cfloat)).is_conj()
+    with pytest.raises(RuntimeError, match="returned list for result, not a tensor"):
+        ops.untyped(leaf())
+
+
+def test_a_formula_shares_no_list_with_the_kernel_or_the_caller(ops):
+    x = leaf()
+    counted, _, factors = ops.count(x)
+    factors[0] = 100
+    results = [counted, ops.first(x, [7, 1]), ops.first(x), ops.first(x)]
+    assert [torch.autograd.grad(y.sum(), x)[0][0] for y in results] == [3, 7, 2, 2]
+
+
+def test_any_keyword_will_do(ops):
+    assert ops.named(leaf(), keys=2, keyset=3).tolist() == [6, 6]
+
+
+def test_an_inference_tensor_gets_no_history(ops):
+    with torch.inference_mode():
+        x = leaf()
+    assert ops.square(leaf()).grad_fn is not None
+    assert ops.square(x).grad_fn is None
+
+
+def test_checkpointing_frees_what_it_recomputes(ops):
+    seen = []
+
+    def layer(x):
+        seen.append(weakref.ref((y := x.sin()).untyped_storage()))
+        return ops.square(y)
+
+    gc.disable()
+    try:
+        checkpoint(layer, leaf(), use_reentrant=False).sum().backward()
+        assert [storage() for storage in seen] == [None, None]
+    finally:
+        gc.enable()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_is_registered_later_takes_effect(package):
+    x = leaf()
+    assert package.replaced(x).tolist() == [1, 1]
+    torch.library.register_kernel("direct::replaced", "cpu", torch.neg)
+    torch.library.register_autograd("direct::replaced", lambda ctx, grad: -grad)
+    result = package.replaced(x)
+    assert result.tolist() == torch.autograd.grad(result.sum(), x)[0].tolist() == [-1, -1]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_override_takes_effect_though_another_library_has_gone(package):
+    x = torch.full([1], 2.0)
+    with torch.library._scoped_library("aten", "IMPL") as other:
+        other.impl("bartlett_window", torch.ones, "XLA")
+        assert package.overridden(x).item() == 4
+    with torch.library._scoped_library("direct", "IMPL") as own:
+        own.impl("overridden", torch.neg, "CPU")
+        assert package.overridden(x).item() == torch.ops.direct.overridden(x).item() == -2
+    assert package.overridden(x).item() == 4
+
+
+def test_memory_does_not_grow_with_the_number_of_shapes(ops):
+    def call_on(sizes):
+        for size in sizes:
+            ops.square(torch.ones(size, requires_grad=True)).sum().backward()
+
+    call_on(range(1, 10))
+    tracemalloc.start()
+    try:
+        call_on(range(10, 1010))
+        gc.collect()
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 20_000  # under 20 bytes for each
+
+
+def test_a_traceback_passes_through_the_ops_own_functions(ops):
+    with pytest.raises(RuntimeError, match="must have 1 dim") as caught:
+        ops.square(torch.ones(2, 2))
+    printed = [entry.name for entry in caught.traceback if entry.path.name == "_ops.py"]
+    assert printed == ["square_autograd", "square_cpu", "square_check"]
+
+
+def test_the_profiler_shows_the_op(ops):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        ops.square(leaf())
+    assert "direct::square" in {event.name for event in profile.events()}
