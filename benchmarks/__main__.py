@@ -1,10 +1,11 @@
 import click
 import torch
 
-from benchmarks import builds, derivatives, kernels, layer, loading
+from benchmarks import builds, calls, derivatives, imports, kernels, layer, loading
 
 SECTIONS = {
-    "calls": layer.calls,
+    "calls": calls.calls,
+    "python-calls": calls.python_calls,
     "writes": derivatives.writes,
     "derived": derivatives.derived,
     "builds": builds.first_builds,
@@ -12,11 +13,14 @@ SECTIONS = {
     "headers": builds.with_headers,
     "generation": layer.generation,
     "loading": loading.loading,
+    "imports": imports.imports,
     "kernels": kernels.standard,
     "variants": kernels.variants,
     "memory": kernels.memory,
     "openvino": kernels.openvino,
 }
+# `calls` has all the rows of `python-calls`.
+_BY_DEFAULT = [name for name in SECTIONS if name != "python-calls"]
 
 
 @click.command()
@@ -28,7 +32,7 @@ def main(sections: tuple[str, ...], device: str) -> None:
         raise click.ClickException("there is no GPU")
     torch.set_num_threads(2)
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, {device}")
-    for name in sections or SECTIONS:
+    for name in sections or _BY_DEFAULT:
         if device == "cpu" or sections or SECTIONS[name].__module__ == kernels.__name__:
             SECTIONS[name](device)
 

@@ -1,7 +1,9 @@
-// The product of layer.py, registered by hand: a CPU kernel, and an autograd function round it.
+// The product of rivals.py, registered by hand: a CPU kernel, and an autograd function round it.
+// The same kernel is also a pybind11 function, which bypasses the dispatcher.
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty_like.h>
 #include <torch/csrc/autograd/custom_function.h>
+#include <torch/csrc/utils/pybind.h>
 #include <torch/library.h>
 
 namespace {
@@ -46,4 +48,8 @@ TORCH_LIBRARY(bench_by_hand, library) {
   library.def("mul(Tensor x, Tensor y) -> Tensor");
   library.impl("mul", c10::DispatchKey::CPU, TORCH_FN(mul_on_cpu));
   library.impl("mul", c10::DispatchKey::Autograd, TORCH_FN(mul_with_autograd));
+}
+
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
+  module.def("mul", &mul_on_cpu);
 }

@@ -33,6 +33,11 @@ def write_spec(folder: Path, count: int, header: str = "namespace: bench") -> No
     (folder / "ops.yaml").write_text(f"{header}\nops:{entries}")
 
 
+def with_python_kernel(entries: str, kernel: str) -> str:
+    """Entries made from ENTRY, with the kernel `module:function` in place of their C++ ones."""
+    return entries.replace("[CPU]", f"{{CPU: '{kernel}'}}").replace("    structured: true\n", "")
+
+
 def run(folder: Path, *command: str) -> float:
     """The CPU time of the command, and of all that it starts."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
