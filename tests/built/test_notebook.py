@@ -69,8 +69,8 @@ def test_a_cpp_kernel_is_defined_called_edited_and_loaded_again(execute):
 
 def test_a_cpp_project_is_loaded_by_its_path(execute):
     cell = """if True:
-        import opgen, opgen.scaffold, pathlib, torch
-        opgen.scaffold.initialize(pathlib.Path("myops"), is_python=False)
+        import opgen, opgen.cli.scaffold, pathlib, torch
+        opgen.cli.scaffold.initialize(pathlib.Path("myops"), is_python=False)
         first = opgen.load("myops")
         kernel = pathlib.Path("myops/csrc/cpu/scaled_add.cpp")
         kernel.write_text(kernel.read_text().replace("+ ys[i]", "- ys[i]"))
