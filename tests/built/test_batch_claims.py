@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from support.commands import invoke, outcomes
-from support.projects import build_and_import, opgen, write
+from support.projects import build_and_import, write
 
 SPEC = """
     namespace: claims
@@ -127,7 +127,7 @@ def test_opgen_test_suggests_the_claim_only_where_it_holds(claims, folder):
         "tagged", "listed_on_an_axis",
     ]  # fmt: skip
     ops = [word for op in right for word in ("--op", op)]
-    output = opgen("test", *ops, "--check", "vmap", cwd=folder)
+    output = invoke(folder, "test", *ops, "--check", "vmap")
     (note,) = (line for line in output.splitlines() if "`batchable: [...]`" in line)
     assert note.endswith("): product, on_an_axis")
 

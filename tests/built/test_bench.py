@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from opgen.verify.bench import timing
-from support.projects import opgen, write
+from support.commands import invoke
+from support.projects import write
 
 SPEC = """
     namespace: timed
@@ -57,7 +58,7 @@ KERNELS = """
 def project(tmp_path_factory):
     files = {"ops.yaml": SPEC, "python/timed/kernels.py": KERNELS}
     folder = write(tmp_path_factory.mktemp("timed"), files)
-    opgen("generate", cwd=folder)
+    invoke(folder, "generate")
     return folder
 
 
@@ -94,8 +95,8 @@ def test_the_table_is_markdown_and_says_what_was_not_timed(project):
 
 
 def test_a_mistaken_size_is_refused(project):
-    assert "there is no dim 'Q'" in opgen("bench", "--size", "Q=8", cwd=project, code=1)
-    assert "not like N=8192" in opgen("bench", "--size", "N=0", cwd=project, code=2)
+    assert "there is no dim 'Q'" in invoke(project, "bench", "--size", "Q=8", code=1)
+    assert "not like N=8192" in invoke(project, "bench", "--size", "N=0", code=2)
 
 
 def test_rivals_warm_up_and_then_take_turns(monkeypatch):

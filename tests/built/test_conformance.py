@@ -10,7 +10,7 @@ from opgen.model.testing import CHECK_NAMES
 from opgen.testing import cases
 from opgen.verify.conformance import value_checks
 from opgen.verify.conformance.checks import CHECKS
-from support.commands import outcomes
+from support.commands import invoke, outcomes
 from support.projects import build_and_import, copy_project, opgen, write
 
 SYMPTOMS = {
@@ -85,7 +85,7 @@ def test_the_table_keeps_failed_and_skipped_apart(faults):
     assert "FAIL unruled runs: no shape rule for x" in output
 
     repeat = re.search(r"FAIL reference reference: .*\n.*\n  repeat: opgen (.*)", output)
-    assert repeat[0] in opgen(*shlex.split(repeat[1]), cwd=faults, code=1)
+    assert repeat[0] in invoke(faults, *shlex.split(repeat[1]), code=1)
 
 
 def test_a_kernel_that_hangs_fails_its_row(faults):
@@ -104,12 +104,12 @@ def test_a_check_that_runs_out_of_time_does_not_blame_its_last_call(tmp_path):
     """
     kernel = "import time\ndef nap(x):\n    time.sleep(0.15)\n    return -x\n"
     write(tmp_path, {"ops.yaml": spec, "python/naps.py": kernel})
-    opgen("build", cwd=tmp_path)
-    output = opgen("test", "--check", "runs", "--timeout", "8", cwd=tmp_path, code=1)
+    invoke(tmp_path, "build")
+    output = invoke(tmp_path, "test", "--check", "runs", "--timeout", "8", code=1)
     assert re.search(r"no answer in 8 s, of which the last of \d+ calls .* raise --timeout", output)
 
 
 def test_an_unbuilt_project_or_an_unknown_name_is_one_error(tmp_path):
     write(tmp_path, {"ops.yaml": "namespace: unbuilt\nops:\n- func: f(Tensor x) -> Tensor"})
-    assert "Run `opgen build`" in opgen("test", cwd=tmp_path, code=1)
-    assert "did you mean 'vmap'" in opgen("test", "--check", "vmpa", cwd=tmp_path, code=1)
+    assert "Run `opgen build`" in invoke(tmp_path, "test", code=1)
+    assert "did you mean 'vmap'" in invoke(tmp_path, "test", "--check", "vmpa", code=1)

@@ -5,7 +5,8 @@ import pytest
 from opgen.spec.analysis.project import load_project
 from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.worker import load_subject
-from support.projects import opgen, write
+from support.commands import invoke
+from support.projects import write
 
 SPEC = """
     namespace: drawn
@@ -75,7 +76,7 @@ KERNELS = """
 def spec(tmp_path_factory):
     files = {"ops.yaml": SPEC, "python/drawn/kernels.py": KERNELS}
     folder = write(tmp_path_factory.mktemp("drawn"), files)
-    opgen("generate", cwd=folder)
+    invoke(folder, "generate")
     return folder / "ops.yaml"
 
 
@@ -111,7 +112,7 @@ def test_values_stay_within_what_is_given_and_reach_its_ends(samples):
 def test_it_names_what_the_yaml_leaves_unsaid(spec):
     ops = [word for op in ("no_domain", "offsets", "on_purpose", "even") for word in ("--op", op)]
     checks = [word for c in ("runs", "opcheck", "grad", "reference") for word in ("--check", c)]
-    output = opgen("test", spec, *ops, *checks, code=1)
+    output = invoke(spec.parent, "test", *ops, *checks, code=1)
     rows = {line.split()[0]: line.split()[1:] for line in output.splitlines() if line}
     assert rows["no_domain"] == rows["offsets"] == ["FAIL", "skip", "skip", "skip"]
     assert rows["on_purpose"] == ["ok", "ok", "waived", "n/a"]

@@ -134,13 +134,14 @@ def test_a_wrong_value_beside_an_index_with_no_range_exits_1(spec):
 
 def test_a_missing_device_or_a_dtype_of_the_callers_choice_exits_0(spec):
     flags = ["--op", "on_a_gpu", "--op", "any_dtype", "--check", "runs", "--check", "grad"]
-    output = opgen("test", spec, *flags, "--dtype", "bfloat16")
+    output = invoke(spec.parent, "test", *flags, "--dtype", "bfloat16")
     assert "need float32 or float64" in output
     assert ("skipped (no GPU): on_a_gpu" in output) != torch.cuda.is_available()
 
 
 def test_a_run_in_which_no_check_passes_exits_1(spec):
-    assert "no check passed" in opgen("test", spec, "--op", "rows", "--check", "grad", code=1)
+    output = invoke(spec.parent, "test", "--op", "rows", "--check", "grad", code=1)
+    assert "no check passed" in output
 
 
 def test_the_last_case_fails_if_none_passed(spec):

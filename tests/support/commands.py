@@ -1,4 +1,8 @@
-"""The command line, in this process, which is quicker where no compiler is involved."""
+"""The command line, in this process, which is quicker where no compiler is involved.
+
+It also lets all runs of `opgen test` share the server that workers fork from, which takes seconds
+to start. That server keeps its first environment, so a test that sets a variable needs `opgen`.
+"""
 
 import contextlib
 from unittest import SkipTest
