@@ -10,20 +10,30 @@ ifeq ($(shell command -v nvidia-smi),)
 export TORCH_CUDA_ARCH_LIST ?= 7.5+PTX
 endif
 
-.PHONY: demo test test-fast test-python lint format runtime build conformance sanitize benchmark gpu
+.PHONY: demo test test-toolchain test-fast test-python bytecode lint format runtime build conformance \
+  sanitize benchmark gpu
 
 demo: build
 	$(VENV)/bin/python examples/demo.py
 
 # In the order of the folders, the slow builds start first, and both cores stay busy to the end.
-test: build
-	$(RUN) pytest -n 2 --dist loadgroup --no-loadscope-reorder
+IN_GROUPS := -n 2 --dist loadgroup --no-loadscope-reorder
+
+test: build bytecode
+	$(RUN) pytest $(IN_GROUPS) -m 'not toolchain'
+
+test-toolchain: build bytecode
+	$(RUN) pytest $(IN_GROUPS) -m toolchain
 
 test-fast: $(VENV)/.ready
 	$(RUN) pytest tests/tool
 
 test-python: $(VENV)/.ready
 	$(RUN) pytest -n 2 -m python_target tests/targets tests/integrations
+
+# The tests start opgen hundreds of times. Under PYTHONDONTWRITEBYTECODE, each would compile it anew.
+bytecode: $(VENV)/.ready
+	$(RUN) compileall -q codegen/opgen
 
 build: $(VENV)/.ready
 	$(RUN) opgen build

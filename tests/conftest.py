@@ -2,6 +2,7 @@ import gc
 import os
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -28,17 +29,22 @@ def pytest_collection_modifyitems(config, items):
     """Tests that share a build go to one worker."""
     for item in filter(runs_on_the_python_target, items):
         item.add_marker(pytest.mark.python_target)
+    for item in items:
+        if "bare" in item.fixturenames:  # a new venv
+            item.add_marker(pytest.mark.toolchain)
     if not config.pluginmanager.hasplugin("xdist"):
         return
+    # These are many and short, so they keep one worker busy while the other ends a long group.
+    items.sort(key=lambda item: item.path.parent.name == "tool")
     for item in items:
-        shared = [name for name in ("faults", "bare") if name in item.fixturenames]
+        shared = ["faults"] if "faults" in item.fixturenames else []
         if "zoo" in item.fixturenames:
             shared = [item.callspec.params["target"]]
         for name in {"edges", "forms", "whole"} & set(item.fixturenames):
             shared = [item.callspec.params[name]]
         if "gpu_ops" in item.fixturenames:
             shared = [f"gpu-{item.callspec.params['gpu_ops']}"]
-        is_alone = item.path.parent.name in ("built", "corpus", "gpu", "targets")
+        is_alone = item.path.parent.name in ("built", "corpus", "gpu", "targets", "tool")
         place = item.path.name if is_alone else item.path.parent.name
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else place))
 
@@ -54,10 +60,11 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def run_cache(tmp_path_factory, pytestconfig):
-    """One for all test processes, in place of the user's."""
+    """One for all test processes, in place of the user's. OPGEN_TEST_CACHE keeps it for later."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if hasattr(pytestconfig, "workerinput") else base) / "objects"
-    folder.mkdir(exist_ok=True)
+    folder = Path(os.environ.get("OPGEN_TEST_CACHE") or folder).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPGEN_CACHE_DIR", str(folder))
         yield folder

@@ -64,6 +64,7 @@ def follow_the_triton_page(tmp_path):
     return outputs
 
 
+@pytest.mark.toolchain
 def test_the_triton_page_in_tritons_interpreter(tmp_path):
     outputs = follow_the_triton_page(tmp_path)
     assert "15 passed, 0 failed" in outputs[1]
@@ -80,6 +81,7 @@ def test_the_triton_page_on_a_gpu(tmp_path):
 
 
 @pytest.mark.parametrize("language", ["python", "cmake"])
+@pytest.mark.toolchain
 def test_an_existing_build_takes_in_the_generated_sources(tmp_path, language):
     opgen("init", "myops", cwd=tmp_path)
     project = tmp_path / "myops"

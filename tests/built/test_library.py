@@ -24,6 +24,7 @@ def page(tmp_path_factory, quick_build):
     return project, rest
 
 
+@pytest.mark.toolchain
 def test_a_program_with_no_python_runs_an_aotinductor_package(page):
     project, commands = page
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
@@ -34,6 +35,7 @@ def test_a_program_with_no_python_runs_an_aotinductor_package(page):
     assert "libpython" not in linked and "libtorch_python" not in linked
 
 
+@pytest.mark.toolchain
 def test_it_and_the_package_refuse_each_other(page):
     load = "torch.ops.load_library('build/libmyops.so')"
     output = python_in(page[0], f"import torch; {load}; import myops", code=1)
@@ -43,6 +45,7 @@ def test_it_and_the_package_refuse_each_other(page):
     assert "libmyops.so registers nothing" in output and "tensor(2.)" in output
 
 
+@pytest.mark.toolchain
 def test_it_registers_nothing_with_another_torch(page, tmp_path):
     write(tmp_path, {"other.c": "unsigned long aoti_torch_abi_version(void) { return 1; }"})
     run("cc", "-shared", "-fPIC", "other.c", "-o", "other.so", cwd=tmp_path)
@@ -53,6 +56,7 @@ def test_it_registers_nothing_with_another_torch(page, tmp_path):
     assert "has no attribute 'scaled_add'" in output
 
 
+@pytest.mark.toolchain
 def test_a_frozen_app_takes_the_binary_along(page, tmp_path):
     app, commands = [code for *_, code in blocks("integrations.md")[-2:]]
     write(page[0], {"app.py": app})

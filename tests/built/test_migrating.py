@@ -26,6 +26,7 @@ def steps(name):
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.toolchain
 def test_an_extension_moves_over(tmp_path, quick_build, name):
     folder = shutil.copytree(ROOT / "tests/projects" / name, tmp_path / name)
     (source,) = folder.glob("*/*.cpp")

@@ -54,6 +54,7 @@ def test_a_python_kernel_is_defined_called_edited_and_loaded_again(execute):
     assert re.fullmatch(r"'scratch_[0-9a-f]{8}'", execute("ops.namespace"))
 
 
+@pytest.mark.toolchain
 def test_a_cpp_kernel_is_defined_called_edited_and_loaded_again(execute):
     execute("import opgen, torch")
     assert execute(CPP_CELL).endswith("tensor([3., 3.])")

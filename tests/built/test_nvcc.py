@@ -9,9 +9,12 @@ from torch.utils.cpp_extension import include_paths
 from support.docs import project_with_the_cuda_launch
 from support.projects import opgen, python_in, run, write
 
-pytestmark = pytest.mark.skipif(
-    os.environ.get("OPGEN_CUDA") != "on" and not shutil.which("nvcc"), reason="needs nvcc"
-)
+pytestmark = [
+    pytest.mark.toolchain,
+    pytest.mark.skipif(
+        os.environ.get("OPGEN_CUDA") != "on" and not shutil.which("nvcc"), reason="needs nvcc"
+    ),
+]
 
 FILES = {
     "ops.yaml": """

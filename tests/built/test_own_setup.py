@@ -61,6 +61,7 @@ def test_both_are_in_a_wheel_that_is_built_from_the_sdist(bare, project):
     assert bare.run(bare.python, "-c", CALL).endswith("42 2.0\n")
 
 
+@pytest.mark.toolchain
 def test_torch_is_asked_for_before_a_setup_py_imports_it(project, tmp_path):
     venv.create(tmp_path / "venv")
     site = next(tmp_path.glob("venv/lib/*/site-packages"))

@@ -14,6 +14,7 @@ def cpp_symbols_of_torch(binary):
     return re.findall(r"\b(?:at|c10|torch)::\w+", imported)
 
 
+@pytest.mark.toolchain
 def test_switching_targets_and_shipping_a_wheel(tmp_path, quick_build):
     opgen("init", "both", cwd=tmp_path)
     project = tmp_path / "both"

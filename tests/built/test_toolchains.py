@@ -48,6 +48,7 @@ def project(tmp_path):
 @pytest.mark.skipif(
     "OPGEN_TEST_CLANG" not in os.environ and not shutil.which("clang++"), reason="needs clang++"
 )
+@pytest.mark.toolchain
 def test_clang_builds_without_a_warning_and_uses_torchs_threads(tmp_path, quick_build):
     clang = {"CXX": os.environ.get("OPGEN_TEST_CLANG", "clang++")}
     assert "warning" not in opgen("build", cwd=write(tmp_path, THREADS), env=quick_build | clang)
