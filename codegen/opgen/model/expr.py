@@ -270,7 +270,7 @@ class TorchCall(Expr):
 
     @property
     def aten_name(self) -> str:
-        """The op that serves where Python lacks the function, or refuses the arguments."""
+        """The op that serves where Python has no such function, or none for these arguments."""
         return TORCH_MODULES.get(self.owner, "") + self.name
 
 

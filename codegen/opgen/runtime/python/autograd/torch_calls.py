@@ -1,18 +1,24 @@
 """Calls to torch in a formula: Python's function, or ATen's op where Python has none that fits."""
 
+from __future__ import annotations
+
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor
+from torch import Argument, Tensor
 
 from ..private.schemas import aten_overloads
 
-# How Python refuses arguments. Their subclasses mean other things, such as no memory left.
-_REFUSALS = (TypeError, ValueError, RuntimeError, AssertionError)
+if TYPE_CHECKING:
+    from torch import JitType
+
+# How Python and torch's argument parser word a call that fits no signature.
+_BAD_CALL = re.compile(r"[\w.]+\(\):? (argument|got|missing|received|takes) ")
 _INTEGERS = (int, torch.SymInt)
 _NUMBERS = (*_INTEGERS, float, complex, torch.SymFloat)
 _ACCEPTS: dict[str, tuple[type, ...]] = {
@@ -25,7 +31,7 @@ _ACCEPTS: dict[str, tuple[type, ...]] = {
 
 
 class _Misfit(Exception):
-    pass
+    """The arguments don't fit an ATen overload."""
 
 
 def exists(path: str, aten_name: str) -> bool:
@@ -34,29 +40,32 @@ def exists(path: str, aten_name: str) -> bool:
 
 @cache
 def _python_function(path: str) -> Callable[..., Any] | None:
-    found: Any = torch
+    found: object = torch
     for name in path.split(".")[1:]:
         found = getattr(found, name, None)
     return found if callable(found) else None
 
 
-def call_torch(path: str, aten_name: str, /, *args: Any, **kwargs: Any) -> Any:
+def call_torch(path: str, aten_name: str, /, *args: object, **kwargs: object) -> Any:
     """`path` is as in `torch.nn.functional.elu`, or `torch.Tensor.norm` for a method."""
-    refusal: Exception = RuntimeError(f"a formula calls {path}, which torch doesn't have")
     is_method = path.startswith("torch.Tensor.")
+    refusal: Exception
     if function := _python_function(path):
+        positional, named = _out_of_place(path, args, kwargs)
+        if is_method:  # which a subclass may override
+            function, positional = getattr(args[0], path.rpartition(".")[2]), positional[1:]
         try:
-            if is_method:
-                return getattr(args[0], path.rpartition(".")[2])(*args[1:], **kwargs)
-            return _call_out_of_place(function, args, kwargs)
-        except _REFUSALS as error:
-            if type(error) not in _REFUSALS:
+            return function(*positional, **named)
+        except (TypeError, RuntimeError) as error:
+            if not _is_signature_mismatch(error, path, aten_name):
                 raise
             refusal = error
     elif aten_overloads(aten_name):
-        refusal = TypeError(
-            f"a formula calls aten::{aten_name} with arguments that it doesn't take"
-        )
+        message = f"a formula calls aten::{aten_name} with arguments that it doesn't take"
+        refusal = TypeError(message)
+    else:
+        raise RuntimeError(f"a formula calls {path}, which torch doesn't have")
+
     for wraps_numbers in (False, True):
         for overload, parameters in aten_overloads(aten_name):
             try:
@@ -69,32 +78,54 @@ def call_torch(path: str, aten_name: str, /, *args: Any, **kwargs: Any) -> Any:
     raise refusal
 
 
-def _call_out_of_place(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def _is_signature_mismatch(error: Exception, path: str, aten_name: str) -> bool:
+    """Whether the call was refused before the function's body began.
+
+    A builtin has no signature to inspect, so only its error can tell.
+    """
+    if path.startswith("torch.ops."):  # which quote the schema that the arguments don't match
+        return f"Declaration: aten::{aten_name}" in str(error)
+    entered_python = error.__traceback__ is not None and error.__traceback__.tb_next is not None
+    if entered_python or not isinstance(error, TypeError):
+        return False
+    return _BAD_CALL.match(str(error)) is not None
+
+
+def _out_of_place(
+    path: str, args: tuple[object, ...], kwargs: dict[str, object]
+) -> tuple[tuple[object, ...], dict[str, object]]:
     """With `inplace=True` the value is the same, but a saved tensor would be overwritten."""
-    if not _takes_inplace(function):
-        return function(*args, **kwargs)
-    bound = inspect.signature(function).bind(*args, **kwargs)
-    bound.arguments["inplace"] = False
-    return function(*bound.args, **bound.kwargs)
+    position = _position_of_inplace(path)
+    if position is None:
+        return args, kwargs
+    if position < len(args):
+        return (*args[:position], False, *args[position + 1 :]), kwargs
+    return args, {**kwargs, "inplace": False}
 
 
 @cache
-def _takes_inplace(function: Callable[..., Any]) -> bool:
-    return (
-        isinstance(function, FunctionType) and "inplace" in inspect.signature(function).parameters
-    )
+def _position_of_inplace(path: str) -> int | None:
+    function = _python_function(path)
+    if not isinstance(function, FunctionType):
+        return None
+    names = list(inspect.signature(function).parameters)
+    return names.index("inplace") if "inplace" in names else None
 
 
-def _arrange(parameters: Sequence[Any], args: Any, kwargs: Any, is_method: bool) -> dict[str, Any]:
+def _arrange(
+    parameters: Sequence[Argument],
+    args: Sequence[object],
+    kwargs: dict[str, object],
+    is_method: bool,
+) -> dict[str, object]:
+    """Give each argument the name of its parameter."""
     names = [parameter.name for parameter in parameters]
     given, rest = {}, list(args)
     if is_method and names:
         given["self" if "self" in names else names[0]] = rest.pop(0)
     free = [p for p in parameters if not p.kwarg_only and p.name not in given]
     for parameter in free[: len(rest)]:
-        # As in `x.view(2, 3)`, a list that comes last may be given item by item.
-        takes_rest = parameter is free[-1] and parameter.real_type.kind() == "ListType"
-        if takes_rest and not isinstance(rest[0], list | tuple) and (rest[1:] or not parameter.N):
+        if parameter is free[-1] and _is_list_given_by_items(parameter, rest):
             rest = [rest]
         given[parameter.name] = rest.pop(0)
     for keyword, value in kwargs.items():
@@ -107,34 +138,49 @@ def _arrange(parameters: Sequence[Any], args: Any, kwargs: Any, is_method: bool)
     return given
 
 
-def _value(parameter: Any, given: dict[str, Any], wraps_numbers: bool) -> Any:
+def _is_list_given_by_items(parameter: Argument, values: list[object]) -> bool:
+    """Whether the call is like `x.view(2, 3)`. One value for an `int[2]` is repeated instead."""
+    if not isinstance(parameter.real_type, torch.ListType) or isinstance(values[0], list | tuple):
+        return False
+    return len(values) > 1 or not _length(parameter)
+
+
+def _length(parameter: Argument) -> int | None:
+    """The 2 of `int[2]`."""
+    return parameter.N  # type: ignore[attr-defined, no-any-return]
+
+
+def _value(parameter: Argument, given: dict[str, object], wraps_numbers: bool) -> object:
     if parameter.name in given:
-        return _convert(given[parameter.name], parameter.real_type, parameter.N, wraps_numbers)
+        value = given[parameter.name]
+        return _convert(value, parameter.real_type, _length(parameter), wraps_numbers)
     if not parameter.has_default_value():
         raise _Misfit
     return parameter.default_value
 
 
-def _convert(value: Any, type_: Any, length: int | None, wraps_numbers: bool) -> Any:
-    kind = type_.kind()
-    if kind == "OptionalType":
-        return (
-            value
-            if value is None
-            else _convert(value, type_.getElementType(), length, wraps_numbers)
-        )
-    if kind == "ListType" and (isinstance(value, list | tuple) or length):
-        items = value if isinstance(value, list | tuple) else [value] * (length or 0)
-        return [_convert(item, type_.getElementType(), None, wraps_numbers) for item in items]
-    if kind == "TensorType" and wraps_numbers and isinstance(value, _NUMBERS):
+def _convert(value: object, type_: JitType, length: int | None, wraps_numbers: bool) -> object:
+    if isinstance(type_, torch.OptionalType):
+        if value is None:
+            return None
+        return _convert(value, type_.getElementType(), length, wraps_numbers)
+    if isinstance(type_, torch.ListType):
+        if length and not isinstance(value, list | tuple):
+            value = [value] * length
+        if not isinstance(value, list | tuple):
+            raise _Misfit
+        return [_convert(item, type_.getElementType(), None, wraps_numbers) for item in value]
+    if isinstance(type_, torch.TensorType) and wraps_numbers and isinstance(value, _NUMBERS):
         return torch.scalar_tensor(value, dtype=_widest_dtype(value))
-    accepted = _ACCEPTS.get(kind, ())
+    accepted = _ACCEPTS.get(type_.kind(), ())
     if not isinstance(value, accepted) or (isinstance(value, bool) and bool not in accepted):
         raise _Misfit
     return value
 
 
-def _widest_dtype(number: Any) -> torch.dtype:
-    if isinstance(number, bool | complex):
-        return torch.bool if isinstance(number, bool) else torch.complex128
+def _widest_dtype(number: object) -> torch.dtype:
+    if isinstance(number, bool):
+        return torch.bool
+    if isinstance(number, complex):
+        return torch.complex128
     return torch.int64 if isinstance(number, _INTEGERS) else torch.float64
