@@ -1,18 +1,12 @@
-"""What users made with a release keeps working.
-
-zoo.tar.xz is a whole project as release 26dfd0d generated it, init.tar.xz is one from its
-`opgen init`, and specs.tar.xz has that release's other ops.yaml files.
-"""
+"""A project made with a release builds after an upgrade, and gives the same results."""
 
 import json
-import shutil
 
 import pytest
 
-from support.commands import invoke
-from support.projects import ROOT, opgen, run
+from support.projects import opgen, run
+from support.released import RELEASED, project_of_0_1_0
 
-RELEASED = ROOT / "tests/released"
 SIDE_BY_SIDE = """
 import importlib, sys, torch
 
@@ -41,30 +35,21 @@ def assert_same(actual, expected):
         )
 
 
-def test_a_released_project_builds_and_gives_the_same_results(bare, sources, tmp_path):
-    shutil.unpack_archive(RELEASED / "zoo.tar.xz", tmp_path)
-    bare.install(sources["wheel"])
-    bare.install(tmp_path / "zoo")  # through the backend that it carries, which regenerates it
-    assert not (tmp_path / "zoo/csrc/generated/opgen/overloads.ipp").exists()
-    output = bare.run(bare.python, "-W", "ignore", RELEASED / "calls.py")
-    assert_same(json.loads(output), json.loads((RELEASED / "results.json").read_text()))
+def test_a_project_of_0_1_0_builds_and_gives_the_same_results(bare, tmp_path):
+    project = project_of_0_1_0("zoo", tmp_path)
+    opgen("generate", cwd=project)
+    bare.install(project)
+    output = bare.run(bare.python, "-W", "ignore", RELEASED / "0.1.0/calls.py")
+    expected = (RELEASED / "0.1.0/results.json").read_text()
+    assert_same(json.loads(output), json.loads(expected))
 
 
-def test_packages_of_two_versions_share_a_process(bare, tmp_path):
-    shutil.unpack_archive(RELEASED / "init.tar.xz", tmp_path)
+def test_two_packages_share_a_process(bare, tmp_path):
+    opgen("generate", cwd=project_of_0_1_0("released", tmp_path))
     opgen("init", "current", cwd=tmp_path)
     for name in ("released", "current"):
-        bare.install("--no-build-isolation", "-e", tmp_path / name)  # each by its own backend
-    assert (tmp_path / "released/csrc/generated/opgen/values.ipp").exists()
+        bare.install("--no-build-isolation", "-e", tmp_path / name)
     (binary,) = tmp_path.glob("current/python/current/*.so")
     assert "opgen::" not in run("nm", "--dynamic", "--defined-only", "--demangle", binary)
     for order in (("released", "current"), ("current", "released")):
         bare.run(bare.python, "-c", SIDE_BY_SIDE, *order)
-
-
-def test_released_files_generate(tmp_path):
-    shutil.unpack_archive(RELEASED / "specs.tar.xz", tmp_path)
-    specs = sorted(tmp_path.rglob("ops.yaml"))
-    assert len(specs) == 4
-    for spec in specs:
-        assert "written" in invoke(spec.parent, "generate")

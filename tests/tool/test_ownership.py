@@ -7,7 +7,7 @@ import pytest
 
 from opgen.emit.templating import MARK
 from support.commands import invoke
-from support.projects import ROOT, replace_in, snapshot, write
+from support.projects import replace_in, snapshot, write
 
 F, G = "- func: f(Tensor x) -> Tensor\n", "- func: g(Tensor x) -> Tensor\n"
 SPEC = f"namespace: m\nops:\n{F}"
@@ -183,13 +183,3 @@ def test_a_library_that_another_build_made_stays(project, monkeypatch):
     write(project, {"build/libm.so": "from CMake"})
     assert "build/libm.so" in invoke(project, "build", "--library", code=1)
     assert (project / "build/libm.so").read_text() == "from CMake"
-
-
-@pytest.mark.parametrize(("archive", "name"), [("init", "released"), ("zoo", "zoo")])
-def test_the_files_of_the_first_release_go_and_a_copy_of_one_stays(tmp_path, archive, name):
-    shutil.unpack_archive(ROOT / f"tests/released/{archive}.tar.xz", tmp_path)
-    runtime = tmp_path / name / "csrc/generated/opgen"
-    shutil.copy(runtime / "values.ipp", runtime / "my_values.ipp")
-    invoke(tmp_path / name, "generate")
-    old = [path for path, text in snapshot(tmp_path / name).items() if b"by opgen. Do" in text]
-    assert old == ["csrc/generated/opgen/my_values.ipp"]

@@ -33,7 +33,7 @@ class Manifest:
     options: dict[str, list[str]]
     sources: list[str]
     kernels: list[ExpectedKernel]
-    # An older opgen's manifest lacks these.
+    # The manifest of 0.1.0 lacks these. It is read only to replace that release's files.
     namespace: str = ""
     include: Sequence[str] = ()
     python_dir: str = PYTHON
@@ -56,7 +56,7 @@ def read_manifest(root: Path, generated_dir: str | Path) -> Manifest | None:
     try:
         content = json.loads((root / generated_dir / MANIFEST).read_text("utf-8"))
         content["kernels"] = [ExpectedKernel(**kernel) for kernel in content["kernels"]]
-        content |= content["options"].pop("more", {})
+        content |= content["options"].pop("more", {})  # where 0.2.0 wrote the later fields
         content["options"] = defaultdict(list, content["options"])
         return Manifest(root, **{k: v for k, v in content.items() if k in Manifest.__match_args__})
     except (OSError, ValueError, LookupError, TypeError, AttributeError):

@@ -14,27 +14,25 @@ from opgen.model.project import Kernel, Op, Project
 
 def manifest(project: Project, files: list[str], sources: list[str], stubs: dict[str, str]) -> str:
     expected = [_expected(project, op, kernel) for op in project.ops for kernel in op.cpp_kernels]
-    options = {key: values for key, values in project.build.items() if values}
-    # A released backend reads this right after it regenerates, and refuses new keys at the top.
-    more = {
-        "opgen_version": __version__,
-        "files": files,
-        "namespace": project.namespace,
-        "include": project.include,
-        "python_dir": project.python_dir,
-        "generated_dir": project.generated_dir,
-        "stubs": {path: stub_checksum(text.encode()) for path, text in stubs.items()},
-    }
+    # A project's backend reads this right after it regenerates, so an older release's backend may.
+    # That of 0.2.0 skips a new key at the top, but not one in `kernels`.
     content = {
         "note": MARK,
+        "opgen_version": __version__,
         "spec_file": project.file_name,
         "spec_digest": project.digest,
+        "include": project.include,
+        "namespace": project.namespace,
         "package": project.package,
+        "python_dir": project.python_dir,
+        "generated_dir": project.generated_dir,
         "kernel_api": project.kernel_api,
         "abi": project.target.name,
-        "options": {**options, "more": more},
+        "options": {key: values for key, values in project.build.items() if values},
         "sources": sources,
         "kernels": expected,
+        "files": files,
+        "stubs": {path: stub_checksum(text.encode()) for path, text in stubs.items()},
     }
     entries = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
     return "{\n" + ",\n".join(entries) + "\n}\n"

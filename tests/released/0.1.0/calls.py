@@ -1,4 +1,4 @@
-"""Prints what the ops in zoo.tar.xz give. results.json is its output under the release."""
+"""Prints what the ops of `zoo` give. results.json is its output under the release."""
 
 import json
 

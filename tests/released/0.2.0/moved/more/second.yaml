@@ -1,0 +1,2 @@
+ops:
+  - func: second(Tensor x) -> Tensor
