@@ -18,11 +18,13 @@ class add_generated(Command):
         if "sdist" in distribution.commands:
             specs = [manifest.spec_file, *map(str, of_spec_file(manifest, "included"))]
             files = [*specs, *manifest.files, f"{manifest.generated_dir}/manifest.json"]
-            files += extension().distributed_files(manifest) if extension() else []
+            if extension():
+                files += extension().distributed_files(manifest)
             distribution.data_files = [*(distribution.data_files or []), ("", files)]
             return
         # In a folder that lasts, files of ops that are gone would find their way into the wheel.
-        atexit.register((scratch := tempfile.TemporaryDirectory()).cleanup)
+        scratch = tempfile.TemporaryDirectory()
+        atexit.register(scratch.cleanup)
         distribution.get_option_dict("build")["build_base"] = ("opgen", scratch.name)
         if extension():
             extension().add_to_wheel(distribution, manifest)

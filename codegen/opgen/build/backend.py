@@ -19,6 +19,8 @@ from opgen.model.layout import GENERATED
 from .environment import is_isolated_by_pip, run_in_target
 from .manifest import BuildError, Manifest, read_manifest
 
+_Settings = dict[str, str | list[str]]  # pip's --config-settings
+
 _IS_OPGEN_ITSELF = __package__ == "opgen.build"
 _FOLDER = GENERATED if _IS_OPGEN_ITSELF else Path(__file__).parents[2]
 
@@ -30,14 +32,21 @@ def _run_opgen(*arguments: str) -> subprocess.CompletedProcess[str] | None:
         return run([sys.executable, "-m", "opgen", *arguments], cwd=Path(__file__).parents[2])
     if run_in_target(["-c", "import opgen.emit"]).returncode == 0:
         return run_in_target(["-m", "opgen", *arguments])
-    environment = os.environ | ({"PYTHONPATH": ""} if is_isolated_by_pip() else {})
-    return run([script, *arguments], env=environment) if (script := shutil.which("opgen")) else None
+    script = shutil.which("opgen")
+    if script is None:
+        return None
+    environment = dict(os.environ)
+    if is_isolated_by_pip():
+        environment["PYTHONPATH"] = ""
+    return run([script, *arguments], env=environment)
 
 
 def of_spec_file(manifest: Manifest, function: str) -> Any:
     """What a function of spec_file.py gives, from the package's copy. None if that is missing."""
-    path, spec = manifest.package_dir / "_generated/_runtime/spec_file.py", Path(manifest.spec_file)
-    return runpy.run_path(str(path))[function](spec, manifest.include) if path.is_file() else None
+    path = manifest.package_dir / "_generated/_runtime/spec_file.py"
+    if not path.is_file():
+        return None
+    return runpy.run_path(str(path))[function](Path(manifest.spec_file), manifest.include)
 
 
 @cache
@@ -72,7 +81,7 @@ def extension() -> Any:
     return importlib.import_module(".extension", __package__) if generated().sources else None
 
 
-def _with_our_command(config_settings: Any) -> dict[str, Any]:
+def _with_our_command(config_settings: _Settings | None) -> _Settings:
     given = (config_settings or {}).get("--global-option", [])
     words = shlex.split(given) if isinstance(given, str) else given
     words = [f"--command-packages={__package__}", *words, "add_generated"]
@@ -92,13 +101,15 @@ def _hook(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @_hook
-def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
+def get_requires_for_build_wheel(config_settings: _Settings | None = None) -> list[str]:
     ours = extension().requirements() if extension() else []  # torch, which setup.py may import
     return ours or build_meta.get_requires_for_build_wheel(config_settings)
 
 
 @_hook
-def build_wheel(wheel_directory: str, config_settings: Any = None, *args: Any, **kw: Any) -> str:
+def build_wheel(
+    wheel_directory: str, config_settings: _Settings | None = None, *args: Any, **kw: Any
+) -> str:
     return build_meta.build_wheel(wheel_directory, _with_our_command(config_settings), *args, **kw)
 
 
@@ -110,7 +121,7 @@ def build_editable(*args: Any, **kwargs: Any) -> str:
 
 
 @_hook
-def build_sdist(sdist_directory: str, config_settings: Any = None) -> str:
+def build_sdist(sdist_directory: str, config_settings: _Settings | None = None) -> str:
     return build_meta.build_sdist(sdist_directory, _with_our_command(config_settings))
 
 

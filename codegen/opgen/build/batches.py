@@ -51,9 +51,10 @@ def _clashing(manifest: Manifest) -> set[str]:
     declared = [kernel for kernel in manifest.kernels if kernel.header]
     meanings = defaultdict(set)
     for kernel in declared:
-        meanings[name := kernel.function].add(kernel.signature)
-        while name := name.rpartition("::")[0]:
-            meanings[name].add("a namespace")
+        meanings[kernel.function].add(kernel.signature)
+        parts = kernel.function.split("::")
+        for length in range(1, len(parts)):
+            meanings["::".join(parts[:length])].add("a namespace")
     return {
         kernel.header
         for kernel in declared

@@ -34,7 +34,7 @@ def compile_through_cache(source: str, output: str, command: list[str]) -> int:
     rest = [f"-fmacro-prefix-map={Path(source).parent}/=opgen/", source]
     rest += ["-MMD", "-MT", output, "-MF", f"{output}.d"]
     root = cache_root()
-    key = root and _key(command, rest)
+    key = _key(command, rest) if root else None
     if root and key and _fetch(root / "compiled", key, made):
         return 0
     code = subprocess.run([*command, *rest, "-c", "-o", made]).returncode
@@ -65,7 +65,8 @@ def _name(key: str, content: bytes) -> str:
 def _fetch(folder: Path, key: str, target: Path) -> bool:
     with suppress(OSError):
         for entry in folder.glob(f"{key}.*{_SUFFIX}"):
-            if entry.name != _name(key, content := entry.read_bytes()):
+            content = entry.read_bytes()
+            if entry.name != _name(key, content):
                 entry.unlink()
                 continue
             target.write_bytes(content)

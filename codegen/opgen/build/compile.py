@@ -73,7 +73,8 @@ def _build(manifest: Manifest, lock: int, output: str, files: Mapping[str, str])
 
     variant = f"torch-{torch.version}-{sys.implementation.cache_tag}-{manifest.abi}"
     folder = builds / (f"{variant}-cuda" if cuda else variant)
-    sources += cuda_sources if cuda else []
+    if cuda:
+        sources += cuda_sources
     for name, text in files.items():
         write_if_changed(folder / name, text.encode())
     toolchain = Toolchain(manifest, torch, cuda)

@@ -54,7 +54,6 @@ def add_to_wheel(distribution: Any, manifest: Manifest) -> None:
     distribution.has_ext_modules = lambda: True  # which gives the wheel this platform's tag
     command = distribution.get_command_obj("build")
     command.ensure_finalized()
-    (folder := Path(command.build_lib, *manifest.package.split("."))).mkdir(
-        parents=True, exist_ok=True
-    )
+    folder = Path(command.build_lib, *manifest.package.split("."))
+    folder.mkdir(parents=True, exist_ok=True)
     shutil.copy(binary, folder)

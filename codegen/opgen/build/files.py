@@ -51,7 +51,9 @@ def marked_version(path: Path) -> str:
         return ""
     with path.open("rb") as file:
         mark = _MARK.search(file.read(100))
-    return (mark[1] or b"0.1.0").decode() if mark else ""
+    if mark is None:
+        return ""
+    return mark[1].decode() if mark[1] else "0.1.0"  # whose mark names no version
 
 
 def is_marked(path: Path) -> bool:

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from opgen.model.layout import GENERATED, MANIFEST, PYTHON, UNFINISHED
@@ -11,6 +11,10 @@ from opgen.model.layout import GENERATED, MANIFEST, PYTHON, UNFINISHED
 
 class BuildError(Exception):
     """Says what went wrong and what to do. It prints without a traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of opgen's own frames."""
+        return str(self).splitlines()
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,9 @@ class Manifest:
     files: Sequence[str] = ()  # that are generated
 
     def is_current(self, spec_digest: str | None, abi: str) -> bool:
-        is_whole = self.files and all((self.root / path).is_file() for path in self.files)
+        is_whole = bool(self.files) and all((self.root / path).is_file() for path in self.files)
         is_finished = not (self.root / self.generated_dir / UNFINISHED).exists()
-        return bool(is_whole) and is_finished and (spec_digest, abi) == (self.spec_digest, self.abi)
+        return is_whole and is_finished and (spec_digest, abi) == (self.spec_digest, self.abi)
 
     @property
     def package_dir(self) -> Path:
@@ -58,6 +62,7 @@ def read_manifest(root: Path, generated_dir: str | Path) -> Manifest | None:
         content["kernels"] = [ExpectedKernel(**kernel) for kernel in content["kernels"]]
         content |= content["options"].pop("more", {})  # where 0.2.0 wrote the later fields
         content["options"] = defaultdict(list, content["options"])
-        return Manifest(root, **{k: v for k, v in content.items() if k in Manifest.__match_args__})
+        known = {one.name for one in fields(Manifest)}
+        return Manifest(root, **{key: content[key] for key in known & content.keys()})
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None

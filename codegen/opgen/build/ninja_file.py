@@ -116,7 +116,7 @@ class _Graph:
         self, rule: str, output: str, sources: list[str], tool: str, more: list[str], after: str
     ) -> None:
         path = self.path_of(sources[0]) if len(sources) == 1 else self.joined(sources)
-        others = f" and {len(sources) - 1} more" if sources[1:] else ""
+        others = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
         self.lines += [
             f"build {_escape(output)}: {rule} {_escape(path)} | {self.compiler_stamp} {after}",
             f"  tool = ${tool}",
@@ -130,7 +130,8 @@ class _Graph:
         return path if is_reached else str(self.manifest.root / source)
 
     def joined(self, sources: list[str]) -> str:
-        path, lines = f"batches/{_stem(sources)}.cpp", [f'#include "{s}"\n' for s in sources]
+        path = f"batches/{_stem(sources)}.cpp"
+        lines = [f'#include "{source}"\n' for source in sources]
         write_if_changed(self.folder / path, "".join(lines).encode())
         return path
 

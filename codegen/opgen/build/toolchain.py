@@ -129,7 +129,8 @@ class Toolchain:
                 *words_of("LDFLAGS"),
                 "-w",
             ]
-            output_of(*command, source, "-o", program := Path(folder, "probe"))
+            program = Path(folder, "probe")
+            output_of(*command, source, "-o", program)
             return program.exists()
 
     def nvcc(self) -> list[str]:

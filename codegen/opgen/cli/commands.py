@@ -106,8 +106,10 @@ def check(spec: Path, abi: str | None) -> None:
 @click.option("--library", is_flag=True, help="Also write build/lib<namespace>.so, for libtorch.")
 def build(spec: Path, abi: str | None, library: bool) -> None:
     """Generate, then compile in place, so that the package is importable."""
-    for step in (steps.build, steps.build_library) if library else (steps.build,):
-        click.echo(f"opgen: {step(spec, abi).relative_to(steps.root_of(spec))} is up to date")
+    root = steps.root_of(spec)
+    click.echo(f"opgen: {steps.build(spec, abi).relative_to(root)} is up to date")
+    if library:
+        click.echo(f"opgen: {steps.build_library(spec, abi).relative_to(root)} is up to date")
 
 
 def _narrowing(command: Callable[..., None]) -> Callable[..., None]:
@@ -148,7 +150,9 @@ def test(
     sys.exit(0 if run_and_report(spec, Selection(**selection), checks, jobs, timeout) else 1)
 
 
-def _read_sizes(_context: Any, _name: Any, given: tuple[str, ...]) -> dict[str, int]:
+def _read_sizes(
+    _context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]
+) -> dict[str, int]:
     sizes = {}
     for text in given:
         name, _, size = text.partition("=")
@@ -209,7 +213,10 @@ def import_(
     from opgen.importing.draft import Request, add_to, draft
 
     request = Request(module, namespace, is_pybind, ops)
-    click.echo(add_to(into, request) if into else draft(request), nl=bool(into))
+    if into:
+        click.echo(add_to(into, request))
+    else:
+        click.echo(draft(request), nl=False)
 
 
 @main.command()

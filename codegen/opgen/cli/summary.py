@@ -53,14 +53,20 @@ def _notes(op: Op) -> list[str]:
     opened = {name: None for f in op.autograd.formulas if f.is_open for name in f.targets}
     refused = {} if "derivatives" in op.fallback else dict.fromkeys(_refused_values(op))
     variants = [one.schema.full_name for kind, one in op.variants.items() if kind in VARIANTS]
-    notes = {
-        f"the reference stands in where an op in the formula for {', '.join(opened)} lacks"
-        " a kernel or a derivative": opened,
-        f"a higher derivative raises, since a formula varies through {', '.join(refused)}."
-        " If that non_differentiable value is a constant, use `.detach()`": refused,
-        f"also {' and '.join(variants)}": variants,
-    }
-    return [f"{op.schema.full_name}: {note}" for note, holds in notes.items() if holds]
+    notes = []
+    if opened:
+        notes.append(
+            f"the reference stands in where an op in the formula for {', '.join(opened)} lacks"
+            " a kernel or a derivative"
+        )
+    if refused:
+        notes.append(
+            f"a higher derivative raises, since a formula varies through {', '.join(refused)}."
+            " If that non_differentiable value is a constant, use `.detach()`"
+        )
+    if variants:
+        notes.append(f"also {' and '.join(variants)}")
+    return [f"{op.schema.full_name}: {note}" for note in notes]
 
 
 def _refused_values(op: Op) -> Iterator[str]:
@@ -79,7 +85,7 @@ def _fast_path(project: Project, op: Op, is_partial: bool) -> str:
 
 def _kernel(op: Op, kernel: Kernel, root: Path) -> str:
     if kernel.origin is Origin.REFERENCE:
-        return "else reference" if op.kernels[1:] else "reference"
+        return "else reference" if len(op.kernels) > 1 else "reference"
     name = _SHORT_KEYS.get(kernel.key, kernel.key)
     if unfilled_stub(op, kernel, root):
         return f"{name} (stub)"
@@ -96,10 +102,12 @@ def _coverage(op: Op, covered: Names, by_reference: Names, whole: str = "yes") -
         return "missing"
     if len(by_reference) == len(op.autograd.inputs):
         return "reference"
-    parts = {"missing": missing, "reference for": by_reference}
-    return (
-        "; ".join(f"{what} {', '.join(names)}" for what, names in parts.items() if names) or whole
-    )
+    gaps = []
+    if missing:
+        gaps.append(f"missing {', '.join(missing)}")
+    if by_reference:
+        gaps.append(f"reference for {', '.join(by_reference)}")
+    return "; ".join(gaps) if gaps else whole
 
 
 def _compile(op: Op) -> str:
@@ -107,8 +115,10 @@ def _compile(op: Op) -> str:
 
 
 def _sharding(op: Op) -> str:
-    if op.is_implicit or not op.schema.tensor_arguments:
-        return "traced" if op.is_implicit else "n/a"
+    if op.is_implicit:
+        return "traced"
+    if not op.schema.tensor_arguments:
+        return "n/a"
     dims = ("..." if name == op.rules.item_shape else name for name in op.shardable)
     return f"shards {', '.join(dims)}" if op.shardable else "replicates"
 

@@ -64,7 +64,10 @@ def split_list(text: str) -> list[str]:
     """At the commas that are outside brackets and strings."""
     parts, depth = [""], 0
     for token in re.findall(rf"{_STRING}|'(?:[^'\\]|\\.)*'|.", text, re.DOTALL):
-        depth += (token in ("(", "[", "{", "<")) - (token in (")", "]", "}", ">"))
+        if token in ("(", "[", "{", "<"):
+            depth += 1
+        elif token in (")", "]", "}", ">"):
+            depth -= 1
         if token == "," and depth == 0:
             parts.append("")
         else:
@@ -136,7 +139,9 @@ class Sources:
         pattern = re.compile(rf"{name}\s*\(((?:[^;(){{}}]|\([^;()]*\)|{{}})*)\)[\w\s]*([;{{])")
         found = []
         for path, text in self.texts.items():
-            for match in pattern.finditer(text) if name in text else ():
+            if name not in text:  # which is much quicker to tell than a match
+                continue
+            for match in pattern.finditer(text):
                 before = text[max(match.start() - 80, 0) : match.start()]
                 if not re.search(r"(\w\s|[>&*])\s*$", before):
                     continue
@@ -161,9 +166,8 @@ class Sources:
 
         # A header that neither file includes may be another framework's, with the same names.
         users = [binding.path, *[one.path for one in found if one.is_definition][:1]]
-        included = " ".join(
-            re.findall(r"#\s*include.*", "\n".join(map(self.texts.__getitem__, users)))
-        )
+        code = "\n".join(self.texts[path] for path in users)
+        included = " ".join(re.findall(r"#\s*include.*", code))
 
         def is_related(path: str) -> bool:
             folder, name = os.path.split(path)

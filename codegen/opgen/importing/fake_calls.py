@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import sympy
 import torch
 from torch._dynamo.source import ConstantSource
 from torch._library import fake_impl, simple_registry
+from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental import symbolic_shapes
 
@@ -82,9 +84,9 @@ class Symbols:
     def __init__(self) -> None:
         self.env = symbolic_shapes.ShapeEnv(duck_shape=False, specialize_zero_one=False)
         self.mode = FakeTensorMode(shape_env=self.env, allow_fallback_kernels=False)
-        self.names: dict[Any, Any] = {}
+        self.names: dict[sympy.Symbol, Any] = {}  # each is a Slot, or the name of a dim
 
-    def new(self, name: Any, hint: int) -> Any:
+    def new(self, name: Slot | str, hint: int) -> int | torch.SymInt:
         if hint < 1:
             return hint
         source = ConstantSource(f"size{len(self.names)}")
@@ -94,7 +96,7 @@ class Symbols:
 
 
 class FakeKernel:
-    def __init__(self, op: Any, schema: Schema, device: str) -> None:
+    def __init__(self, op: OpOverload, schema: Schema, device: str) -> None:
         self.op = op
         self.schema = schema
         self.device = device
@@ -116,7 +118,9 @@ class FakeKernel:
         with fake_impl.set_ctx_getter(lambda: fake_impl.FakeImplCtx(symbols.mode, self.op)):
             return self._run(function or self.op, point, symbols)
 
-    def _run(self, function: Any, point: Point, symbols: Symbols) -> Results | Refusal:
+    def _run(
+        self, function: Callable[..., object], point: Point, symbols: Symbols
+    ) -> Results | Refusal:
         try:
             with symbols.mode, torch.no_grad():
                 args, kwargs = [], {}
@@ -133,7 +137,7 @@ class FakeKernel:
             lines = [line for _, line in traceback.walk_tb(error.__traceback__)]
             return Refusal(message, f"{lines} {re.sub(r'[^A-Za-z]+', ' ', message)}")
 
-    def _argument(self, value: Any, base: str) -> Any:
+    def _argument(self, value: object, base: str) -> object:
         if isinstance(value, Spec):
             return torch.empty(value.shape, dtype=getattr(torch, value.dtype), device=self.device)
         if isinstance(value, str) and base in ("ScalarType", "Layout", "MemoryFormat"):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import sympy
 
@@ -24,7 +23,7 @@ MAX_RANK = 5
 COMMON_DTYPES = ("float32", "float16", "bfloat16", "float64", "int64", "int32", "bool", "uint8")
 _SIZE = 24
 _MAX_CALLS = 600
-_PLAIN: dict[str, Any] = {
+_PLAIN: dict[str, object] = {
     "int": 1, "SymInt": 1, "float": 0.5, "Scalar": 0.5, "complex": 0.5j, "bool": False,
     "SymBool": False, "str": "", "ScalarType": "float32", "Device": "cpu", "Layout": "strided",
     "MemoryFormat": "contiguous_format", "Generator": None,
@@ -37,9 +36,8 @@ def find_call(fake: FakeKernel, rank: int) -> Point | None:
     waiting = [iter([start])]
     places = set()
     for _ in range(_MAX_CALLS):
-        while waiting and (point := next(waiting[-1], None)) is None:
-            waiting.pop()
-        if not waiting or point is None:
+        point = _next_point(waiting)
+        if point is None:
             break
         outcome = fake(point)
         if not isinstance(outcome, Refusal):
@@ -50,7 +48,17 @@ def find_call(fake: FakeKernel, rank: int) -> Point | None:
     return None
 
 
-def _plain(argument: Value, rank: int) -> Any:
+def _next_point(waiting: list[Iterator[Point]]) -> Point | None:
+    """Take a call from the newest source that has one left."""
+    while waiting:
+        point = next(waiting[-1], None)
+        if point is not None:
+            return point
+        waiting.pop()
+    return None
+
+
+def _plain(argument: Value, rank: int) -> object:
     if argument.holds_tensors:
         return Spec("float32", (_SIZE,) * rank)
     default = argument.default.value if argument.default else None
@@ -83,7 +91,7 @@ def _changes(fake: FakeKernel, point: Point, refusal: Refusal) -> Iterator[Point
         yield with_slots(point, {slot: size for slot in slots(point) if slot[0] in specs})
     for argument in fake.schema.arguments:
         value = point[argument.name]
-        others: list[Any] = [None] if argument.is_optional else []
+        others: list[object] = [None] if argument.is_optional else []
         if type(value) is int and argument.default:
             others.append(argument.default.value)
         elif isinstance(value, tuple) and not argument.required_length:

@@ -230,7 +230,9 @@ def _positions(ranks: list[int]) -> Iterator[list[int]]:
 
 
 def _unmarked(spec: Spec | None) -> Spec | None:
-    return spec and replace(spec, shape=tuple(size for size in spec.shape if size != MARKER))
+    if spec is None:
+        return None
+    return replace(spec, shape=tuple(size for size in spec.shape if size != MARKER))
 
 
 def broadcasting(inputs: Inputs) -> Inputs | None:

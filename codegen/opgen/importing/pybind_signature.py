@@ -59,9 +59,7 @@ def parse(signature: str) -> tuple[list[Parameter], str]:
     match _tree(returned):
         case ast.Constant(value=None):
             return parameters, "()"
-        case ast.Subscript(value=outer, slice=ast.Tuple(elts=items)) if _name(
-            outer
-        ).lower() == "tuple" and not _is_open(items):
+        case ast.Subscript(outer, ast.Tuple(items)) if _is_fixed_tuple(outer, items):
             return parameters, f"({', '.join(map(_type, items))})"
         case tree:
             return parameters, _type(tree)
@@ -93,6 +91,10 @@ def _tree(annotation: str) -> ast.expr:
 
 def _name(node: ast.expr) -> str:
     return ast.unparse(node).rpartition(".")[2]
+
+
+def _is_fixed_tuple(outer: ast.expr, items: list[ast.expr]) -> bool:
+    return _name(outer).lower() == "tuple" and not _is_open(items)
 
 
 def _is_open(items: list[ast.expr]) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
 import torch
 from torch._library.custom_ops import OPDEFS
+from torch._ops import OpOverload
 
 from opgen.importing.cpp_search import Binding, Sources
 from opgen.importing.entry import Entry, comment, quoted, todo
@@ -25,7 +26,7 @@ from opgen.spec import keys
 
 _C: Any = torch._C
 _DERIVED_TAGS = ("pt2_compliant_tag", "inplace", "out", "generated")
-PythonKernels = dict[tuple[str, str], Any]  # by qualified name and dispatch key
+PythonKernels = dict[tuple[str, str], Callable[..., object]]  # by qualified name and dispatch key
 
 
 def op_names() -> set[str]:
@@ -38,7 +39,13 @@ def recording_python_kernels() -> Iterator[PythonKernels]:
     kernels: PythonKernels = {}
     original: Any = torch.library.Library.impl
 
-    def impl(self: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> Any:
+    def impl(
+        self: torch.library.Library,
+        op_name: str | OpOverload,
+        fn: Callable[..., object],
+        dispatch_key: str = "",
+        **options: object,
+    ) -> object:
         name = op_name if isinstance(op_name, str) else op_name.name()
         key = dispatch_key or self.dispatch_key or IMPLICIT
         kernels[f"{self.ns}::{name.rpartition('::')[2]}", key] = fn
@@ -102,7 +109,9 @@ def _catch_all_doubt(binding: Binding | None, sources: Sources) -> list[str]:
         "this is right if the function only calls other ops. If it reads data or applies"
         " an autograd::Function, name its device kernels, with `tensors` and `derivatives`"
     )
-    for one in sources.device_functions(binding) if binding else ():
+    if binding is None:
+        return lines
+    for one in sources.device_functions(binding):
         lines += comment(f"Its file calls {one.function}({', '.join(one.names)}), of {one.path}")
     return lines
 
@@ -115,7 +124,7 @@ def _as_written(schema: str) -> str:
     return re.sub(pattern, lambda match: repr(float(match[1])) if match[1] else match[0], schema)
 
 
-def _python_name(function: Any) -> str:
+def _python_name(function: object) -> str:
     """`module:function`, if it has such a name."""
     # torch.library's decorators wrap the function, which their closures call `fn` or `func`.
     for _ in range(5):
@@ -134,7 +143,11 @@ def _python_name(function: Any) -> str:
 
 
 def _add_dispatch(
-    entry: Entry, op: Any, functions: dict[str, str], bindings: dict[str, Binding], sources: Sources
+    entry: Entry,
+    op: OpOverload,
+    functions: dict[str, str],
+    bindings: dict[str, Binding],
+    sources: Sources,
 ) -> None:
     in_cpp = {key: bindings[key] for key in functions if key in bindings and not functions[key]}
     functions = functions | {key: one.function + one.template for key, one in in_cpp.items()}
@@ -157,7 +170,7 @@ def _add_dispatch(
             entry.func = re.sub(rf"(?<= ){old}(?=[,)=])", new, entry.func, count=1)
 
 
-def _add_rules(entry: Entry, op: Any, device: str, has_fake: bool) -> None:
+def _add_rules(entry: Entry, op: OpOverload, device: str, has_fake: bool) -> None:
     schema = schema_of(entry)
     rules = draft_rules(FakeKernel(op, schema, device)) if has_fake else []
     if problem := problem_of(replace(entry, lines=entry.lines + rules)):

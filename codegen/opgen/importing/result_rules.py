@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
@@ -44,13 +44,16 @@ def _evaluate(text: str, point: Point, values: dict[str, Any]) -> Any:
 
 def draw(inputs: Inputs, generator: random.Random) -> dict[str, Any]:
     """Other values for some of the names. Multiples keep a size divisible by what it was."""
-    return {
-        name: generator.choice([size + generator.randrange(1, 40), size * generator.randint(2, 5)])
-        if name not in inputs.integers
-        else generator.randint(1, 5)
-        for name, size in inputs.sizes.items()
-        if generator.random() < 0.6
-    }
+    changes = {}
+    for name, size in inputs.sizes.items():
+        if generator.random() >= 0.6:
+            continue
+        if name in inputs.integers:
+            changes[name] = generator.randint(1, 5)
+        else:
+            larger = [size + generator.randrange(1, 40), size * generator.randint(2, 5)]
+            changes[name] = generator.choice(larger)
+    return changes
 
 
 def find_results(fake: FakeKernel, inputs: Inputs) -> list[Result] | None:
@@ -73,7 +76,7 @@ def find_results(fake: FakeKernel, inputs: Inputs) -> list[Result] | None:
     ]
     traced = _trace(fake, inputs)
 
-    def first_fit(candidates: Iterator[str], seen: list[Any]) -> str:
+    def first_fit(candidates: Iterator[str], seen: Sequence[object]) -> str:
         """Failing that, the first guess, for the check to find fault with."""
         listed = list(candidates)
         for text in listed:
@@ -84,7 +87,8 @@ def find_results(fake: FakeKernel, inputs: Inputs) -> list[Result] | None:
 
     results = []
     for index, spec in enumerate(marked):
-        seen = [found for *_, outcome in calls if (found := outcome[index])]
+        given = [outcome[index] for _, _, outcome in calls]
+        seen = [one for one in given if one is not None]
         if spec is None or len(seen) < len(calls):
             return None
         axes: list[str] = []
@@ -107,8 +111,10 @@ def _trace(fake: FakeKernel, inputs: Inputs) -> dict[tuple[int, int], str]:
     point = inputs.point({name: symbols.new(name, size) for name, size in inputs.sizes.items()})
     outcome = fake.symbolically(point, symbols)
     names = {symbol: sympy.Symbol(name, integer=True) for symbol, name in symbols.names.items()}
+    if isinstance(outcome, Refusal):
+        return {}
     found = {}
-    for index, spec in enumerate(() if isinstance(outcome, Refusal) else outcome):
+    for index, spec in enumerate(outcome):
         for place, size in enumerate(spec.shape if spec else ()):
             if isinstance(size, torch.SymInt):
                 try:
@@ -119,7 +125,7 @@ def _trace(fake: FakeKernel, inputs: Inputs) -> dict[tuple[int, int], str]:
     return found
 
 
-def _print(expr: Any) -> str:
+def _print(expr: sympy.Expr) -> str:
     kind = type(expr).__name__
     if expr.is_Integer or expr.is_Symbol:
         return str(expr)

@@ -78,9 +78,9 @@ def find_rules(fake: FakeKernel, tries_zero: bool) -> list[str]:
             verdict = verify(fake, inputs, results, tries_zero)
             rules = _rules(fake, inputs, results)
             if not verdict.fault:
-                return (
-                    _lines(inputs, rules) + _doubts(fake, inputs, rules, verdict) if rules else []
-                )
+                if not rules:
+                    return []
+                return _lines(inputs, rules) + _doubts(fake, inputs, rules, verdict)
             if rules:
                 why = todo(f"`tensors`. These fit only some calls of the fake: {verdict.fault}")
                 guesses.setdefault(rank, why + [f"# {line}" for line in _lines(inputs, rules)])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from opgen.importing.fake_calls import (
     FakeKernel,
@@ -71,8 +70,10 @@ def _other_sizes(start: Point, tries_zero: bool) -> Iterator[Point]:
         edges = (0, -1) if tries_zero and slot[0] not in specs else ()
         for other in (1, 2, 3, size + 1, max(size - 1, 1), 2 * size, *edges):
             yield with_slots(start, {slot: other})
+        if slot[0] in specs:
+            continue
         # A product such as `groups * C` changes with either of its factors.
-        for second in sizes if slot[0] not in specs else ():
+        for second in sizes:
             yield with_slots(start, {slot: 2 * size, second: 2 * sizes[second]})
             yield with_slots(start, {slot: 1, second: max(sizes[second] // max(size, 1), 1)})
 
@@ -80,15 +81,17 @@ def _other_sizes(start: Point, tries_zero: bool) -> Iterator[Point]:
 def _other_arguments(fake: FakeKernel, start: Point) -> Iterator[Point]:
     for argument in fake.schema.arguments:
         value = start[argument.name]
-        others: list[Any] = [None] if argument.is_optional else []
+        others: list[object] = [None] if argument.is_optional else []
         if isinstance(value, Spec):
             shape = value.shape
             shapes = (shape[1:], shape[:-1], (1, *shape), (3, *shape), (*shape, 1), (*shape, 3))
             others += [Spec(value.dtype, other) for other in shapes]
             others += [Spec(dtype, shape) for dtype in COMMON_DTYPES]
         elif isinstance(value, tuple):
-            others += [] if argument.required_length else [value[:-1], value + value[:1]]
-            others += [tuple(not item for item in value)] if argument.base == "bool" else []
+            if not argument.required_length:
+                others += [value[:-1], value + value[:1]]
+            if argument.base == "bool":
+                others.append(tuple(not item for item in value))
         elif isinstance(value, bool):
             others.append(not value)
         elif isinstance(value, float):

@@ -30,7 +30,12 @@ class CacheFailed(Exception):
 def own_folder() -> Path:
     """It lasts as long as this process, and a forked child leaves it alone."""
     folder, owner = tempfile.mkdtemp(prefix="opgen-"), os.getpid()
-    atexit.register(lambda: shutil.rmtree(folder, True) if os.getpid() == owner else None)
+
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    atexit.register(remove)
     return Path(folder)
 
 
@@ -81,7 +86,10 @@ def sealed(folder: Path) -> Iterator[None]:
     seal = _opened(folder) / SEAL
     if seal.read_bytes() != _state(folder):
         for path in set(folder.iterdir()) - {seal}:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
     try:
         yield
     finally:

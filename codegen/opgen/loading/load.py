@@ -7,9 +7,10 @@ import os
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from opgen.build.files import locked, write_atomically
@@ -29,9 +30,9 @@ from opgen.spec.diagnostics import InvalidProject
 @dataclass
 class _Load:
     namespace: str
-    functions: Mapping[str, Any]  # of `__main__`
+    functions: Mapping[str, Callable[..., object]]  # of `__main__`
     checksum: str = ""  # of the package's files, once it has been imported
-    package: Any = None
+    package: ModuleType | None = None
 
 
 _loads: dict[str, list[_Load]] = defaultdict(list)  # by the digest of their spec and sources
@@ -51,12 +52,10 @@ def load(
     try:
         return _load(source_files(sources or {}), *_read(spec, abi))
     except (InvalidProject, BuildError) as error:
-        # IPython shows these lines in place of opgen's own frames.
-        vars(error)["_render_traceback_"] = str(error).splitlines
         raise error.with_traceback(None) from None
 
 
-def _load(given: dict[str, bytes], project: Project, path: Path | None) -> Any:
+def _load(given: dict[str, bytes], project: Project, path: Path | None) -> ModuleType:
     root = path.parent.resolve() if path else None
     project = _with_headers(project, root or Path.cwd(), given)
     code = PythonCode(project, root)
@@ -76,22 +75,23 @@ def _with_headers(project: Project, root: Path, given: dict[str, bytes]) -> Proj
         return with_headers_expanded(project, root, Path(folder))
 
 
-def _load_from(stage: Stage, code: PythonCode) -> Any:
+def _load_from(stage: Stage, code: PythonCode) -> ModuleType:
     project = code.project
     digest = _digest([dict(project.texts), stage.files, project.target.name, stage.root])
     earlier = _loads[digest]
     with locked(stage.folder) as lock:
         # Only a build shows whether a header from elsewhere, or a flag, has changed.
-        if earlier and (last := earlier[-1]).package and last.functions == code.functions:
+        last = earlier[-1] if earlier else None
+        if last and last.package and last.functions == code.functions:
             built = stage.build(code.renamed(last.namespace), lock)
             if _checksum(built) == last.checksum:
                 return last.package
         new = _Load(f"{project.namespace}_{_digest([digest, len(earlier)])}", code.functions)
         built = stage.build(code.renamed(new.namespace), lock)
         earlier.append(new)  # an import that fails may still have registered ops
-        new.package = import_copy(built, new.namespace, code)
-        new.checksum = _checksum(built)
-    return new.package
+        package: ModuleType = import_copy(built, new.namespace, code)
+        new.package, new.checksum = package, _checksum(built)
+    return package
 
 
 def _read(spec: str | os.PathLike[str], abi: str | None) -> tuple[Project, Path | None]:
@@ -108,7 +108,9 @@ def _read(spec: str | os.PathLike[str], abi: str | None) -> tuple[Project, Path 
         print(warning, file=sys.stderr)
     verify_calls(project, path or Path(project.file_name))
     needs_compiler = abi or any(op.cpp_kernels for op in project.ops)
-    return project if needs_compiler else replace(project, target=TARGETS["python"]), path
+    if not needs_compiler:
+        project = replace(project, target=TARGETS["python"])
+    return project, path
 
 
 def _digest(value: object) -> str:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from opgen.build.manifest import BuildError
 from opgen.build.sources import files_under
@@ -24,7 +23,7 @@ class PythonCode:
     def __init__(self, project: Project, root: Path | None) -> None:
         """Without `root`, the spec is text."""
         self.project = project
-        self.functions: dict[str, Any] = {}  # by their names in CELLS
+        self.functions: dict[str, Callable[..., object]] = {}  # by their names in CELLS
         self.files: dict[str, bytes] = {}  # by their paths in a project
         self.copies: dict[str, str] = {}  # what follows the new package's name, by module
         self._folders = [root / project.python_dir, root] if root else [Path.cwd()]
@@ -48,8 +47,9 @@ class PythonCode:
             paths = {f"{target}/{name}": source / name for name in own}
         for copy, path in paths.items():
             self.files[copy] = path.read_bytes()
-            for module in _imported(self.files[copy]) if path.suffix == ".py" else ():
-                self._copy_if_beside(module)
+            if path.suffix == ".py":
+                for module in _imported(self.files[copy]):
+                    self._copy_if_beside(module)
 
     def _copy_if_beside(self, module: str) -> None:
         top = module.partition(".")[0]
@@ -65,9 +65,10 @@ class PythonCode:
                     self._copy(source, f"{self.project.package_dir}/{_BESIDE}/{source.name}")
                 return
 
-    def _cell_function(self, op: Op, target: str) -> Any:
+    def _cell_function(self, op: Op, target: str) -> Callable[..., object]:
         with suppress(AttributeError):
-            if callable(function := pkgutil.resolve_name(target)):
+            function: object = pkgutil.resolve_name(target)
+            if callable(function):
                 return function
         needs = f"{self.project.qualified_name(op)} needs {target}"
         raise BuildError(f"{needs}, which is not defined as a function. Run its cell first.")

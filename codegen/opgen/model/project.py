@@ -128,7 +128,7 @@ class Rules:
         """The names that inputs give to a dim or a group of them, and `...`."""
         named = [name for name, kind in self.variables.items() if kind is not Kind.DTYPE]
         broadcasts = any(f.broadcasts for entry in self.inputs.values() for f in forms(entry.rule))
-        return named + [BATCH] * broadcasts
+        return [*named, BATCH] if broadcasts else named
 
     @property
     def is_dynamic(self) -> bool:
@@ -237,7 +237,8 @@ class Op:
     def expressions(self) -> list[Expr]:
         """Every node of its rules, kernel calls, formulas and count of flops."""
         nodes = self.rules.expressions + self.rules.scratch_expressions
-        nodes += self.flops.walk() if self.flops else ()
+        if self.flops:
+            nodes += self.flops.walk()
         nodes += [node for kernel in self.kernels for node in kernel.expressions]
         return nodes + [node for formula in self.autograd.formulas for node in formula.expressions]
 
@@ -249,7 +250,11 @@ class Op:
     def python_functions(self) -> list[str]:
         """Each `module:function` that the generated package may call."""
         named = [kernel.target for kernel in self.kernels if kernel.origin is Origin.PYTHON]
-        return [*named, *filter(None, [self.reference if self.fallback else None, self.onnx])]
+        if self.fallback and self.reference:
+            named.append(self.reference)
+        if self.onnx:
+            named.append(self.onnx)
+        return named
 
     def runs_on_reference(self, device: str) -> bool:
         """`device` is as in torch.device."""
@@ -310,9 +315,12 @@ class Op:
     @property
     def is_always_dynamic(self) -> bool:
         """Unless a rule says for which arguments it is not."""
-        results = (list(leaves(entry.rule)) for entry in self.rules.results.values())
-        flags = [[isinstance(one, Form) and one.is_dynamic for one in found] for found in results]
-        return any(map(all, flags)) if self.rules.is_dynamic else self.has_data_dependent_shape
+        if not self.rules.is_dynamic:
+            return self.has_data_dependent_shape
+        return any(
+            all(isinstance(leaf, Form) and leaf.is_dynamic for leaf in leaves(entry.rule))
+            for entry in self.rules.results.values()
+        )
 
     @property
     def size_names(self) -> list[str]:

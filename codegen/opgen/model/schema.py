@@ -124,7 +124,9 @@ class Value:
     @property
     def list_size(self) -> int:
         """The N of `int[N]`, or 0."""
-        return (isinstance(self.required_type, ListType) and self.required_type.size) or 0
+        if isinstance(self.required_type, ListType) and self.required_type.size:
+            return self.required_type.size
+        return 0
 
     @property
     def required_length(self) -> int:

@@ -52,7 +52,8 @@ def find_changes(root: Path, output: Output) -> Changes:
         for path in _old_stubs(root, previous, output):
             is_untouched = stub_checksum((root / path).read_bytes()) == previous.stubs[path]
             if path in output.stubs:
-                outdated += [path] * is_untouched
+                if is_untouched:
+                    outdated.append(path)
             elif is_untouched:
                 orphans.append(path)
             else:

@@ -30,6 +30,10 @@ class AlreadyReported(Exception):
 class InvalidProject(Exception):
     """Every mistake of one run, ready to print."""
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of opgen's own frames."""
+        return str(self).splitlines()
+
 
 class Diagnostics:
     """Gathers mistakes, so that a run reports all of them."""
@@ -70,7 +74,7 @@ def render_all(
     distinct = {(m.position.file, astuple(m.position), m.message): m for m in mistakes}
     return [
         _render(mistake, severity, path, lines.get(mistake.position.file, []))
-        for mistake in map(distinct.__getitem__, sorted(distinct))
+        for _, mistake in sorted(distinct.items())
     ]
 
 

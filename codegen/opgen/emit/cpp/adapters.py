@@ -59,7 +59,9 @@ class _Body:
             if isinstance(part, e.Variable)
         }
         template = ", ".join(map(self.template_argument, kernel.template))
-        self.function = f"::{self.signatures.function(kernel)}" + (template and f"<{template}>")
+        self.function = f"::{self.signatures.function(kernel)}"
+        if template:
+            self.function += f"<{template}>"
 
     def template_argument(self, part: Expr) -> str:
         if isinstance(part, e.Variable):
@@ -138,13 +140,15 @@ class _Body:
                 return f"call.item({cpp.reference(name)}, {cpp.code(expr.index)})"
         if kind in (Kind.INT, Kind.FLOAT, Kind.INTS):
             return f"to_value(concrete({cpp.typed(expr, kind)}))"
-        return (
-            f"to_value({f'bool({cpp.code(expr)})' if kind is Kind.BOOL else cpp.typed(expr, kind)})"
-        )
+        if kind is Kind.BOOL:
+            return f"to_value(bool({cpp.code(expr)}))"
+        return f"to_value({cpp.typed(expr, kind)})"
 
     def check_numbers_fit(self) -> list[str]:
+        if self.is_declared:
+            return []
         lines = []
-        for value in () if self.is_declared else (one.value for one in self.locals.values()):
+        for value in (one.value for one in self.locals.values()):
             if value.base in _NUMBERS and not value.is_list:
                 arguments = (text.string(value.label), self.names[value.name], self.probe(value))
                 lines.append(wrap("check_fits(", arguments, ");", indent=2))
@@ -158,7 +162,9 @@ class _Body:
     def passed(self) -> list[str]:
         """The arguments, where an absent output is an empty optional if the kernel takes one."""
         arguments = self.arguments()
-        for index, one in enumerate(() if self.is_declared else self.kernel.arguments):
+        if self.is_declared:
+            return arguments
+        for index, one in enumerate(self.kernel.arguments):
             value = one.value
             if value in self.op.outputs and not value.is_list and self.op.rules.may_be_none(value):
                 is_there = f"call.has({self.cpp.reference(value.name)})"
@@ -169,9 +175,8 @@ class _Body:
     def call(self) -> list[str]:
         schema, place, arguments = self.op.schema, self.cpp.reference, self.passed()
         only_gives_back = all(result.is_mutated for result in schema.returns)
-        if self.op.is_structured or (
-            only_gives_back and not any(map(schema.may_be_fresh, schema.returns))
-        ):
+        makes_no_result = only_gives_back and not any(map(schema.may_be_fresh, schema.returns))
+        if self.op.is_structured or makes_no_result:
             filled = (result.name for result in schema.fresh_returns if result.name in self.locals)
             buffers = (
                 a.name for a in schema.mutated if self.op.variant_of and a.name in self.locals
@@ -194,7 +199,8 @@ class _Body:
         schema, picks, lines = self.op.schema, self.kernel.picks, []
         if not picks and len(schema.returns) > 1:
             picks = tuple(range(len(schema.returns)))
-            lines += [] if self.is_declared else [f"check_count<{len(picks)}>(returned);"]
+            if not self.is_declared:
+                lines.append(f"check_count<{len(picks)}>(returned);")
         for index, result in enumerate(schema.returns):
             if not result.is_mutated or schema.may_be_fresh(result):
                 value = f"pick<{picks[index]}>(returned)" if picks else "returned"

@@ -77,7 +77,7 @@ class Formulas(Expressions):
     def several(self, expr: Expr, count: int) -> str:
         """Code that gives a boxed tensor for each target."""
         match expr:
-            case e.OpCall() if [r.is_tensor for r in expr.callee.returns] == [True] * count:
+            case e.OpCall() if _returns_tensors(expr.callee, count):
                 return self.op_call(expr)
             case e.Sequence() if len(expr.items) == count:
                 return f"std::vector<Value>{self.listed(map(self.tensor, expr.items))}"
@@ -170,6 +170,10 @@ class Formulas(Expressions):
         if given.kind in (Kind.LIST, Kind.OTHER):
             return value.required_type == parameter.required_type
         return given.kind is kind_of(parameter)
+
+
+def _returns_tensors(callee: Schema, count: int) -> bool:
+    return len(callee.returns) == count and all(result.is_tensor for result in callee.returns)
 
 
 def _are_flags(items: tuple[Expr, ...]) -> bool:

@@ -43,7 +43,8 @@ def header(project: Project, op: Op) -> str:
     for kernel in declared_kernels(project, op):
         namespace, _, name = signatures.function(kernel).rpartition("::")
         declaration = {"namespace": namespace, "text": signatures.declaration(kernel, name, ");")}
-        declarations += [] if declaration in declarations else [declaration]
+        if declaration not in declarations:
+            declarations.append(declaration)
     return render(
         "kernel.h",
         schema=text.comment(f"{project.namespace}::{op.schema}"),

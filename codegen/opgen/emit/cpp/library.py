@@ -25,7 +25,10 @@ def files(project: Project) -> dict[str, str]:
 
 def _entry(op: Op, schema: Schema, stands_for: str = "") -> str:
     fields = [f".text = {text.string(str(schema))}"]
-    fields += [".is_random = true"] if op.is_random else []
-    fields += [".is_composite = true"] if op.is_implicit else []
-    fields += [f".stands_for = {text.string(stands_for)}"] if stands_for else []
+    if op.is_random:
+        fields.append(".is_random = true")
+    if op.is_implicit:
+        fields.append(".is_composite = true")
+    if stands_for:
+        fields.append(f".stands_for = {text.string(stands_for)}")
     return f"{{{', '.join(fields)}}}"

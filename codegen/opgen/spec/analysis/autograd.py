@@ -49,7 +49,7 @@ class AutogradReader:
         results = list(self.new_values.by_argument.values())
         results += (result for result in self.schema.fresh_returns if result.holds_tensors)
         backward = self.entries("derivatives", self.schema.tensor_arguments, "a tensor argument")
-        what = "a tensor return" + ", or a new value" * bool(self.schema.mutated)
+        what = "a tensor return, or a new value" if self.schema.mutated else "a tensor return"
         forward = self.entries("tangents", results, what)
         self.exclude_new_values(backward, forward)
         inputs = self.differentiable(self.schema.tensor_arguments)
@@ -78,7 +78,8 @@ class AutogradReader:
             derivatives=self.formulas(backward, self.gradients(outputs), is_backward=True),
             tangents=self.formulas(forward, self.tangents(inputs), is_backward=False),
         )
-        covered, listed = _incoming_used(autograd.tangents), {n for ns, _ in backward for n in ns}
+        covered = _incoming_used(autograd.tangents)
+        listed = {name for targets, _ in backward for name in targets}
         autograd = replace(
             autograd,
             covered_by_tangents=tuple(name for name in inputs if name in covered),
@@ -101,7 +102,8 @@ class AutogradReader:
         for name in outputs:
             grad = e.Grad(kind_of(self.values[name]), name)
             found |= {f"grad_{spelling}": grad for spelling in self.new_values.spellings(name)}
-            found |= {"grad": grad} if len(outputs) == 1 else {}
+            if len(outputs) == 1:
+                found["grad"] = grad
         return found
 
     def tangents(self, inputs: tuple[str, ...]) -> dict[str, e.Tangent]:

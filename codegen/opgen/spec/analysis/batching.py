@@ -20,7 +20,8 @@ def read_batching(fields: Fields, op: Op, is_complete: bool, diagnostics: Diagno
     dims, ranks = dims_by_spelling(op.rules), core_ranks(op.schema, op.rules)
     claims_batch = is_pointwise(op)
     folds = {}
-    for text in fields.texts("batchable") if is_complete else ():
+    listed = fields.texts("batchable") if is_complete else []
+    for text in listed:
         name = spelling_of(text)
         if name != BATCH and name not in dims:
             message = f"'{name}' is not a dim of any input"
@@ -56,7 +57,9 @@ def _obstacle(schema: Schema, rules: Rules) -> str:
         return "a return has no rule"
     if rules.is_dynamic:
         return "a result's length depends on the data"
-    return "a rule or condition reads a tensor's shape or strides" * _reads_layout(rules)
+    if _reads_layout(rules):
+        return "a rule or condition reads a tensor's shape or strides"
+    return ""
 
 
 def _obstacle_to_a_new_dim(schema: Schema, rules: Rules) -> str:
@@ -104,7 +107,8 @@ def _fold(name: str, schema: Schema, rules: Rules) -> Fold | str:
     """Or why there is none."""
     dim = e.Variable(rules.variables[name], name)
     is_group = dim.kind is Kind.INTS
-    if why := _obstacle_to_a_new_dim(schema, rules) if is_group else _obstacle(schema, rules):
+    why = _obstacle_to_a_new_dim(schema, rules) if is_group else _obstacle(schema, rules)
+    if why:
         return why
     if dim in rules.expressions:
         return _IS_COMPUTED_WITH

@@ -56,8 +56,10 @@ class ListChecker(Checker):
             condition = self.logical("and", loop.ifs) if loop.ifs else None
             with self.assuming(condition or e.Constant(Kind.BOOL, True), True):
                 element = _localized(self.check(node.elt, may_be_none=True), variables)
-        condition = condition and _localized(condition, variables)
-        body = [element, *filter(None, [condition])]
+        body = [element]
+        if condition:
+            condition = _localized(condition, variables)
+            body.append(condition)
         lean = tuple(_leanest(*pair, body, self) for pair in zip(variables, sources, strict=True))
         kind = Kind.INTS if element.kind is Kind.INT and not e.may_be_absent(element) else Kind.LIST
         return e.Comprehension(kind, element, variables, lean, condition)

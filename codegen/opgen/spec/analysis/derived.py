@@ -49,7 +49,8 @@ def _with_tangents(op: Op, derived: list[DerivedTangents]) -> Op:
 
 def _with_transposes(op: Op, ops: _Ops, diagnostics: Diagnostics) -> Op:
     formulas = tuple(map(with_droppable_parts, op.autograd.derivatives))
-    op, derived = replace(op, autograd=replace(op.autograd, derivatives=formulas)), []
+    op = replace(op, autograd=replace(op.autograd, derivatives=formulas))
+    derived = []
     for formula in (formula for formula in formulas if formula.expr):
         if not (obstacle := next(_obstacles(formula, ops), "")):
             results = op.autograd.results
@@ -113,14 +114,16 @@ def _whole_ops(ops: _Ops) -> _Ops:
         return not op.is_implicit and (is_covered or not autograd.inputs or not autograd.results)
 
     whole = {name: op for name, op in ops.items() if has_all(op)}
-    while lacking := [
-        name
-        for name, op in whole.items()
-        if "derivatives" not in op.fallback
-        if any(_is_open(op, formula, whole) for formula in op.autograd.formulas)
-    ]:
+    while True:  # dropping an op may leave a gap in those that call it
+        lacking = [
+            name
+            for name, op in whole.items()
+            if "derivatives" not in op.fallback
+            if any(_is_open(op, formula, whole) for formula in op.autograd.formulas)
+        ]
+        if not lacking:
+            return whole
         whole = {name: op for name, op in whole.items() if name not in lacking}
-    return whole
 
 
 def _is_open(op: Op, formula: Formula, whole: _Ops) -> bool:
@@ -162,8 +165,9 @@ def _with_adjoints(op: Op, ops: _Ops) -> Op:
 
 
 def _adjoint(op: Op, formula: Formula | None, ops: _Ops) -> Formula | None:
-    if not formula or formula.is_open or not isinstance(call := formula.expr, e.OpCall):
+    if not formula or formula.is_open or not isinstance(formula.expr, e.OpCall):
         return None
+    call = formula.expr
     callee, given = ops[call.callee.full_name], e.arguments_by_name(call)
     grads = [(name, argument) for name, argument in given.items() if e.incoming(argument)]
     is_simple = len(grads) == len(op.autograd.results) == 1 and call.kind is Kind.TENSOR
@@ -171,12 +175,14 @@ def _adjoint(op: Op, formula: Formula | None, ops: _Ops) -> Formula | None:
         return None
     if not callee.has_derived_fake or callee.rules.is_dynamic:
         return None
-    (name, grad), result = grads[0], callee.schema.returns[0]
+    name, grad = grads[0]
+    result = callee.schema.returns[0]
     own = next((f for f in callee.autograd.derivatives if f.expr and name in f.targets), None)
     if not own or not isinstance(grad, e.Grad) or grad.kind is not Kind.TENSOR:
         return None
-    used, asks = uses(callee, own), any(isinstance(n, e.NeedsGrad) for n in formula.expressions)
-    if {name, result.name} & {*used.tensors} or result.name in used.shapes or asks:
+    used = uses(callee, own)
+    asks_what_is_needed = any(isinstance(node, e.NeedsGrad) for node in formula.expressions)
+    if {name, result.name} & {*used.tensors} or result.name in used.shapes or asks_what_is_needed:
         return None
     # The formula reads only the shape of the gradient, so the result can stand for it.
     stand_in = e.ValueRef(Kind.TENSOR, grad.name)

@@ -65,7 +65,8 @@ def read_kernels(
 
 def with_inline_kernels(op: Op, fields: Fields, diagnostics: Diagnostics) -> Op:
     """The reference of `fallback: devices` is the CompositeExplicitAutograd kernel."""
-    for name in () if "dispatch" in fields.malformed else fields.texts("inline"):
+    to_check = [] if "dispatch" in fields.malformed else fields.texts("inline")
+    for name in to_check:
         kernel = op.kernel(name.value)
         if name.value in ("Meta", IMPLICIT):
             message = f"torch.compile runs a {name.value} kernel anyway"

@@ -7,7 +7,7 @@ import difflib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, reduce
 from itertools import islice, pairwise
 
@@ -154,8 +154,8 @@ class Checker:
         if name := find_name(spelling, self.values):
             if not may_be_none:
                 self.need(node, name)
-            value = e.ValueRef(kind_of(self.values[name]), name, self.can_be_none(name))
-            value = value if may_be_none else replace(value, may_be_none=False)
+            is_optional = may_be_none and self.can_be_none(name)
+            value = e.ValueRef(kind_of(self.values[name]), name, is_optional)
             axes = self.scope.axes
             return e.wrapped_axis(value, axes[name]) if name in axes else value
         if let := self.scope.lets.get(spelling):
@@ -265,8 +265,10 @@ class Checker:
             subject = e.outcomes(self.check(left, may_be_none=True))[0]
             if isinstance(subject, e.WrappedAxis):
                 subject = subject.argument
-            if self.check(right).kind is not Kind.NONE or not (
-                isinstance(left, ast.Name) and isinstance(subject, e.ValueRef | e.Grad | e.Tangent)
+            if (
+                self.check(right).kind is not Kind.NONE
+                or not isinstance(left, ast.Name)
+                or not isinstance(subject, e.ValueRef | e.Grad | e.Tangent)
             ):
                 raise self.mistake(left, "`is` compares an argument with None", "write `==`")
             test: Expr = e.IsPresent(Kind.BOOL, subject.name)

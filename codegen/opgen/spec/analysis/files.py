@@ -57,7 +57,8 @@ def add_included(
 
 
 def _included_fields(document: Table | Items | Text, diagnostics: Diagnostics) -> Fields:
-    for key, _ in document.entries if isinstance(document, Table) else ():
+    entries = document.entries if isinstance(document, Table) else ()
+    for key, _ in entries:
         if key.value in keys.FILE.keys.keys() - keys.INCLUDED.keys:
             message = f"an included file can't have `{key.value}`"
             raise Mistake(key.position, message, "move it to the main file")

@@ -170,10 +170,10 @@ class _CallChecker(Checker):
     def passed(self, node: ast.expr, index: int) -> Passed:
         expr = self.check(node, may_be_none=True)
         outcomes = e.outcomes(expr)
-        if isinstance(node, ast.Name) and (
-            own := find_name(self.expression.name(node), self.values)
-        ):
-            return Passed(self.values[own], expr)
+        if isinstance(node, ast.Name):
+            own = find_name(self.expression.name(node), self.values)
+            if own:
+                return Passed(self.values[own], expr)
         if not self.is_python and any(outcome.kind is Kind.NONE for outcome in outcomes):
             self.need_headers(node, "`None`")
         has_item = any(isinstance(outcome, e.Item) for outcome in outcomes)

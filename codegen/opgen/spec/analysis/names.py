@@ -72,10 +72,10 @@ def as_affine(node: ast.expr) -> tuple[ast.Name, int, int] | None:
             name, scale, offset = inner
             if isinstance(node.op, ast.Mult) and number > 0:
                 scale, offset = scale * number, offset * number
-            elif isinstance(node.op, ast.Add) or (
-                isinstance(node.op, ast.Sub) and side is node.left
-            ):
-                offset += number if isinstance(node.op, ast.Add) else -number
+            elif isinstance(node.op, ast.Add):
+                offset += number
+            elif isinstance(node.op, ast.Sub) and side is node.left:
+                offset -= number
             else:
                 return None
             return (name, scale, offset) if max(scale, abs(offset)) < 2**31 else None
@@ -102,11 +102,13 @@ class Variables:
             if is_bare or expression.name(node) not in bare:
                 with diagnostics.collect():
                     self._add(expression, node, kind)
-                shared |= set() if is_each(expression) else {expression.name(node)}
+                if not is_each(expression):
+                    shared.add(expression.name(node))
         self.affine = frozenset(self.kinds.keys() - bare)
         # Unless another input has it, `...` is one more name for each item to bind.
         self.item_shape = ""
-        if (batched := list(filter(has_batch, inputs))) and all(map(is_each, batched)):
+        batched = list(filter(has_batch, inputs))
+        if batched and all(map(is_each, batched)):
             self.item_shape = "shape"
             while self.item_shape in (*taken, *self.kinds):
                 self.item_shape += "_"
@@ -182,7 +184,9 @@ def check_axes_stay(
     fields: Fields, inputs: Mapping[str, TensorRule], diagnostics: Diagnostics
 ) -> None:
     batched = [name for name in inputs if any(f.broadcasts for f in forms(inputs[name].rule))]
-    for _, text in fields.pairs("axes") if len(batched) > 1 else ():
+    if len(batched) < 2:
+        return
+    for _, text in fields.pairs("axes"):
         if tensor := find_name(text.value, batched):
             message = f"'{tensor}' is broadcast, which would move its axes"
             diagnostics.error(text.position, message, "give the inputs a group, such as `*S`")
@@ -204,7 +208,8 @@ def with_lets(fields: Fields, scope: Scope, diagnostics: Diagnostics) -> Scope:
     for name, text in fields.pairs("let"):
         with diagnostics.collect():
             check_new_name(name, scope.schema.values)
-            checker = _LetChecker(expression := parse_expression(text), scope)
+            expression = parse_expression(text)
+            checker = _LetChecker(expression, scope)
             expr = checker.expect(expression.tree, Kind.INT, Kind.BOOL, Kind.INTS, Kind.FLOAT)
             is_long = next(islice(expr.walk(), limits.MAX_LET_NODES, None), None)
             if is_long or _depth(expr) > limits.MAX_EXPRESSION_DEPTH:

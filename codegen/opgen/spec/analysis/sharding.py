@@ -20,7 +20,8 @@ def read_shardable(
     dims = dims_by_spelling(op.rules)
     batchable = {dims.get(spelling_of(text)) for text in fields.texts("batchable")}
     claims = {name: False for name in op.rules.dims if name in batchable or is_pointwise(op)}
-    for text in fields.texts("shardable") if is_complete else ():
+    listed = fields.texts("shardable") if is_complete else []
+    for text in listed:
         spelling = spelling_of(text)
         if spelling not in dims:
             message = f"'{spelling}' is not a dim of any input"
@@ -73,12 +74,15 @@ def _reads(expr: Expr, rules: Rules, is_copied: bool = False) -> Iterator[str]:
         case e.Length(sequence=e.Variable() | e.Property()):
             pass  # every shard has the same rank
         case e.Variable():
-            yield from [] if is_copied else [expr.name]
+            if not is_copied:
+                yield expr.name
         case e.Item(sequence=e.Property(name="shape") as shape, index=e.Constant(value=int(index))):
             for form in _forms_of(shape.tensor, rules):
                 before = form.axes[: index + 1] if index >= 0 else form.axes[index:]
-                is_fixed = bool(before) and all(map(r.is_single, before))
-                yield from _names([before[-1 if index >= 0 else 0]] if is_fixed else form.axes)
+                if before and all(map(r.is_single, before)):
+                    yield from _names([before[-1] if index >= 0 else before[0]])
+                else:  # a group of dims leaves it open which one this is
+                    yield from _names(form.axes)
         case e.Property(name="shape" | "numel"):
             yield from _names(axis for form in _forms_of(expr.tensor, rules) for axis in form.axes)
         case e.Item() | e.Slice():

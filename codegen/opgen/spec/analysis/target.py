@@ -21,7 +21,8 @@ def check_kernels(target: Target, op: Op, fields: Fields, diagnostics: Diagnosti
     if keys and not target.has_binary and "dispatch" not in fields.malformed:
         message = f"the {keys[0]} kernel is C++, and `abi: {target.name}` compiles none"
         hint = f"write `dispatch: {{{keys[0]}: 'package.module:fn'}}`, or use `abi: native`"
-        hint += "; `fallback: true` would leave it out" * bool(op.reference)
+        if op.reference:
+            hint += "; `fallback: true` would leave it out"
         diagnostics.error(fields.at("dispatch"), message, hint)
     for key in keys:
         if target.uses_stable_abi and key in ("Meta", IMPLICIT):

@@ -117,8 +117,9 @@ def _in_reading_order(schema: Schema, written: dict[str, Expression]) -> list[Va
                     sources[name].add(find_name(written[name].name(source), sources))
     ordered: list[Value] = []
     while sources:
-        # Inputs that are like each other have no first.
-        ready = [name for name in sources if sources[name].isdisjoint(sources)] or [*sources][:1]
+        ready = [name for name in sources if sources[name].isdisjoint(sources)]
+        if not ready:  # the rest are like each other, so any may go first
+            ready = [next(iter(sources))]
         for name in ready:
             ordered.append(schema.values[name])
             del sources[name]

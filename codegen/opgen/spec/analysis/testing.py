@@ -45,9 +45,10 @@ def read_testing(fields: Fields, scope: Scope, rules: Rules, diagnostics: Diagno
         with diagnostics.collect():
             test = read_fields(fields.nodes["test"], keys.TEST, diagnostics)
     sizes, values, waived = {}, {}, {}
-    for name, node in _entries(test, "sizes") if scope.is_complete else ():
-        with diagnostics.collect():
-            sizes[_size_name(name, scope, rules)] = _sizes(node)
+    if scope.is_complete:
+        for name, node in _entries(test, "sizes"):
+            with diagnostics.collect():
+                sizes[_size_name(name, scope, rules)] = _sizes(node)
     for name, node in _entries(test, "values"):
         with diagnostics.collect():
             if "samples" in fields:
@@ -97,11 +98,9 @@ def _domain(node: Node, argument: Value, scope: Scope, rules: Rules) -> Domain:
         raise Mistake(node.position, message, "name `samples` instead")
     if not (items := texts(node)):
         raise Mistake(node.position, "no value is listed", _FORMS)
-    if (
-        len(items) == 1
-        and kind in (*NUMBERS, Kind.TENSOR)
-        and (span := _read_span(items[0], scope))
-    ):
+    may_be_span = len(items) == 1 and kind in (*NUMBERS, Kind.TENSOR)
+    span = _read_span(items[0], scope) if may_be_span else None
+    if span:
         is_whole = kind is Kind.INT or (
             kind is Kind.TENSOR and not can_be_floating(argument.name, rules)
         )

@@ -27,8 +27,10 @@ _TAKEN_ATTRIBUTES = frozenset((
 
 def read_types(fields: Fields, ops: set[str], diagnostics: Diagnostics) -> dict[str, TensorType]:
     table = fields.table("types")
+    if table is None:
+        return {}
     types = {}
-    for key, node in table.entries if table else ():
+    for key, node in table.entries:
         types[key.value] = TensorType(key.value)
         with diagnostics.collect():
             _check_name(key, {*ops, "func", "parallel"})

@@ -18,9 +18,10 @@ def with_variants(op: Op, fields: Fields, taken: set[str], diagnostics: Diagnost
     variants = {}
     for text in {text.value: text for text in fields.texts("autogen")}.values():
         with diagnostics.collect():
-            if why := _obstacle(op):
-                raise Mistake(text.position, f"`{text.value}` can't be generated: {why[0]}", why[1])
-            schema = (_out_schema if text.value == "out" else _in_place_schema)(op, text)
+            if obstacle := _obstacle(op):
+                why, hint = obstacle
+                raise Mistake(text.position, f"`{text.value}` can't be generated: {why}", hint)
+            schema = _out_schema(op, text) if text.value == "out" else _in_place_schema(op, text)
             if schema.flat_name.lower() in taken:
                 message = f"the variant '{schema.full_name}' would clash with another op"
                 raise Mistake(text.position, message, "remove one of the two")
@@ -38,8 +39,10 @@ def with_variants(op: Op, fields: Fields, taken: set[str], diagnostics: Diagnost
 
 def _obstacle(op: Op) -> tuple[str, str] | None:
     schema, remove = op.schema, "remove it, and write that variant as an op of its own"
-    if schema.mutated or not schema.returns:
-        return "the op mutates" if schema.mutated else "the op returns nothing", "remove it"
+    if schema.mutated:
+        return "the op mutates", "remove it"
+    if not schema.returns:
+        return "the op returns nothing", "remove it"
     for value in schema.values.values():
         is_result = value in schema.returns
         if value.holds_tensors and value.is_list:
@@ -98,9 +101,19 @@ def _variant(op: Op, schema: Schema, kernels: tuple[Kernel, ...]) -> Op:
     shared = ("cudagraph_unsafe", "nondeterministic_seeded", "pt2_compliant_tag")
     tags = tuple(tag for tag in op.tags if tag in shared)
     return Op(
-        schema, "", kernels, Rules(), False, None, Autograd(), Batching(), tags, None, None,
+        schema=schema,
+        doc="",
+        kernels=kernels,
+        rules=Rules(),
+        is_structured=False,
+        autocast=None,
+        autograd=Autograd(),
+        batching=Batching(),
+        tags=tags,
+        reference=None,
+        samples=None,
         variant_of=op.schema,
-    )  # fmt: skip
+    )
 
 
 def _writer(op: Op) -> Op:

@@ -56,13 +56,12 @@ def parse_expression(text: Text, as_python: str = "") -> Expression:
         message = f"an expression is past the limit of {limits.MAX_EXPRESSION_LENGTH:,} characters"
         raise Mistake(text.position, message, "move it into a composite op")
     # One line, in parentheses, so that an offset is all that a node needs.
-    line, parsed = ("(" + re.sub(r"\s", " ", one) + ")" for one in (text.value, as_python))
+    line = _on_one_line(text.value)
+    parsed = _on_one_line(as_python) if as_python else line
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(
-                _disguise_keywords(parsed if as_python else line, text), mode="eval"
-            ).body
+            tree = ast.parse(_disguise_keywords(parsed, text), mode="eval").body
     except SyntaxError as error:
         position = text.at(max((error.offset or 2) - 2, 0))
         problem = error.msg.partition(". Perhaps")[0]
@@ -73,6 +72,10 @@ def parse_expression(text: Text, as_python: str = "") -> Expression:
         message = f"an expression is nested past the limit of {limits.MAX_EXPRESSION_DEPTH} levels"
         raise Mistake(text.position, message, "move it into a composite op")
     return Expression(text, tree, line.encode())
+
+
+def _on_one_line(text: str) -> str:
+    return "(" + re.sub(r"\s", " ", text) + ")"
 
 
 def _disguise_keywords(line: str, text: Text) -> str:

@@ -113,7 +113,10 @@ class _Parser:
         return self.tokens[self.index - 1][1]
 
     def accept(self, token: str) -> bool:
-        return self.token == token and bool(self.take())
+        if self.token != token:
+            return False
+        self.take()
+        return True
 
     def mistake(self, message: str, hint: str = "", offset: int | None = None) -> Mistake:
         hint = hint or "a schema looks like `name(Tensor x, float a=1.0) -> Tensor`"
@@ -240,7 +243,8 @@ class _Parser:
         is_write = self.accept("!")
         after = " -> " + "|".join(self.alias_sets()) if self.accept("->") else ""
         self.expect(")", "an alias annotation looks like `Tensor(a!)`")
-        return Alias(f"({'|'.join(before)}{'!' * is_write}{after})", frozenset(before), is_write)
+        mark = "!" if is_write else ""
+        return Alias(f"({'|'.join(before)}{mark}{after})", frozenset(before), is_write)
 
     def alias_sets(self) -> list[str]:
         names: list[str] = []

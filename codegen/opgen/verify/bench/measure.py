@@ -126,9 +126,9 @@ def _rows(subject: Subject, request: Request, row: Row) -> Iterator[Row]:
         if request.compiles:
             torch.compiler.reset()
             rivals["compiled"] = lambda: torch.compile(subject.imported_reference(), dynamic=False)
-    is_same = subject.op.runs_on_reference(row.device)
-    notes = (f"on {row.device}, the op runs its reference",) * is_same
-    row = replace(row, arguments=str(sample), notes=notes)
+    row = replace(row, arguments=str(sample))
+    if subject.op.runs_on_reference(row.device):
+        row = replace(row, notes=(f"on {row.device}, the op runs its reference",))
     yield _measured(subject, replace(row, direction="forward"), sample, rivals)
     if autodiff.floating(sample.values, autodiff.backward_inputs(subject.op)):
         yield _measured(subject, replace(row, direction="backward"), sample, rivals)

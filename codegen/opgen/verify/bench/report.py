@@ -53,7 +53,9 @@ def _machine(devices: set[str]) -> str:
         f"torch {torch.__version__}",
         f"{torch.get_num_threads()} {platform.machine()} threads",
     ]
-    return ", ".join(parts + ([torch.cuda.get_device_name()] if "cuda" in devices else []))
+    if "cuda" in devices:
+        parts.append(torch.cuda.get_device_name())
+    return ", ".join(parts)
 
 
 def _time(rival: str, row: Row) -> str:

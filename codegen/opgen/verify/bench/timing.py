@@ -35,7 +35,8 @@ def seconds(functions: Sequence[Call], budget: float = 2.0, device: str = "cpu")
 
 
 def duration(value: float) -> str:
-    scale, unit = (
-        (1, "s") if value >= 0.9995 else (1e3, "ms") if value >= 0.9995e-3 else (1e6, "µs")
-    )
-    return f"{value * scale:.3g} {unit}"
+    if value >= 0.9995:  # which rounds to 1
+        return f"{value:.3g} s"
+    if value >= 0.9995e-3:
+        return f"{value * 1e3:.3g} ms"
+    return f"{value * 1e6:.3g} µs"

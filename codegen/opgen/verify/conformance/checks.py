@@ -106,7 +106,8 @@ class Checker:
         devices, obstacle = self.selection.devices_of(self.subject)
         if check.spans_devices and devices and op.kernel("CUDA"):
             leaves_out = self.selection.devices and "cuda" not in self.selection.devices
-            obstacle, devices = "--device leaves out cuda" if leaves_out else "", ["cpu"]
+            obstacle = "--device leaves out cuda" if leaves_out else ""
+            devices = ["cpu"]
         if obstacle:
             return Outcome(Status.SKIPPED, obstacle)
         outcomes, rounds = [Outcome(Status.NOT_APPLICABLE)], []

@@ -45,7 +45,7 @@ def _leaves(results: Values) -> Values:
 
 
 def _difference(
-    actual: Any, expected: Any, rounding: Rounding, get_evidence: Callable[[], Evidence]
+    actual: object, expected: object, rounding: Rounding, get_evidence: Callable[[], Evidence]
 ) -> str:
     mismatch = f"is {show(actual)}, not {show(expected)}"
     if not isinstance(actual, Tensor) or not isinstance(expected, Tensor):
@@ -60,7 +60,8 @@ def _difference(
             return ""
     evidence = get_evidence()
     others = [evidence.exact, *(result for pair in evidence.nudged for result in pair)]
-    others += [evidence.again] * (evidence.again is not None)
+    if evidence.again is not None:
+        others.append(evidence.again)
     if any(getattr(other, "shape", None) != expected.shape for other in others):
         if rounding.subject.op.has_data_dependent_shape:
             raise Inconclusive(

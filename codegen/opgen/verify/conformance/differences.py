@@ -52,10 +52,10 @@ class _Element:
 def _elements(name: str, tensor: Tensor, ranks: Tensor, most: int) -> Iterator[_Element]:
     for flat in ranks.flatten().argsort(descending=True)[:most].sort().values:
         index = [int(i) for i in torch.unravel_index(flat, tensor.shape)] if tensor.dim() else []
-        for unit in (1, 1j) if tensor.is_complex() else (1,):
+        units = {".real": 1, ".imag": 1j} if tensor.is_complex() else {"": 1}
+        for part, unit in units.items():
             alone = torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
             alone[tuple(index)] += unit
-            part = ".imag" if unit == 1j else ".real" * tensor.is_complex()
             yield _Element(name, f"{name}{index or ''}{part}", {name: alone})
 
 
@@ -92,7 +92,10 @@ class Differences:
     def _scale(self, direction: Tensors) -> float:
         """A power of two, so that a step is exact."""
         size = min(float(self.point[name].abs().mean()) or 1.0 for name in direction)
-        return float(2 ** round(math.log2(max(min(size, 1), size / 16)))) if size < 1e300 else 1.0
+        if not size < 1e300:  # or it is NaN
+            return 1.0
+        scale = max(min(size, 1), size / 16)
+        return float(2 ** round(math.log2(scale)))
 
     def _slopes(self, direction: Tensors, step: float) -> list[Tensors]:
         slopes = []
@@ -164,7 +167,9 @@ class Differences:
     def _located(self, claim: Claim, weights: Tensors, by: _Element, weighted: Verdict) -> str:
         """One entry of the Jacobian, if one alone is wrong."""
         slopes = self._slopes(by.alone, self.steps[-1] * self._scale(by.alone))
-        for name in weights if slopes else ():
+        if not slopes:
+            return _message("a weighted sum", by.label, weighted)
+        for name in weights:
             ranks = slopes[-1][name].abs().cpu()
             for element in _elements(name, self.outputs[name], ranks, 4 * _ELEMENTS_TO_FIND):
                 verdict = self.judge(claim(element.alone)(by.alone), element.alone, by.alone)

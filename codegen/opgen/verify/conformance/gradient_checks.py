@@ -66,9 +66,11 @@ def _by_differences(
     weights = weights_like(differences.outputs)
     differences.check(mode(function, point, names), weights, names, is_thorough=True)
     # What is saved, and which terms run, depends on what needs a gradient and what has one.
-    parts = [([name], weights, f"only {name} varying") for name in names if len(names) > 1]
-    parts += [(names, {n: with_gaps(w)}, f"only {n} used") for n, w in weights.items()]
-    for inputs, some_weights, case in parts if takes_parts else ():
+    parts = []
+    if takes_parts:
+        parts += [([name], weights, f"only {name} varying") for name in names if len(names) > 1]
+        parts += [(names, {n: with_gaps(w)}, f"only {n} used") for n, w in weights.items()]
+    for inputs, some_weights, case in parts:
         try:
             differences.check(mode(function, point, inputs), some_weights, inputs, False)
         except AssertionError as error:
@@ -84,10 +86,8 @@ def backward(subject: Subject, samples: Samples) -> str | None:
 
     def on_small(values: Values) -> None:
         with _where_claimed(subject.op.is_implicit):
-            function, point = (
-                autodiff.as_function(subject, values),
-                autodiff.floating(values, names),
-            )
+            function = autodiff.as_function(subject, values)
+            point = autodiff.floating(values, names)
             _by_differences(function, point, _in_backward_mode)
 
     op = subject.op
@@ -133,8 +133,11 @@ def _against_reference(subject: Subject, samples: Samples, is_formula_right: boo
             return "the reference's gradients differ from finite differences, and were not used"
     edges = samples.at_edges(EDGES if is_formula_right else FEW_EDGES)
     small = [] if is_formula_right else samples.small
-    with contextlib.suppress(*[Inconclusive, NotApplicable] if is_formula_right else []):
+    try:
         check_each(samples, chain(small, edges, samples.together, samples.requested()), compare)
+    except (Inconclusive, NotApplicable):
+        if not is_formula_right:  # so nothing has judged it
+            raise
     return None
 
 
@@ -145,10 +148,8 @@ def forward(subject: Subject, samples: Samples) -> str | None:
 
     def on_small(values: Values) -> None:
         with _where_claimed(op.is_implicit):
-            function, point = (
-                autodiff.as_function(subject, values),
-                autodiff.floating(values, names),
-            )
+            function = autodiff.as_function(subject, values)
+            point = autodiff.floating(values, names)
             _by_differences(function, point, _in_forward_mode)
 
     def against_backward(values: Values) -> None:

@@ -22,7 +22,9 @@ def _placed(tensor: Tensor, filler: float, order: list[int], step: int = 1, pad:
     strides, extent = [0] * tensor.dim(), step
     for position, dim in enumerate(order):
         strides[dim] = extent
-        extent = extent * max(tensor.shape[dim], 1) + pad * (position == 0)
+        extent *= max(tensor.shape[dim], 1)
+        if position == 0:
+            extent += pad
     storage = tensor.new_full([extent + 9], _padding_for(tensor, filler))
     return storage.as_strided(tensor.shape, strides, 1).copy_(tensor)
 

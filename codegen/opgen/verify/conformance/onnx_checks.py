@@ -59,9 +59,9 @@ def onnx(subject: Subject, samples: Samples) -> str | None:
     plain = samples.small[0]
     resized = (samples.resized(plain, {name: 9}) for name in plain.plan.sizes)
     check_each(samples, [plain, *filter(None, resized), *samples.small[1:]], check)
-    return (
-        "`onnx` saw only dtypes and shapes, as the op is random" if subject.op.is_random else None
-    )
+    if subject.op.is_random:
+        return "`onnx` saw only dtypes and shapes, as the op is random"
+    return None
 
 
 def _results(subject: Subject, values: Values) -> Values:
@@ -84,7 +84,7 @@ def _input_names(inputs: Values) -> list[str]:
     return [f"input_{index}" for index in range(len(inputs))]
 
 
-def _fits(tensor: torch.Tensor, shape: list[Any]) -> bool:
+def _fits(tensor: torch.Tensor, shape: list[int | str | None]) -> bool:
     return all(
         not isinstance(n, int) or n == size for n, size in zip(shape, tensor.shape, strict=True)
     )
@@ -112,8 +112,8 @@ def _session(subject: Subject, values: Values) -> Any:
             verbose=False,
         )
     except torch.onnx.OnnxExporterError as error:
-        cause: Any = error
-        while cause.__cause__:
+        cause: Exception = error
+        while isinstance(cause.__cause__, Exception):
             cause = cause.__cause__
         raise AssertionError(f"{subject.op.onnx} can't be exported: {first_line(cause)}") from error
     runtime = importlib.import_module("onnxruntime")

@@ -54,12 +54,13 @@ def run_and_report(
         print(failure)
     if not failures and not counts[Status.PASSED]:
         print(f"FAIL: {NONE_PASSED}")
-    print(
+    totals = (
         f"{counts[Status.PASSED]} passed, {counts[Status.FAILED]} failed,"
         f" {counts[Status.SKIPPED]} skipped, {counts[Status.NOT_APPLICABLE]} n/a"
-        + f", {counts[Status.WAIVED]} waived"
-        * bool(counts[Status.WAIVED])
     )
+    if counts[Status.WAIVED]:
+        totals += f", {counts[Status.WAIVED]} waived"
+    print(totals)
     return counts[Status.PASSED] > 0 and not failures
 
 
@@ -67,5 +68,6 @@ def failure_report(spec: Path, op: str, check: str, outcome: Outcome, seed: int)
     command = ["opgen", "test", str(spec), "--op", op, "--check", check, "--seed", str(seed)]
     command += outcome.flags
     lines = [f"FAIL {op} {check}: {outcome.message}"]
-    lines += [f"  arguments: {outcome.arguments}"] if outcome.arguments else []
+    if outcome.arguments:
+        lines.append(f"  arguments: {outcome.arguments}")
     return "\n".join([*lines, f"  repeat: {shlex.join(command)}"])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opgen.model.testing import Choices, Range
@@ -33,7 +34,7 @@ def wide(tensor: Tensor) -> Tensor:
     return tensor.detach().to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
-def epsilon(tensors: Any) -> float:
+def epsilon(tensors: Iterable[Tensor]) -> float:
     """That of the coarsest. Nothing is computed in 8 bits."""
     found = (t.dtype for t in tensors if is_floating(t) and t.itemsize > 1)
     return max((torch.finfo(dtype).eps for dtype in found), default=0.0)
@@ -48,9 +49,17 @@ def _typical(sizes: Tensor) -> float:
 class _Float32AsFloat64(TorchDispatchMode):
     """References often say `x.float()`, which would undo a run in float64."""
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        is_single = func.namespace == "aten" and (kwargs or {}).get("dtype") is torch.float32
-        return func(*args, **(kwargs or {}) | ({"dtype": torch.float64} if is_single else {}))
+    def __torch_dispatch__(
+        self,
+        func: OpOverload,
+        types: Sequence[type],
+        args: Sequence[object] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
+        kwargs = dict(kwargs or {})
+        if func.namespace == "aten" and kwargs.get("dtype") is torch.float32:
+            kwargs["dtype"] = torch.float64
+        return func(*args, **kwargs)
 
 
 @dataclass(frozen=True)
@@ -168,7 +177,7 @@ class Rounding:
     def _nudged(self, values: Values, by: float, seed: int) -> Values:
         op, rng = self.subject.op, torch.Generator().manual_seed(seed)
 
-        def factors(shape: Any) -> Tensor:
+        def factors(shape: Sequence[int]) -> Tensor:
             draws = torch.rand(2, *shape, generator=rng, dtype=torch.float64)
             return (draws[0] + 0.5).copysign(draws[1] - 0.5) * by + 1
 

@@ -52,7 +52,7 @@ class Runner:
     def _run_worker(self, op: Op, checks: list[str], row: Row) -> None:
         """Fill in the row until a call goes wrong, after which the process can't be trusted."""
         task = partial(_run_checks, self.selection, checks)
-        with closing(self.workers.answers(op.schema.full_name, task)) as answers:  # type: ignore[type-var]
+        with closing(self.workers.answers(op.schema.full_name, task)) as answers:
             for check in checks:
                 try:
                     row[check] = next(answers)

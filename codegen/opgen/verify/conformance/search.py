@@ -18,14 +18,17 @@ _SECONDS_TO_SHRINK = 20
 
 def check_each(samples: Samples, selected: Iterable[Sample], check: Check) -> None:
     """A sample that the check can't judge, or doesn't apply to, counts only if none passes."""
-    excuse: Exception | None = NotApplicable()
+    has_passed = False
+    excuse: Exception = NotApplicable()
     for sample in selected:
         error = _try(samples, sample, check)
-        if error is None or isinstance(error, Skip | Inconclusive):
-            excuse = excuse and error
+        if error is None:
+            has_passed = True
+        elif isinstance(error, Skip | Inconclusive):
+            excuse = error
         elif not isinstance(error, NotApplicable):
             raise _shrunk(samples, Failure(error, sample), check)
-    if excuse:
+    if not has_passed:
         raise excuse
 
 
@@ -75,6 +78,7 @@ def _shrunk(samples: Samples, failure: Failure, check: Check) -> Failure:
                 break
             passing = size
         while (failing := failure.sample.plan.sizes.get(name, 0)) > passing + 1:
-            if not fails_at(name, middle := (passing + failing) // 2):
+            middle = (passing + failing) // 2
+            if not fails_at(name, middle):
                 passing = middle
     return failure

@@ -49,7 +49,8 @@ def opcheck(subject: Subject, samples: Samples) -> str | None:
 
     def check(values: Values) -> None:
         tests = ["test_schema", "test_autograd_registration", "test_faketensor"]
-        tests += ["test_aot_dispatch_dynamic"] * (not op.is_random)
+        if not op.is_random:
+            tests.append("test_aot_dispatch_dynamic")
         tensors = (*all_tensors(values), *all_tensors(subject.run(values)))
         has_float8 = any(is_floating(tensor) and tensor.itemsize == 1 for tensor in tensors)
         # opcheck calls the op on leaves, and autograd refuses a write to one that requires grad.
@@ -86,7 +87,7 @@ def fake(subject: Subject, samples: Samples) -> None:
     check_each(samples, samples.small[:1], lambda v: in_each_layout(subject, v, check, filler=0))
 
 
-def _compare_layouts(name: str, traced: Any, real: Any) -> None:
+def _compare_layouts(name: str, traced: object, real: object) -> None:
     if len(tensors_in(traced)) != len(tensors_in(real)):
         raise AssertionError(f"{name} is {show(real)}, but tracing expects {show(traced)}")
     for (label, a), b in zip(labelled(name, traced), tensors_in(real), strict=True):

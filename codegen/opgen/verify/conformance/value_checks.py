@@ -56,7 +56,7 @@ def reference(subject: Subject, samples: Samples) -> str | None:
         except Exception as error:
             message = f"the reference {name} raises {type(error).__name__}: {first_line(error)}"
             raise AssertionError(message) from None
-        mutates = ", which must mutate the same arguments" * bool(subject.op.schema.mutated)
+        mutates = ", which must mutate the same arguments" if subject.op.schema.mutated else ""
         actual = subject.run(values)
         for result, entry in subject.op.rules.results.items():
             ours, theirs = show(actual[result]), show(rounding.expected[result])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import torch
 
@@ -45,7 +44,7 @@ def _with_out(subject: Subject, values: Values) -> None:
         wholes[name][_MARGIN:-_MARGIN].view(t.dtype).as_strided(t.shape, t.stride())
         for name, t in plain.expected.items()
     ]
-    out: Any = tuple(map(torch.detach, buffers)) if buffers[1:] else buffers[0].detach()
+    out = tuple(map(torch.detach, buffers)) if len(buffers) > 1 else buffers[0].detach()
     subject.run(changed(values, copied), partial(subject.wrapper, out=out))
     for name, whole in wholes.items():
         if not (torch.cat([whole[:_MARGIN], whole[-_MARGIN:]]) == _PATTERN).all():

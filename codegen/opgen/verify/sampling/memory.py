@@ -15,13 +15,18 @@ _M_PERTURB = -6
 @contextmanager
 def fresh_memory_zeroed() -> Iterator[None]:
     """Otherwise it may hold an earlier run's poison. glibc fills it with the byte's complement."""
-    library = ctypes.CDLL(None) if sys.platform == "linux" else None
-    set_option = getattr(library, "mallopt", lambda *_: 0)
-    set_option(_M_PERTURB, 0xFF)
+    _set_malloc_option(_M_PERTURB, 0xFF)  # glibc fills new memory with this byte's complement
     try:
         yield
     finally:
-        set_option(_M_PERTURB, 0)
+        _set_malloc_option(_M_PERTURB, 0)
+
+
+def _set_malloc_option(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        library = ctypes.CDLL(None)
+        if hasattr(library, "mallopt"):  # which musl lacks
+            library.mallopt(option, value)
 
 
 @contextmanager

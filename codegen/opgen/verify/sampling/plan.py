@@ -6,7 +6,9 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
+
+_Option = TypeVar("_Option")
 
 SMALL_SIZES = (2, 3, 4, 5, 6, 7)
 # Vectors, warps, tiles and blocks end at these.
@@ -35,11 +37,11 @@ class Coverage:
         self.seen: Counter[object] = Counter()
 
     def pick(
-        self, name: str, options: Sequence[Any], earlier: dict[str, Any], rng: random.Random
-    ) -> Any:
+        self, name: str, options: Sequence[_Option], earlier: dict[str, Any], rng: random.Random
+    ) -> _Option:
         others = [(key, repr(value)) for key, value in earlier.items()]
 
-        def familiarity(option: Any) -> tuple[int, int, int, float]:
+        def familiarity(option: _Option) -> tuple[int, int, int, float]:
             own = (name, repr(option))
             met = sum(self.seen[other, own] > 0 for other in others)
             return met, self.seen[*others, own], self.seen[own], rng.random()

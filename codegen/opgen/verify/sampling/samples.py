@@ -80,7 +80,8 @@ class Samples:
                 break
             if draw and draw.elements <= 4 * MOST_ELEMENTS:
                 coverage.record(draw.plan.choices)
-                found += filter(None, [self.source.fill_within_domain(draw)])
+                if sample := self.source.fill_within_domain(draw):
+                    found.append(sample)
         if not found:
             raise CannotDraw(self.source.obstacle)
         accepted = [sample for sample in found if not self._refusal(sample)]
@@ -91,8 +92,9 @@ class Samples:
         functions = [self.subject.wrapper, *filter(None, [self.subject.reference])]
         try:
             self.subject.announce(sample)
-            for function in functions if sample.guesses else ():
-                self.subject.run(sample.values, function)
+            if sample.guesses:
+                for function in functions:
+                    self.subject.run(sample.values, function)
         except Exception as error:
             # A result that breaks its rule is no refusal.
             return "" if "the kernel returned" in str(error) else first_line(error)

@@ -7,9 +7,10 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ class Workers:
         os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
         multiprocessing.set_forkserver_preload([__name__, "torch._inductor.compile_fx"])
 
-    def answers(self, op: str, task: Task) -> Iterator[Any]:
+    def answers(self, op: str, task: Task) -> Generator[Any, None, None]:
         """What the task yields. The process ends when this generator does."""
         if sys.platform == "win32":
             context = multiprocessing.get_context("spawn")
@@ -75,7 +76,7 @@ class Workers:
             worker.join()
             receiver.close()
 
-    def _receive(self, receiver: Connection, worker: Any) -> Any:
+    def _receive(self, receiver: Connection, worker: BaseProcess) -> Any:
         announced_at, arguments, calls = time.monotonic(), "", 0
         deadline = announced_at + self.timeout
         while (left := deadline - time.monotonic()) > 0 and receiver.poll(left):
@@ -83,13 +84,16 @@ class Workers:
                 answer = receiver.recv()
             except (EOFError, BrokenPipeError):
                 worker.join()
+                assert worker.exitcode is not None
                 raise WorkerLost(f"the process {_ending(worker.exitcode)}", arguments) from None
             if isinstance(answer, BuildError):
                 raise answer
             if not isinstance(answer, _Announcement):
                 return answer
-            announced_at, arguments, calls = time.monotonic(), answer.text, calls + 1
-        message, waited = f"no answer in {self.timeout:g} s", time.monotonic() - announced_at
+            announced_at, arguments = time.monotonic(), answer.text
+            calls += 1
+        message = f"no answer in {self.timeout:g} s"
+        waited = time.monotonic() - announced_at
         if calls > 1 and waited < self.timeout / 10:  # the last call is not what took the time
             message += f", of which the last of {calls} calls had {waited:.1f} s"
             message += ". If the op is only slow, raise --timeout"
