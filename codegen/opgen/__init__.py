@@ -12,7 +12,7 @@ __version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:
-    """Imported late, so that no command or build waits for it."""
+    """Import `load` on first use, so that no command or build waits for it."""
     if name != "load":
         raise AttributeError(f"module 'opgen' has no attribute '{name}'")
     from opgen.loading.load import load

@@ -25,7 +25,7 @@ _NAMES_ONE = re.compile(r"(-gencode|--generate-code|-arch|--gpu-architecture)([=
 def choose_architectures(
     nvcc: Path, flags: Sequence[str], torch: Torch, folder: Path
 ) -> tuple[list[str], str]:
-    """Flags to add to the user's `flags`, and words for what they build."""
+    """Return the flags to add to the user's `flags`, and a description of what they build."""
     if any(map(_NAMES_ONE.match, flags)):
         return [], "the GPUs that your nvcc flags name"
     listed = os.environ.get("TORCH_CUDA_ARCH_LIST", "").strip()
@@ -58,7 +58,7 @@ def _numbers(text: str) -> set[int]:
 
 
 def _built_into(torch: Torch, folder: Path) -> str:
-    """Only an import tells, so the answer is kept for the rebuilds."""
+    """Ask torch which GPUs it was built for. That takes an import, so the answer is saved."""
     memo = folder / f"torch-{torch.version}-cuda-{torch.cuda}-architectures.txt"
     if memo.is_file():
         return memo.read_text("utf-8")

@@ -26,7 +26,7 @@ _FOLDER = GENERATED if _IS_OPGEN_ITSELF else Path(__file__).parents[2]
 
 
 def _run_opgen(*arguments: str) -> subprocess.CompletedProcess[str] | None:
-    """None if opgen is out of reach."""
+    """Run the opgen command. Return None if it is not installed."""
     run = partial(subprocess.run, capture_output=True, text=True)
     if _IS_OPGEN_ITSELF:
         return run([sys.executable, "-m", "opgen", *arguments], cwd=Path(__file__).parents[2])
@@ -42,7 +42,7 @@ def _run_opgen(*arguments: str) -> subprocess.CompletedProcess[str] | None:
 
 
 def of_spec_file(manifest: Manifest, function: str) -> Any:
-    """What a function of spec_file.py gives, from the package's copy. None if that is missing."""
+    """Call a function of the package's copy of spec_file.py. Return None if that is missing."""
     path = manifest.package_dir / "_generated/_runtime/spec_file.py"
     if not path.is_file():
         return None

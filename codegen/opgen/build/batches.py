@@ -22,7 +22,7 @@ _LARGEST = 10
 
 
 def plan_batches(folder: Path, manifest: Manifest, ops: list[str], jobs: int) -> list[list[str]]:
-    """`ops` are source files, and each is in one batch. `folder` keeps the choice."""
+    """Put each source file of `ops` in one batch, and record the choice in `folder`."""
     texts = {source: (manifest.root / source).read_bytes() for source in ops}
     includes = [f'/{PurePosixPath(header).name}"'.encode() for header in _clashing(manifest)]
     alone = [source for source in ops if any(include in texts[source] for include in includes)]

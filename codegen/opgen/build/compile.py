@@ -90,7 +90,7 @@ def _build(manifest: Manifest, lock: int, output: str, files: Mapping[str, str])
 
 
 def _record_sources(manifest: Manifest, folder: Path, binary: Path) -> None:
-    """So that an import can tell that the user has edited one since."""
+    """Record each source's checksum, so that an import can tell that one was edited since."""
     root, command = manifest.root, [_find_ninja(), "-t", "deps"]
     listed = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     names = {line.strip() for line in listed.stdout.splitlines() if line.startswith(" ")}
@@ -124,7 +124,10 @@ def _jobs() -> int:
 
 
 def _ninja_variables() -> dict[str, str]:
-    """These differ between pip and `opgen build`; in a command, they would cause a rebuild."""
+    """The settings that differ between pip and `opgen build`.
+
+    In a command, they would force a rebuild.
+    """
     return {
         "NINJA_STATUS": "[%f/%t] ",
         "OPGEN_PYTHON": sys.executable,

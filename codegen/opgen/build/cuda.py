@@ -25,7 +25,7 @@ class Cuda:
 
     @property
     def runtime_flags(self) -> list[str]:
-        """That link the CUDA runtime. pip's has no name without a version."""
+        """The flags that link the CUDA runtime. pip's copy has only a versioned file name."""
         shared = [path for at in self.library_dirs for path in sorted(at.glob("libcudart.so*"))]
         return [f"-l:{shared[0].name}"] if shared else ["-lcudart_static", "-ldl", "-lrt"]
 
@@ -81,7 +81,7 @@ def _find_nvcc(torch: Torch) -> tuple[Path, str]:
 
 
 def _folders(steps: str, flag: str) -> list[Path]:
-    """Those that nvcc adds by itself. Each packager lays a toolkit out in a way of its own."""
+    """The folders that nvcc adds by itself. Each packager lays out a toolkit differently."""
     settings = re.findall(r"^#\$ (?:INCLUDES|SYSTEM_INCLUDES|LIBRARIES)=(.*)", steps, re.MULTILINE)
     words = shlex.split(" ".join(settings).replace('"-isystem" "', '"-I'))
     return [Path(word[2:]).resolve() for word in words if word.startswith(flag)]

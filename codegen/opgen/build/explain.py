@@ -66,7 +66,7 @@ def _wanted(manifest: Manifest, kernel: ExpectedKernel, problem: str) -> str:
 
 
 def _place_of(manifest: Manifest, kernel: ExpectedKernel) -> str:
-    """Looked for now: a line number in the manifest would go stale with each new comment."""
+    """Find a kernel's line in the YAML. In the manifest, each new comment would make it stale."""
     spec = manifest.root / manifest.spec_file
     op = re.escape(kernel.op.partition("::")[2])
     entry = rf"\bfunc:[\s>|'\"+-]*(?:\w+::)?({op})\s*\("

@@ -46,7 +46,7 @@ def has_content(path: Path, content: bytes) -> bool:
 
 
 def marked_version(path: Path) -> str:
-    """Of the opgen that wrote a file, for this project or for another. Empty if none did."""
+    """The version of opgen that a file's first line names, or "" if opgen did not write it."""
     if path.is_symlink() or not path.is_file():
         return ""
     with path.open("rb") as file:

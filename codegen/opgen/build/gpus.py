@@ -9,7 +9,7 @@ from .programs import output_of
 
 
 def visible_gpus() -> list[int]:
-    """Their compute capabilities, such as 89. A card that may be visible counts as visible."""
+    """The compute capabilities, such as 89, of the GPUs that CUDA may show to this process."""
     listed = output_of("nvidia-smi", "--query-gpu=compute_cap,uuid", "--format=csv,noheader")
     rows = re.findall(r"^(\d+)\.(\d), (\S+)$", listed, re.MULTILINE)
     cards = {uuid: int(major + minor) for major, minor, uuid in rows}
@@ -25,7 +25,7 @@ def visible_gpus() -> list[int]:
 
 
 def _cards_meant(entry: str, uuids: list[str]) -> list[str]:
-    """Those that an entry may stand for. `uuids` are in the order of the PCI bus."""
+    """The GPUs that an entry of CUDA_VISIBLE_DEVICES may mean. `uuids` are in PCI bus order."""
     if entry.isdecimal() and int(entry) < len(uuids):
         # By default CUDA puts first the card that it takes for the fastest, which nothing tells.
         is_by_bus = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"

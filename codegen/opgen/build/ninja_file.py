@@ -136,7 +136,7 @@ class _Graph:
         return path
 
     def compile(self, sources: list[str], tool: str, more: list[str], after: str = "") -> None:
-        """Into one object."""
+        """Compile `sources` into one object file."""
         self.objects.append(f"objects/{_stem(sources)}.o")
         self.edge("compile", self.objects[-1], sources, tool, more, after)
 
@@ -162,7 +162,7 @@ class _Graph:
             self.compile(batch, "op", more, after)
 
     def add_calls(self) -> None:
-        """After the ops: the linker keeps the first copy of an inline function, theirs."""
+        """Call this after adding the ops: the linker keeps an inline function's first copy."""
         if self.cuda_calls in self.manifest.sources and self.toolchain.cuda:
             # nvcc has no -iquote, which is how the others find `build.headers`.
             self.compile([self.cuda_calls], "nvcc", [f"-I{self.manifest.root}"])

@@ -12,7 +12,7 @@ from .manifest import BuildError, Manifest
 
 
 def output_of(*command: str | Path) -> str:
-    """Empty if the program is missing, fails or hangs."""
+    """Run a program, and return its output, or "" if it is missing, fails or hangs."""
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
     except (OSError, subprocess.TimeoutExpired):

@@ -19,7 +19,7 @@ _BETWEEN_NAMES = {ord(char): " " for char in string.punctuation if char not in "
 
 
 def files_under(root: Path, folder: str) -> list[str]:
-    """Paths relative to `root`. Editors' hidden files and Python's caches are left out."""
+    """List a folder's files relative to `root`, without hidden files and Python's caches."""
     found = glob.glob(f"{glob.escape(folder)}/**", root_dir=root, recursive=True)
     return sorted(p for p in found if "__pycache__" not in p and (root / p).is_file())
 
@@ -30,7 +30,7 @@ def header_folders(include_dirs: Iterable[str]) -> list[str]:
 
 
 def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
-    """Those that are always compiled, and those that need CUDA."""
+    """Return the sources that are always compiled, and the sources that need CUDA."""
     root = manifest.root
     found = [path for path in files_under(root, "csrc") if path.endswith(COMPILED)]
     for_cuda = _matches(manifest, "cuda_sources")

@@ -75,7 +75,7 @@ class Toolchain:
         return [*self._search_path, "-iquote", str(self.manifest.root)]
 
     def for_any_project(self, command: list[str]) -> list[str]:
-        """Without the project's folders, the cache can share it. A flag may name a header there."""
+        """Add the project's folders only if a flag names a header, as they prevent sharing."""
         names_a_header = any(re.match("--?(include|imacros)", word) for word in command)
         return [*command, *self.includes] if names_a_header else command
 
@@ -118,7 +118,7 @@ class Toolchain:
         return ["-fopenmp"] if self.wants_openmp and (self.is_gcc or self._links_openmp()) else []
 
     def _links_openmp(self) -> bool:
-        """clang's OpenMP is a package of its own."""
+        """Whether -fopenmp works. clang's OpenMP is a separate package."""
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.cpp")
             source.write_text("#include <omp.h>\nint main() { return omp_get_thread_num(); }\n")

@@ -35,7 +35,7 @@ class Torch:
         return sorted(self.folder.parent.glob(pattern))
 
     def evaluate(self, expression: str) -> str:
-        """What it prints, after an import of this torch."""
+        """Import this torch in another process, and return what `expression` prints as."""
         script = f"import sys; sys.path.insert(0, sys.argv[1]); import torch; print({expression})"
         return run_in_target(["-c", script, str(self.folder.parent)]).stdout
 

@@ -113,7 +113,7 @@ def build(spec: Path, abi: str | None, library: bool) -> None:
 
 
 def _narrowing(command: Callable[..., None]) -> Callable[..., None]:
-    """What `test` and `bench` share."""
+    """Add the options that `test` and `bench` share."""
     options = (
         _spec,
         _abi,

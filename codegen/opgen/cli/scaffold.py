@@ -51,7 +51,7 @@ def initialize(folder: Path, is_python: bool = False) -> str:
 
 
 def _create(root: Path, name: str, is_python: bool) -> list[str]:
-    """A project with one op. Return the files that were there already."""
+    """Write a project with one op. Return the files that were there already."""
     kernel = (
         {f"python/{name}/kernels.py": "kernels.py"}
         if is_python

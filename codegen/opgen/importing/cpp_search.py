@@ -54,14 +54,14 @@ class Declaration:
 
     @property
     def names(self) -> list[str]:
-        """Empty where a parameter has none."""
+        """The name of each parameter, or "" where it has none."""
         pattern = r".*\w.*[\s&*>](\w+)"
         found = (re.fullmatch(pattern, re.sub(r"\bconst\b", "", p)) for p in self.parameters)
         return [m[1] if m and m[1] not in _TYPE_WORDS else "" for m in found]
 
 
 def split_list(text: str) -> list[str]:
-    """At the commas that are outside brackets and strings."""
+    """Split at the commas that are outside brackets and strings."""
     parts, depth = [""], 0
     for token in re.findall(rf"{_STRING}|'(?:[^'\\]|\\.)*'|.", text, re.DOTALL):
         if token in ("(", "[", "{", "<"):
@@ -81,7 +81,7 @@ class Sources:
 
     @cached_property
     def texts(self) -> dict[str, str]:
-        """By path, without comments."""
+        """The code of each C++ file, without comments, by its path."""
         texts = {}
         for parent, folders, names in islice(os.walk(self.root), _MAX_FOLDERS):
             folders[:] = sorted(
@@ -134,7 +134,7 @@ class Sources:
         return next((name for name in names if self.declarations(name, path)), function)
 
     def declarations(self, function: str, near: str) -> list[Declaration]:
-        """The nearest to the file `near` first."""
+        """Find a function's declarations, starting with the closest to the file `near`."""
         name = function.rpartition("::")[2]
         pattern = re.compile(rf"{name}\s*\(((?:[^;(){{}}]|\([^;()]*\)|{{}})*)\)[\w\s]*([;{{])")
         found = []
@@ -153,7 +153,7 @@ class Sources:
         return sorted(found, key=lambda one: -len(os.path.commonpath([one.path, near])))
 
     def declaration(self, binding: Binding, count: int) -> Declaration | None:
-        """Of a function with `count` parameters, in the file that best serves as its header."""
+        """Find the declaration with `count` parameters whose file best serves as a header."""
         if not binding.function:
             return None
         found = self.declarations(binding.function, binding.path)
@@ -190,7 +190,7 @@ class Sources:
         return [one.path for one in found if one.is_definition]
 
     def device_functions(self, binding: Binding) -> list[Declaration]:
-        """Those named after a device that the file of its function calls."""
+        """Find the functions named `*_cpu` or `*_cuda` that the bound function's file calls."""
         found = []
         for path in self.definitions(binding)[:1]:
             for name in sorted(set(_DEVICE_CALL.findall(self.texts[path])) - {binding.function}):
@@ -200,7 +200,7 @@ class Sources:
 
 
 def _namespaces(text: str, offset: int) -> tuple[list[str], bool]:
-    """Those that are open at `offset`, and whether no class or function is."""
+    """Return the namespaces open at `offset`, and whether it is outside any class or function."""
     opened: list[str | None] = []
     pattern = rf"""\bnamespace\s*([\w:]*)\s*{{|(extern\s*"C"\s*{{)|{_STRING}|'.'|[{{}}]"""
     for match in re.finditer(pattern, text[:offset]):

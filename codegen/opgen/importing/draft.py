@@ -35,7 +35,7 @@ class Request:
 
 
 def draft(request: Request) -> str:
-    """A whole file. It starts as the ops.yaml here does, if `opgen init` left that with no ops."""
+    """Draft a whole file. It extends the ops.yaml here, if `opgen init` left that with no ops."""
     spec, sources = Path("ops.yaml"), Sources(Path.cwd())
     with contextlib.suppress(InvalidProject):
         project = load_project(spec)

@@ -97,7 +97,7 @@ def _after(text: str, node: yaml.Node, lines: list[str], column: int) -> str:
 
 
 def _insert(text: str, offset: int, lines: list[str], column: int) -> str:
-    """Below the line that holds `offset`."""
+    """Insert lines below the line that holds `offset`."""
     rest, _, below = text[offset:].partition("\n")
     added = "".join(f"{' ' * column}{line}\n" if line else "\n" for line in lines)
     return f"{text[:offset]}{rest}\n{added}{below}"

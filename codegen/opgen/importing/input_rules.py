@@ -236,7 +236,7 @@ def _unmarked(spec: Spec | None) -> Spec | None:
 
 
 def broadcasting(inputs: Inputs) -> Inputs | None:
-    """The same with `...` for the leading groups, if there are several."""
+    """Replace the leading groups of dims by `...`. Return None unless there are several."""
     leading = {n: form for n, form in inputs.forms.items() if form.group and not form.position}
     if len({form.group for form in leading.values()}) < 2:
         return None

@@ -66,7 +66,7 @@ def parse(signature: str) -> tuple[list[Parameter], str]:
 
 
 def schema_default(printed: str) -> str | None:
-    """None if a schema can't hold it."""
+    """Write a default as a schema does. Return None if a schema can't hold it."""
     if re.fullmatch(r"torch\.\w+", printed):
         return printed.removeprefix("torch.")
     try:

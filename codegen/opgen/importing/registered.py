@@ -125,7 +125,7 @@ def _as_written(schema: str) -> str:
 
 
 def _python_name(function: object) -> str:
-    """`module:function`, if it has such a name."""
+    """A kernel's name as `module:function`, or "" if it can't be imported by one."""
     # torch.library's decorators wrap the function, which their closures call `fn` or `func`.
     for _ in range(5):
         if not inspect.isfunction(function):

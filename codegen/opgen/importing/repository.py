@@ -27,7 +27,7 @@ class Package:
 
 
 def find_packages(root: Path) -> list[Package]:
-    """The likeliest first: one that the folder or its build files name."""
+    """List the packages, starting with the one that the folder and build files name most."""
     found = [
         Package(path.parent.name, folder)
         for folder in _PYTHON_DIRS
@@ -51,7 +51,7 @@ def compiled_module(root: Path, package: str) -> str:
 
 
 def registered_namespace(sources: Sources) -> str:
-    """The one that most of the C++ registrations name. One in capitals is a macro."""
+    """The namespace that most C++ registrations use. A name in capitals is taken for a macro."""
     names = Counter(b.namespace for b in sources.bindings if b.namespace.lower() == b.namespace)
     return next((name for name, _ in names.most_common() if name not in ("", "_", "aten")), "")
 
@@ -127,7 +127,7 @@ def _globs(paths: list[PurePosixPath]) -> list[str]:
 
 
 def _include_dirs(sources: Sources, compiled: list[str]) -> list[str]:
-    """Those without which an #include of one of the repository's own files would fail."""
+    """The folders that the compiler needs to find the repository's own #includes."""
     folders = ["csrc"]
     waiting, seen = list(compiled), set(compiled)
     while waiting:

@@ -31,7 +31,7 @@ class Result:
 
 
 def _evaluate(text: str, point: Point, values: dict[str, Any]) -> Any:
-    """`text` is made here, of numbers and the schema's identifiers."""
+    """Evaluate a drafted rule. This module builds `text` from numbers and the schema's names."""
     names = {"min": min, "max": max, "dynamic": lambda: None, "__builtins__": {}}
     names |= point | values | {"__batch": values.get(BATCH)}
     try:
@@ -77,7 +77,10 @@ def find_results(fake: FakeKernel, inputs: Inputs) -> list[Result] | None:
     traced = _trace(fake, inputs)
 
     def first_fit(candidates: Iterator[str], seen: Sequence[object]) -> str:
-        """Failing that, the first guess, for the check to find fault with."""
+        """The first candidate that fits every call.
+
+        If none does, the check will reject the first.
+        """
         listed = list(candidates)
         for text in listed:
             pairs = zip(calls, seen, strict=True)

@@ -121,7 +121,7 @@ def _form(dtype: str, axes: list[str]) -> str:
 
 
 def _is_open(dtypes: list[str]) -> bool:
-    """Most dtypes pass, so any that don't say more about torch's meta functions than the op."""
+    """Whether most dtypes pass. The few that fail then reflect torch's meta functions."""
     return len(dtypes) > len(DTYPES) // 2
 
 

@@ -28,7 +28,7 @@ class CacheFailed(Exception):
 
 @cache
 def own_folder() -> Path:
-    """It lasts as long as this process, and a forked child leaves it alone."""
+    """A folder that is removed when this process exits, but not when a forked child does."""
     folder, owner = tempfile.mkdtemp(prefix="opgen-"), os.getpid()
 
     def remove() -> None:
@@ -40,7 +40,7 @@ def own_folder() -> Path:
 
 
 def stage_folder(name: str) -> Path:
-    """In the cache, if that can be written."""
+    """A folder in the cache, or a temporary one if the cache can't be written."""
     with suppress(OSError):
         if root := cache_root():
             folder = _opened(root / "load" / name)

@@ -8,7 +8,7 @@ from opgen.model.project import Project
 
 
 class NamespaceRenamer(ast.NodeTransformer):
-    """Without it, a wrapper would call the ops of the installed package, which an edit misses."""
+    """Keeps a wrapper from calling the installed package's ops, which an edit doesn't reach."""
 
     def __init__(self, project: Project, namespace: str) -> None:
         self.project = project

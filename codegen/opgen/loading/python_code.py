@@ -21,7 +21,7 @@ _BESIDE = "_opgen_beside"  # and its folder for the modules that lie beside the 
 
 class PythonCode:
     def __init__(self, project: Project, root: Path | None) -> None:
-        """Without `root`, the spec is text."""
+        """`root` is None if the spec was given as text."""
         self.project = project
         self.functions: dict[str, Callable[..., object]] = {}  # by their names in CELLS
         self.files: dict[str, bytes] = {}  # by their paths in a project
@@ -39,7 +39,7 @@ class PythonCode:
                     self._copy_if_beside(module)
 
     def _copy(self, source: Path, target: str) -> None:
-        """A module or a package, and then what it imports from beside the spec."""
+        """Copy a module or a package, and then what it imports from beside the spec."""
         paths = {target: source}
         if source.is_dir():
             names = (Path(name) for name in files_under(source, "."))
@@ -100,7 +100,7 @@ class PythonCode:
 
 
 def in_copy(module: str, copies: dict[str, str]) -> str | None:
-    """What follows the new package's name in that of a module's copy, if it has one."""
+    """The name of a module's copy, relative to the new package, or None if it has no copy."""
     owners = (owner for owner in copies if f"{module}.".startswith(f"{owner}."))
     return next((copies[owner] + module.removeprefix(owner) for owner in owners), None)
 

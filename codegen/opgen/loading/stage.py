@@ -26,7 +26,7 @@ from opgen.model.project import Origin, Project
 
 
 def source_files(sources: Mapping[str, str]) -> dict[str, bytes]:
-    """By their paths in a project."""
+    """Check `sources`, and return their content by path in a project."""
     if not isinstance(sources, Mapping) or not all(isinstance(t, str) for t in sources.values()):
         raise TypeError("sources must map file names to their text, as in {'kernel.cpp': text}")
     files = {}
@@ -78,7 +78,7 @@ class Stage:
                 path.unlink()
 
     def _reaching_out(self, manifest: Manifest) -> Manifest:
-        """With the full path of what `build` names and the copy lacks."""
+        """Give a full path to each entry of `build` that names something outside the copy."""
         root, options = self.root or Path.cwd(), manifest.options.copy()
         for key in ("sources", "cuda_sources"):
             options[key] = [

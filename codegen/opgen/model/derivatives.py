@@ -35,7 +35,7 @@ class DerivedTangents:
 
 @dataclass(frozen=True)
 class Autograd:
-    """What the YAML claims. Whatever it doesn't claim raises."""
+    """The derivatives that the YAML gives an op. Asking for any other raises."""
 
     derivatives: tuple[Formula, ...] = ()
     tangents: tuple[Formula, ...] = ()

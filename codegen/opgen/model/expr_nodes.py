@@ -264,7 +264,7 @@ class TorchCall(Expr):
 
     @property
     def path(self) -> str:
-        """From `torch`, as a message names it."""
+        """The function's full name, such as `torch.special.erf`."""
         owner = self.owner if self.owner in TORCH_MODULES else "torch.Tensor"
         return ".".join(filter(None, (owner, self.name, self.overload)))
 

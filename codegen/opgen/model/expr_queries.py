@@ -131,7 +131,7 @@ def is_plain_arithmetic(expr: Expr) -> bool:
 
 
 def mentions(expr: Expr) -> tuple[ValueRef | Variable, ...]:
-    """What a failed condition shows."""
+    """The arguments and variables whose values the error of a failed condition shows."""
     found: dict[str, ValueRef | Variable] = {}
     for node in expr.walk():
         if isinstance(node, ValueRef | Variable):

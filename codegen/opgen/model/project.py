@@ -68,7 +68,7 @@ class TensorRule:
 
     @property
     def order(self) -> tuple[int, ...]:
-        """All the forms of an input have the same."""
+        """The order of the dims in memory, which all the forms of an input share."""
         return next((form.order for form in forms(self.rule)), ())
 
 
@@ -225,7 +225,7 @@ class Op:
 
     @property
     def kernel_name(self) -> str:
-        """That of its kernels' header and functions, which a variant shares."""
+        """The name of the op's kernel header and functions. A variant has its base op's."""
         return (self.variant_of or self.schema).flat_name
 
     @property
@@ -257,19 +257,19 @@ class Op:
         return named
 
     def runs_on_reference(self, device: str) -> bool:
-        """`device` is as in torch.device."""
+        """Whether the reference stands in for a kernel on a device type, such as "cuda"."""
         has_kernel = any(one.type == device and self.kernel(key) for key, one in DEVICES.items())
         return "devices" in self.fallback and not has_kernel
 
     @property
     def devices(self) -> tuple[Device, ...]:
-        """Those that a kernel serves."""
+        """The devices that a kernel serves."""
         serves_all = self.kernel(IMPLICIT) or self.kernel(EXPLICIT)
         return tuple(device for key, device in DEVICES.items() if serves_all or self.kernel(key))
 
     @property
     def cpp_devices(self) -> tuple[Device, ...]:
-        """Those that a C++ kernel serves."""
+        """The devices that a C++ kernel serves."""
         served = (
             (device, self.kernel(device.key) or self.kernel(EXPLICIT)) for device in self.devices
         )
@@ -314,7 +314,7 @@ class Op:
 
     @property
     def is_always_dynamic(self) -> bool:
-        """Unless a rule says for which arguments it is not."""
+        """Whether a result's shape depends on the data, whatever the arguments are."""
         if not self.rules.is_dynamic:
             return self.has_data_dependent_shape
         return any(
@@ -336,7 +336,7 @@ class Op:
 
     @property
     def twin(self) -> Schema | None:
-        """torch compiles an op that returns its arguments only by a tag, or through this."""
+        """A hidden op that returns no argument, for torch to compile in place of one that does."""
         returns_argument = any(result.is_mutated for result in self.schema.returns)
         if not returns_argument or "pt2_compliant_tag" not in self.tags or self.is_implicit:
             return None

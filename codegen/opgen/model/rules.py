@@ -38,7 +38,7 @@ class Form:
 
     @property
     def variables(self) -> list[Variable]:
-        """Those that it binds, as an input's."""
+        """The variables that this form binds, if it is an input's."""
         parts = (p.variable if isinstance(p, Affine) else p for p in (self.dtype, *self.axes))
         return [part for part in parts if isinstance(part, Variable)]
 

@@ -105,7 +105,7 @@ class Value:
 
     @property
     def is_tensor(self) -> bool:
-        """`Tensor` or `Tensor?`."""
+        """Whether the type is `Tensor` or `Tensor?`."""
         return self.holds_tensors and not self.is_list
 
     @property
@@ -114,7 +114,7 @@ class Value:
 
     @property
     def has_optional_items(self) -> bool:
-        """As `Tensor?[]` has."""
+        """Whether the type is a list like `Tensor?[]`."""
         return self.holds_tensors and len(self.layers) > 2
 
     @property
@@ -130,7 +130,7 @@ class Value:
 
     @property
     def required_length(self) -> int:
-        """By torch's custom `int[1]` means any length, and so does a default of another length."""
+        """A list's fixed length, or 0. `int[1]` has none, nor has one whose default differs."""
         default = self.default.value if self.default else None
         differs = isinstance(default, tuple) and len(default) != self.list_size
         return 0 if self.list_size < 2 or differs else self.list_size

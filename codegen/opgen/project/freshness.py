@@ -17,7 +17,7 @@ def state_of(paths: Iterable[Path]) -> bytes:
 
 
 def state_of_generation(manifest: Manifest, project: Project) -> bytes:
-    """Of what generating reads and writes. opgen's own files can change within a version."""
+    """Fingerprint what generating reads and writes, with opgen's own files, which may be edited."""
     root, written = manifest.root, list(manifest.files)
     written += [f"{project.generated_dir}/{name}" for name in (MANIFEST, UNFINISHED)]
     own = [*Path(__file__).parents[1].rglob("*"), *TEMPLATES.rglob("*")]

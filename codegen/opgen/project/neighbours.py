@@ -17,7 +17,7 @@ _SKIPPED = ("build", "node_modules", "__pycache__")
 
 
 def earlier_outputs(root: Path, project: Project) -> list[Manifest]:
-    """Those that this one replaces. Raises if it would take the place of another file's."""
+    """The manifests of the output that this run replaces. Raises if that is another file's."""
     earlier = []
     for folder in sorted({project.generated_dir, *_folders_with_manifests(root)}):
         manifest = read_manifest(root, folder)
@@ -41,7 +41,7 @@ def earlier_outputs(root: Path, project: Project) -> list[Manifest]:
 
 
 def _of_another_folder(generated: Path, manifest: Manifest) -> Manifest | None:
-    """The manifest with its own root, further down or up. A folder that was moved has none."""
+    """Give a manifest the root of its own project, or return None if its folder was moved."""
     for root in generated.parents:
         if root / manifest.generated_dir == generated and (root / manifest.spec_file).is_file():
             return replace(manifest, root=root)

@@ -47,7 +47,7 @@ class Ownership:
         return path in self.listed and is_inside and is_marked(self.root / path)
 
     def may_overwrite(self, path: str) -> bool:
-        """`path` is one that opgen generates."""
+        """Whether a generated file may take the place of what is at `path`."""
         file = self.root / path
         if not os.path.lexists(file) or _is_empty(file):
             return True
@@ -93,5 +93,5 @@ def _of_first_release(manifest: Manifest) -> list[str]:
 
 
 def _is_empty(file: Path) -> bool:
-    """A crash of the machine can leave a file so."""
+    """Whether a file has no content, as after a crash of the machine."""
     return file.is_file() and not file.is_symlink() and file.stat().st_size == 0

@@ -88,7 +88,7 @@ def _generate_for_build(root: Path, project: Project) -> Manifest:
 
 
 def check_is_own_output(root: Path, project: Project) -> None:
-    """For the commands that reach inside generated code."""
+    """Raise if another version generated the files. Some commands use their internals."""
     manifest = read_manifest(root, project.generated_dir)
     if manifest and (theirs := manifest.opgen_version) != __version__:
         raise BuildError(
@@ -98,7 +98,7 @@ def check_is_own_output(root: Path, project: Project) -> None:
 
 
 def build_library(spec: Path, abi: str | None) -> Path:
-    """It follows `build`, whose objects it shares."""
+    """Build the library for libtorch. Call `build` first, since the two share object files."""
     root = root_of(spec)
     project = with_headers_expanded(load_project(spec, abi), root)
     if not library.library_ops(project):

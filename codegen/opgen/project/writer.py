@@ -22,7 +22,7 @@ _BINARY_NAME = re.compile(rf"{BINARY}\.(abi3|cpython-\w+-\w+-linux-\w+)\.so")
 
 @dataclass(frozen=True)
 class Changes:
-    """Paths relative to the project."""
+    """What generating would do. The paths are relative to the project."""
 
     written: list[str]
     created: list[str]  # stubs
@@ -112,7 +112,7 @@ def _old_binaries(root: Path, previous: Manifest, output: Output) -> list[str]:
 
 
 def _old_stubs(root: Path, previous: Manifest, output: Output) -> list[str]:
-    """Those that the YAML no longer asks for, or would now start in another way."""
+    """The earlier stubs that the YAML no longer asks for, or whose text would now differ."""
     checksums = {path: stub_checksum(text.encode()) for path, text in output.stubs.items()}
     return [
         path

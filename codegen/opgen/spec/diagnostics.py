@@ -46,7 +46,7 @@ class Diagnostics:
         self.mistakes.append(Mistake(position, message, hint))
 
     def warn(self, position: Position, message: str, hint: str = "") -> None:
-        """For what is valid, but hardly meant."""
+        """Report something that is valid, but probably not meant."""
         self.warnings.append(Mistake(position, message, hint))
 
     @contextmanager

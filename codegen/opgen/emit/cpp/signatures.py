@@ -51,7 +51,7 @@ _VIEWS = {
 
 
 def _inline_type(expr: e.Expr) -> str:
-    """Only the kernel's own declaration knows these, so this is for a message."""
+    """A type to show in a message, where only the kernel's declaration has the real one."""
     if isinstance(first := e.outcomes(expr)[0], e.CppName):
         return f"decltype({first.name})"
     return "std::optional<auto>" if expr.kind is e.Kind.NONE else ""

@@ -93,7 +93,7 @@ def _forms(name: str, rules: Rules) -> list[r.Form] | None:
 
 
 def _position(dim: e.Variable, form: r.Form) -> int | None:
-    """Counted from the front, or from the back where a varying number of dims comes first."""
+    """A dim's index in a form. It is negative if a varying number of dims comes first."""
     if form.axes.count(dim) != 1:
         return None
     index = form.axes.index(dim)
@@ -104,7 +104,7 @@ def _position(dim: e.Variable, form: r.Form) -> int | None:
 
 
 def _fold(name: str, schema: Schema, rules: Rules) -> Fold | str:
-    """Or why there is none."""
+    """How vmap folds its batch into a dim, or the reason that it can't."""
     dim = e.Variable(rules.variables[name], name)
     is_group = dim.kind is Kind.INTS
     why = _obstacle_to_a_new_dim(schema, rules) if is_group else _obstacle(schema, rules)

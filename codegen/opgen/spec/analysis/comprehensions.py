@@ -22,7 +22,10 @@ class ListChecker(Checker):
         return super().check(node, may_be_none)
 
     def item_type(self, listed: Expr) -> Type | None:
-        """None if this is no list, or one of mixed kinds. What torch returns may be a list."""
+        """The type of a list's items, or None if this is no list of one kind.
+
+        torch may give one.
+        """
         match listed:
             case Expr(kind=Kind.INTS):
                 return BaseType("int")
@@ -89,7 +92,7 @@ class ListChecker(Checker):
 
     @contextmanager
     def variables(self, nodes: list[ast.expr], types: list[Type]) -> Iterator[tuple[str, ...]]:
-        """Meanwhile they are checked as arguments are, so that guards against None hold."""
+        """Treat loop variables as arguments within the block, so that guards against None hold."""
         before, names = self.values, []
         for node, type_ in zip(nodes, types, strict=True):
             name = self.expression.name(node) if isinstance(node, ast.Name) else ""

@@ -65,7 +65,7 @@ def _with_transposes(op: Op, ops: _Ops, diagnostics: Diagnostics) -> Op:
 
 
 def _obstacles(formula: Formula, ops: _Ops) -> Iterator[str]:
-    """Where autograd would lose the gradient on its way through the formula."""
+    """Yield each reason that autograd would lose the gradient on its way through a formula."""
     assert formula.expr is not None
     carries = partial(e.carries, carriers=e.carriers_in(formula.expr))
     picked = {id(n.sequence): n.index for n in formula.expressions if isinstance(n, e.Item)}
@@ -103,7 +103,7 @@ def _with_reference_tangents(op: Op) -> Op:
 
 
 def _whole_ops(ops: _Ops) -> _Ops:
-    """Those that have every derivative, in both modes and to any order."""
+    """The ops that have every derivative, in both modes and to any order."""
 
     def has_all(op: Op) -> bool:
         autograd = op.autograd

@@ -35,7 +35,7 @@ def dtype_sources(name: str, rules: Rules, seen: frozenset[str] = frozenset()) -
 
 
 def possible_dtypes(name: str, rules: Rules) -> set[str] | None:
-    """None if a tensor may have any dtype."""
+    """The dtypes that a tensor may have, or None if it may have any."""
     found: set[str] = set()
     for source in dtype_sources(name, rules):
         if isinstance(source, e.Constant):

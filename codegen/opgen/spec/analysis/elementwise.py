@@ -18,7 +18,7 @@ _ELEMENTWISE = (*_OPERATORS, *_CHOOSING, "add", "sub", "neg", "clone", "contiguo
 
 
 def is_elementwise(formula: Formula) -> bool:
-    """Whether it is its own transpose. One with a cast is not: it would round at the wrong end."""
+    """Whether a formula is its own transpose. A cast is not: it would round at the wrong end."""
 
     def holds(expr: Expr) -> bool:
         if isinstance(expr, e.Grad):

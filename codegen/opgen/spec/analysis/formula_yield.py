@@ -30,7 +30,7 @@ def check_yield(expr: Expr, targets: Sequence[Value], text: Text) -> None:
 
 
 def _kinds(expr: Expr, count: int) -> list[Kind | None]:
-    """None where it is known only when the formula runs."""
+    """The kind of each value that a formula gives, or None where only running it would tell."""
     if isinstance(expr, e.OpCall):
         return list(map(kind_of, expr.callee.returns))
     if isinstance(expr, e.Sequence) and expr.kind is Kind.LIST and count > 1:

@@ -14,7 +14,7 @@ from opgen.spec.analysis.expressions import COMPARISONS
 
 
 def with_guarded_calls(op: Op, ops: Mapping[str, Op]) -> Op:
-    """`ops` are by full name."""
+    """Mark the calls in an op's formulas that lose a derivative. `ops` are by full name."""
     differentiable = {*op.autograd.inputs, *op.autograd.results}
 
     def varies(expr: Expr) -> bool:

@@ -193,7 +193,7 @@ def check_axes_stay(
 
 
 class _LetChecker(Checker):
-    """Whoever uses the name must see to it that the optional arguments in it are there."""
+    """Records the optional arguments that a `let` reads, for each use of the name to guard."""
 
     def __init__(self, expression: Expression, scope: Scope) -> None:
         super().__init__(expression, scope)

@@ -18,7 +18,7 @@ class NewValues:
         return {new.name: new for new in self.by_argument.values()}
 
     def argument_of(self, name: str) -> str:
-        """Any other name stands for itself."""
+        """The argument whose new value has this name. Any other name comes back unchanged."""
         return next((old for old, new in self.by_argument.items() if new.name == name), name)
 
     def spellings(self, name: str) -> list[str]:

@@ -79,5 +79,5 @@ def split_names(key: Text) -> list[Text]:
 
 
 def is_identifier(text: str) -> bool:
-    """In both C++ and Python, keywords aside."""
+    """Whether both C++ and Python take the text as a name, keywords aside."""
     return text.isascii() and text.isidentifier()

@@ -117,7 +117,7 @@ def _variant(op: Op, schema: Schema, kernels: tuple[Kernel, ...]) -> Op:
 
 
 def _writer(op: Op) -> Op:
-    """Its first arguments are the op's results, which it passes to the same kernels."""
+    """The hidden op that takes the op's results as arguments, and has its kernels fill them."""
     results = op.schema.returns
     outs = {
         r: _written(r.name, alias) for r, alias in zip(results, _aliases(len(results)), strict=True)

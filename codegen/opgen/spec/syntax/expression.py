@@ -108,7 +108,7 @@ def _disguise_keywords(line: str, text: Text) -> str:
 
 
 def _depth(tree: ast.AST) -> int:
-    """Once checked, where `a or b or c` and `min(a, b, c)` have become chains of pairs."""
+    """The depth that a tree will have once `a or b or c` and `min(a, b, c)` are nested pairs."""
     deepest, waiting = 0, [(tree, 1)]
     while waiting:
         node, depth = waiting.pop()

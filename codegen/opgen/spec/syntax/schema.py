@@ -131,7 +131,7 @@ class _Parser:
             raise self.expected(f"'{token}'", hint)
 
     def name(self, what: str, may_be_from: bool = False) -> str:
-        """torch's own schemas use `from`, so it is provided for in two places."""
+        """Take a name. `from` is kept as it is in the two places where torch's schemas use it."""
         if self.kind != "name":
             raise self.expected(what)
         if len(self.token) > limits.MAX_NAME_LENGTH:

@@ -34,7 +34,7 @@ def forward_inputs(op: Op) -> tuple[str, ...]:
 
 
 def floating(values: Values, names: Iterable[str]) -> Tensors:
-    """By label, so that each item of a list is one."""
+    """The floating tensors among `names`, with a label for each item of a list."""
     return {label: t for label, t in by_label(values, names).items() if is_floating(t)}
 
 
@@ -51,12 +51,12 @@ def differentiable_results(op: Op, results: Values) -> Tensors:
 
 
 def as_function(subject: Subject, values: Values) -> Function:
-    """From some of the op's tensors, with the rest as in `values`."""
+    """The op as a function of some of its tensors. The other arguments come from `values`."""
     return lambda inputs: differentiable_results(subject.op, subject.run(replaced(values, inputs)))
 
 
 def weights_like(tensors: Tensors, seed: int = 0) -> Tensors:
-    """Sixteenths of either sign, which are exact in every dtype."""
+    """Draw weights in sixteenths of either sign, which are exact in every dtype."""
     rng, weights = torch.Generator().manual_seed(seed), {}
     for name, tensor in tensors.items():
         sizes, signs = torch.randint(4, 18, (2, *tensor.shape, 2), generator=rng)
@@ -67,7 +67,7 @@ def weights_like(tensors: Tensors, seed: int = 0) -> Tensors:
 
 
 def gradients(outputs: Tensors, weights: Tensors, leaves: Tensors, **options: bool) -> Tensors:
-    """Of the weighted sum of those outputs that have a weight."""
+    """The gradients of the weighted sum of the outputs that have a weight."""
     used = [name for name in weights if outputs[name].requires_grad]
     if not used:
         return {name: torch.zeros_like(leaf) for name, leaf in leaves.items()}

@@ -129,7 +129,7 @@ class Checker:
 
 
 def index_hints(op: Op) -> list[str]:
-    """For a failure that may come from an index that we had to guess."""
+    """Hints to add to a failure that a guessed index may have caused."""
     return [
         f"{name} has no range, so its values were a guess: if they are not valid, give a range in"
         f" `test.values`, as in `{name}: range(N)`, or name `samples`"

@@ -29,7 +29,7 @@ class TooCoarse(Inconclusive):
 
 
 def dot(weights: Tensors, tensors: Tensors) -> float:
-    """Where a weight is 0, even NaN doesn't count."""
+    """The weighted sum of the tensors. An element of weight 0 is left out, even if it is NaN."""
     products = ((wide(w).conj() * wide(tensors[n])).real[w != 0] for n, w in weights.items())
     return sum(float(product.sum()) for product in products)
 
@@ -75,7 +75,7 @@ class Differences:
         self.has_judged = False
 
     def _works_in_float32(self) -> bool:
-        """Then its float64 results are exact in float32, or rise in steps."""
+        """Whether the op computes in float32: its results are exact in that, or rise in steps."""
         floats = [tensor for tensor in self.outputs.values() if not tensor.is_complex()]
         if floats and all(torch.equal(tensor.float().double(), tensor) for tensor in floats):
             return True
@@ -90,7 +90,7 @@ class Differences:
         return bool(5 * is_rough.sum() > (far_right > 0).sum())
 
     def _scale(self, direction: Tensors) -> float:
-        """A power of two, so that a step is exact."""
+        """The size of the inputs, as a power of two so that a step is exact."""
         size = min(float(self.point[name].abs().mean()) or 1.0 for name in direction)
         if not size < 1e300:  # or it is NaN
             return 1.0
@@ -165,7 +165,7 @@ class Differences:
             raise AssertionError(_message("a weighted sum", f"all of {', '.join(names)}", whole))
 
     def _located(self, claim: Claim, weights: Tensors, by: _Element, weighted: Verdict) -> str:
-        """One entry of the Jacobian, if one alone is wrong."""
+        """Describe one wrong entry of the Jacobian, or else the weighted sum that is wrong."""
         slopes = self._slopes(by.alone, self.steps[-1] * self._scale(by.alone))
         if not slopes:
             return _message("a weighted sum", by.label, weighted)

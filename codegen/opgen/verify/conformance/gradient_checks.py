@@ -173,7 +173,7 @@ def forward(subject: Subject, samples: Samples) -> str | None:
 
 
 def _compare_modes(function: Function, point: Tensors) -> None:
-    """Both give the slope of a weighted sum along a direction."""
+    """Check that forward and backward mode give one slope for a weighted sum of the outputs."""
     if not point:
         raise NotApplicable
     direction, leaves = weights_like(point, seed=1), autodiff.leaves_of(point)

@@ -13,12 +13,12 @@ from opgen.verify.sampling.subject import Subject, Values, changed, is_floating,
 
 
 def _padding_for(tensor: Tensor, filler: float) -> float:
-    """An integer there could be read as an index, so it stays harmless."""
+    """The value to pad a tensor with. Integers get 0, since one could be read as an index."""
     return filler if is_floating(tensor) and tensor.itemsize > 1 else 0
 
 
 def _placed(tensor: Tensor, filler: float, order: list[int], step: int = 1, pad: int = 0) -> Tensor:
-    """With the dims of `order` from the densest on, `pad` after each row, and an odd offset."""
+    """Copy to an odd offset. `order` starts with the densest dim, and `pad` follows each row."""
     strides, extent = [0] * tensor.dim(), step
     for position, dim in enumerate(order):
         strides[dim] = extent
@@ -34,7 +34,7 @@ def _last_first(tensor: Tensor) -> list[int]:
 
 
 def _with_offset(tensor: Tensor, filler: float) -> Tensor:
-    """Contiguous, but aligned to no more than an element."""
+    """A contiguous copy that is aligned to no more than an element."""
     return _placed(tensor, filler, _last_first(tensor))
 
 
@@ -67,7 +67,7 @@ _LAYOUTS: dict[str, Callable[..., Tensor]] = {
 def in_each_layout(
     subject: Subject, values: Values, check: Callable[[Values], object], filler: float
 ) -> None:
-    """All tensors alike, and then each unlike the next, wherever the conditions allow it."""
+    """Run a check with all tensors in each layout, then in mixed ones, as `require` allows."""
     names = [a.name for a in subject.op.schema.tensor_arguments if values[a.name] is not None]
     kinds = list(_LAYOUTS)
     mixes = [[kind] * len(names) for kind in kinds]
@@ -88,13 +88,13 @@ def in_each_layout(
 
 
 def with_other_padding(tensor: Tensor) -> Tensor:
-    """In the same layout, with zeros round it."""
+    """A copy in the same layout, with zeros around its elements."""
     storage = whole_storage(tensor).new_zeros(whole_storage(tensor).shape)
     return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).copy_(tensor)
 
 
 def is_padding_intact(tensor: Tensor, filler: float) -> bool:
-    """This overwrites the tensor's own elements."""
+    """Whether the padding still holds `filler`. This overwrites the tensor's own elements."""
     padding = _padding_for(tensor, filler)
     tensor.fill_(padding)
     storage = wide(whole_storage(tensor))

@@ -69,14 +69,14 @@ def _results(subject: Subject, values: Values) -> Values:
 
 
 def _outputs(subject: Subject, results: Values) -> Values:
-    """With the sizes as later code sees them, since a function may state a false length."""
+    """The result tensors. A dynamic one adds ones in its shape, to expose a false length."""
     tensors = by_label(results, results)
     sized = tensors.items() if subject.op.has_data_dependent_shape else ()
     return tensors | {f"ones in the shape of {label}": torch.ones(t.shape) for label, t in sized}
 
 
 def _all_but_sizes(values: Values) -> str:
-    """Calls that agree in this can share a model."""
+    """A key that is the same for the calls that can share a model."""
     return repr(changed(values, lambda tensor: (tensor.dtype, tensor.dim(), tensor.numel() == 0)))
 
 

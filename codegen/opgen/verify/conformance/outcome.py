@@ -9,7 +9,7 @@ from opgen.verify.sampling.sample import Sample
 
 
 class Status(Enum):
-    """From the least to the most pressing. The value is what the table shows."""
+    """How a check ended, from the least to the most pressing. The table shows the value."""
 
     NOT_APPLICABLE = "n/a"
     PASSED = "ok"

@@ -35,13 +35,13 @@ def wide(tensor: Tensor) -> Tensor:
 
 
 def epsilon(tensors: Iterable[Tensor]) -> float:
-    """That of the coarsest. Nothing is computed in 8 bits."""
+    """The epsilon of the coarsest floating dtype. Nothing is computed in an 8-bit one."""
     found = (t.dtype for t in tensors if is_floating(t) and t.itemsize > 1)
     return max((torch.finfo(dtype).eps for dtype in found), default=0.0)
 
 
 def _typical(sizes: Tensor) -> float:
-    """The root mean square of those that are finite."""
+    """The root mean square of the finite sizes."""
     finite = sizes[sizes.isfinite()]
     return float(finite.norm()) / math.sqrt(max(finite.numel(), 1))
 
@@ -81,7 +81,7 @@ class Rounding:
         self.epsilon = epsilon([*self.inputs, *all_tensors(self.expected)])
 
     def _is_usual(self, sizes: Tensor) -> Tensor:
-        """A mask's -1e9 says nothing of how the other elements round."""
+        """Which sizes are near the inputs'. A mask's -1e9 says nothing of how the rest round."""
         return sizes <= 1e3 * max(min(self._input_sizes, default=1), 1)
 
     @cached_property
@@ -89,7 +89,7 @@ class Rounding:
         return [_typical(wide(tensor).abs()) for tensor in self.inputs if is_floating(tensor)]
 
     def least_allowance(self, expected: Tensor) -> Tensor:
-        """For rounding the result, and for a sum in at least float32 of as many terms as may be."""
+        """The error of rounding the result, and of a long sum in float32 or better."""
         if not is_floating(expected):
             return torch.zeros_like(wide(expected))
         info, size = torch.finfo(expected.dtype), wide(expected).abs()
@@ -102,7 +102,7 @@ class Rounding:
         return info.eps * (size + info.tiny) + of_sums * (size + typical)
 
     def allowance(self, expected: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor]:
-        """For each element, and whether the oracle jumps there."""
+        """Return the error allowed in each element, and whether the oracle jumps there."""
         exact = wide(evidence.exact)
         is_usual = self._is_usual(exact.abs())
         size = exact.abs() + _typical(exact.abs()[is_usual])
@@ -136,7 +136,7 @@ class Rounding:
 
     @cached_property
     def evidence(self) -> Evidence:
-        """For all results at once."""
+        """What the oracle gives on wider, nudged and mirrored inputs, for all results at once."""
         oracle, values, exact = self.oracle, self.values, self.expected
         # A random op would draw other numbers in another dtype.
         widenings = () if self.subject.op.is_random else self._widenings()
@@ -161,14 +161,14 @@ class Rounding:
             return self.oracle(values)
 
     def _mirrored(self, values: Values) -> Values:
-        """Only tensors that were drawn with both signs."""
+        """Negate the tensors that were drawn with both signs."""
         op = self.subject.op
         names = [name for name in values if not op.samples and name not in op.testing.values]
         negated = changed(values, lambda t: (-wide(t)).to(t.dtype) if is_floating(t) else t)
         return changed(values | {name: negated[name] for name in names}, copied)
 
     def _widenings(self) -> list[Values]:
-        """All floating tensors, or only those that share the first one's dtype."""
+        """The inputs with all floating tensors in float64, and with only the first dtype's."""
         first = next((t.dtype for t in self.inputs if is_floating(t)), None)
         every = changed(self.values, lambda t: wide(t) if is_floating(t) else t)
         some = changed(self.values, lambda t: wide(t) if t.dtype == first else t)

@@ -33,7 +33,7 @@ def check_each(samples: Samples, selected: Iterable[Sample], check: Check) -> No
 
 
 def check_plain(samples: Samples, check: Check) -> None:
-    """For a check that is too slow to repeat."""
+    """Run a check on the plain sample alone, if it is too slow to repeat."""
     error = _try(samples, samples.small[0], check)
     if isinstance(error, Inconclusive):
         raise error

@@ -34,7 +34,7 @@ def autogen(subject: Subject, samples: Samples) -> None:
 
 
 def _with_out(subject: Subject, values: Values) -> None:
-    """Each buffer lies inside a larger one, and holds what no new tensor does."""
+    """Check `out=` on buffers that hold a pattern, with margins that show a stray write."""
     plain = Rounding(subject, subject.run, values)
     wholes = {
         name: torch.full([t.nbytes + 2 * _MARGIN], _PATTERN, dtype=torch.uint8, device=t.device)

@@ -11,7 +11,7 @@ from opgen.model.testing import Between, Domain, Range
 
 
 class Spread(Enum):
-    """Where floats lie. The later ones are for ops such as log and acosh."""
+    """The range that floats are drawn from. The later ones suit ops such as log and acosh."""
 
     SIGNED = (0.1, 0.9, True)
     POSITIVE = (0.1, 0.9, False)
@@ -31,7 +31,7 @@ def _signs(shape: Sequence[int], rng: torch.Generator) -> torch.Tensor:
 
 
 def floats(like: torch.Tensor, spread: Spread, scale: float, rng: torch.Generator) -> torch.Tensor:
-    """Away from zero, where many ops have a kink."""
+    """Draw floats that stay away from zero, where many ops have a kink."""
     low, high, is_signed = spread.value
     shape = (*like.shape, 2 if like.is_complex() else 1)
     parts = _apart(shape, low * scale, high * scale, rng) * (_signs(shape, rng) if is_signed else 1)
@@ -41,7 +41,7 @@ def floats(like: torch.Tensor, spread: Spread, scale: float, rng: torch.Generato
 def integers(
     like: torch.Tensor, is_data: bool, smallest: int, rng: torch.Generator
 ) -> torch.Tensor:
-    """Unless they are data, they are below every size, and so are valid as any dim's index."""
+    """Draw integers. Unless they are data, they are below every size, so are valid indices."""
     if like.dtype is torch.bool or (like.dtype is torch.uint8 and not is_data):
         return torch.randint(2, like.shape, generator=rng).to(like.dtype)
     if not is_data and like.dtype not in (torch.int8, torch.int16):

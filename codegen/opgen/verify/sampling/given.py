@@ -27,7 +27,7 @@ class GivenSamples:
 
     @property
     def sizes(self) -> dict[str, int]:
-        """Those that the function lets opgen set, with their defaults."""
+        """The sizes that the function lets opgen set, with their defaults."""
         return {
             name: parameter.default
             for name, parameter in self.parameters.items()
@@ -36,7 +36,7 @@ class GivenSamples:
         }
 
     def make(self, plan: Plan, only: int | None = None) -> list[Sample]:
-        """All that the function yields, or only the one of that index."""
+        """Return every sample that the function yields, or only the one at index `only`."""
         offered = {"device": self.device, "dtype": self.dtype}
         wanted = {key: value for key, value in offered.items() if key in self.parameters}
         with seeded(self.device, plan.seed):

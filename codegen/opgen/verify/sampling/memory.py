@@ -14,7 +14,7 @@ _M_PERTURB = -6
 
 @contextmanager
 def fresh_memory_zeroed() -> Iterator[None]:
-    """Otherwise it may hold an earlier run's poison. glibc fills it with the byte's complement."""
+    """Make new memory start as zeros. It may otherwise hold an earlier run's poison."""
     _set_malloc_option(_M_PERTURB, 0xFF)  # glibc fills new memory with this byte's complement
     try:
         yield

@@ -39,7 +39,7 @@ def is_axis(op: Op, argument: Value) -> bool:
 
 
 def constants_near(op: Op, name: str) -> list[Any]:
-    """Those of the comparisons that name it."""
+    """The constants in the comparisons that mention `name`."""
     comparisons = (
         list(node.walk())
         for node in op.rules.expressions
@@ -61,7 +61,7 @@ def integers_near(op: Op, name: str) -> list[int]:
 
 
 def options_for(op: Op, argument: Value, defaults: list[Any], dtype: torch.dtype) -> list[Any]:
-    """The first is the one for a plain call. `dtype` is that of the floating tensors."""
+    """The values to try, starting with a plain call's. `dtype` is the floating tensors'."""
     constants = constants_near(op, argument.name)
     numbers = [c for c in constants if type(c) in (int, float)]
     near = [float(n + step) for n in numbers for step in (0, 0.5, -0.5)]

@@ -42,7 +42,7 @@ def _dtypes_by_variable(op: Op, dtype: str) -> dict[str, torch.dtype]:
 
 
 class Samples:
-    """On one device, in one dtype. They depend on the seed alone, so that a failure repeats."""
+    """An op's samples on one device and in one dtype. The seed decides them, so failures repeat."""
 
     def __init__(self, subject: Subject, device: str, dtype: str, seed: int) -> None:
         self.subject, self.op = subject, subject.op
@@ -64,7 +64,7 @@ class Samples:
 
     @cached_property
     def small(self) -> list[Sample]:
-        """The first is the plain call."""
+        """The small samples, starting with the plain call."""
         if isinstance(self.source, GivenSamples):
             given = self.source.make(replace(self._plan(0), sizes=self.source.sizes))
             if not (filled := [sample for sample in given if not sample.is_empty]):
@@ -126,7 +126,7 @@ class Samples:
         return sample
 
     def remade(self, sample: Sample, plan: Plan, most: float = MOST_ELEMENTS) -> Sample | None:
-        """Like `sample`, by another plan. None if that makes no valid input, or too large a one."""
+        """Make `sample` again by another plan. Return None if that is invalid or too large."""
         if isinstance(self.source, GivenSamples):
             sizes = self.source.sizes.keys()
             given = self.source.make(plan, sample.index) if plan.pinned <= sizes else []
@@ -163,7 +163,7 @@ class Samples:
         return [name for name in free if name in self.op.size_names and is_size(self.op, name)]
 
     def at_edges(self, edges: Sequence[int]) -> Iterator[Sample]:
-        """Each dim in turn, from the smallest size up."""
+        """Yield samples with each dim in turn at each of `edges`, from the smallest size up."""
         names = list(dict.fromkeys([*self.small[0].plan.sizes, *self.size_arguments]))
         wanted = {(size, name) for name in names for size in edges}
         if edges is EDGES:
@@ -180,7 +180,7 @@ class Samples:
 
     @cached_property
     def together(self) -> list[Sample]:
-        """Several dims past a tile at once."""
+        """Samples in which several dims are larger than a tile at once."""
         plain = self.small[0]
         found = []
         for names in (list(plain.plan.sizes), list(plain.plan.sizes)[::-1]):
@@ -198,7 +198,7 @@ class Samples:
         return list(filter(None, (self.remade(sample, plan) for sample, plan in plans)))
 
     def requested(self) -> Iterator[Sample]:
-        """Every combination of `test.sizes`."""
+        """Yield a sample for each combination of `test.sizes`."""
         listed = self.op.testing.sizes
         combinations = list(itertools.product(*listed.values())) if listed else []
         if len(combinations) > _MOST_COMBINATIONS:
@@ -228,7 +228,7 @@ class Samples:
         yield from self.requested()
 
     def brief(self) -> Iterator[Sample]:
-        """For a check that makes many calls on each."""
+        """Yield fewer samples than `thorough`, for a check that makes many calls on each."""
         yield from self.small
         yield from self.at_edges(FEW_EDGES)
         yield from self.requested()

@@ -14,7 +14,7 @@ from opgen.verify.sampling.subject import Subject
 
 
 def known_names(what: str, wanted: Sequence[str], known: Iterable[str]) -> list[str]:
-    """All, if none is wanted."""
+    """Check the wanted names, and return them, or all known names if none is wanted."""
     known = list(known)
     for name in wanted:
         if name not in known:
@@ -24,7 +24,7 @@ def known_names(what: str, wanted: Sequence[str], known: Iterable[str]) -> list[
 
 @dataclass(frozen=True)
 class Selection:
-    """Where one is empty, all are selected."""
+    """The ops, devices and dtypes to run. An empty tuple selects all."""
 
     ops: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
@@ -42,7 +42,7 @@ class Selection:
         return [by_name[name] for name in known_names("op", self.ops, by_name)]
 
     def devices_of(self, subject: Subject) -> tuple[list[str], str]:
-        """Those that can run here; and if some are wanted but none can, why."""
+        """Return the selected devices that can run the op here, and the reason if none can."""
         wanted = [d for d in subject.op.devices if not self.devices or d.type in self.devices]
         obstacles = {device.type: obstacle(subject, device) for device in wanted}
         if usable := [device for device, reason in obstacles.items() if not reason]:
