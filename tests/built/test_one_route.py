@@ -172,7 +172,7 @@ def test_memory_does_not_grow_with_the_number_of_shapes(ops):
 def test_a_traceback_passes_through_the_ops_own_functions(ops):
     with pytest.raises(RuntimeError, match="must have 1 dim") as caught:
         ops.square(torch.ones(2, 2))
-    printed = [entry.name for entry in caught.traceback if entry.path.name == "_ops.py"]
+    printed = [entry.name for entry in caught.traceback if "_generated/_ops" in str(entry.path)]
     assert printed == ["square_autograd", "square_cpu", "square_check"]
 
 

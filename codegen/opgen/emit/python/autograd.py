@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from opgen.emit.python import steps, text
 from opgen.emit.python.formulas import Locals
 from opgen.emit.python.parameters import dispatched_parameters, passed_on
 from opgen.emit.python.rules import Rules
+from opgen.emit.python.scopes import OpScope
 from opgen.emit.templating import render
 from opgen.lowering.formulas import Gradient, Reads, gradients_of
+from opgen.model.project import Op
+
+
+def has_node(op: Op) -> bool:
+    """Whether the printed Autograd kernel may record a call."""
+    is_printed = not op.is_implicit and not op.schema.mutated
+    return is_printed and bool(op.autograd.inputs and op.autograd.results)
 
 
 def autograd_kernel(rules: Rules) -> str:
@@ -20,27 +28,33 @@ def autograd_kernel(rules: Rules) -> str:
     # A C++ kernel must run below autograd, and only `abi: stable` has a later step for that.
     is_always_below = bool(op.cpp_kernels) and not scope.module.project.target.uses_stable_abi
     are_all_inputs = autograd.non_differentiable.isdisjoint(tensors)
-    inputs = scope.values(autograd.inputs)
-    record = scope.call(
-        "RecordedCall",
-        f"inputs={text.listed(inputs)}",
-        f"outputs={text.listed(scope.values(autograd.results))}",
-        f"values={text.listed(scope.values(op.schema.values))}",
-    )
+    values, inputs = text.listed(scope.values(op.schema.values)), scope.values(autograd.inputs)
+    record = text.call(f"{scope.node}.record", values, *inputs)
     return render(
         "python/autograd.py",
         definition=text.wrap(f"def {scope.function('autograd')}(", [keys, "/", *parameters], "):"),
         prelude=prelude,
-        watched="" if is_always_below else text.call("is_differentiated", *scope.values(tensors)),
+        watched="" if is_always_below else _is_differentiated(scope, tensors),
         redispatch=text.call(
             f"{scope.constant}.redispatch", f"{keys} & AFTER_AUTOGRAD", *passed_on(scope)
         ),
+        unrecorded=scope.call("without_history", keys, *passed_on(scope)),
         results=text.one_or_several(scope.values(one.name for one in op.schema.returns)),
-        differentiated=text.call("is_differentiated", *inputs)
+        differentiated=_is_differentiated(scope, autograd.inputs)
         if is_always_below or not are_all_inputs
         else "",
-        record=record if autograd.inputs and autograd.results else "",
+        record=record if has_node(op) else "",
     ).rstrip("\n")
+
+
+def _is_differentiated(scope: OpScope, names: Iterable[str]) -> str:
+    def spread(name: str) -> str:
+        value, code = scope.op.values[name], scope.value(name)
+        if not value.is_list:
+            return code
+        return f"*({code} or ())" if value.is_optional else f"*{code}"
+
+    return text.call("is_differentiated", *map(spread, names))
 
 
 class Backward:
@@ -82,7 +96,8 @@ class Backward:
         kept = [
             if_needed(f"metadata_of({value(n)})", targets) for n, targets in self.shapes.items()
         ]
-        kept += scope.values(self.others)
+        for name in self.others:  # the caller may change a list of its own
+            kept.append(f"new_list({value(name)})" if self.op.values[name].is_list else value(name))
         kept += [text.call(scope.function("dims"), *scope.arguments)] if self.has_dims else []
         saved, rest = scope.local("tensors"), scope.local("others")
         body = [f"{saved} = {text.listed(tensors)}", f"{rest} = {text.listed(kept)}"]

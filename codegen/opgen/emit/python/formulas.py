@@ -212,13 +212,11 @@ class Formulas(Expressions):
         return _call(call.path, list(map(self.code, call.arguments)), call.keywords)
 
     def op_call(self, call: e.OpCall) -> str:
-        module = self.scope.module
+        callee = self.scope.module.of(call.callee.full_name).constant
         if call.guarded:
-            callee = module.of(call.callee.full_name).constant
             first = [self.constant, callee, text.strings(call.guarded)]
             return _call("guarded", first + self.arguments(call), call.keywords)
-        function = text.overload("torch", module.project.namespace, call.callee)
-        return _call(function, self.arguments(call), call.keywords)
+        return _call(f"{callee}.overload", self.arguments(call), call.keywords)
 
     def arguments(self, call: e.OpCall) -> list[str]:
         arguments = []

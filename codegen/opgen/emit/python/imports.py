@@ -9,7 +9,8 @@ _BY_MODULE = {
     "autograd.fallback": "gradients_by_reference or_else tangents_by_reference warn_of_reference",
     "autograd.formulas": "completed first_tensor metadata_of or_zeros plus term_for terms_for",
     "autograd.lists": "list_terms_for sum_of zipped",
-    "autograd.node": "RecordedCall is_differentiated",
+    "autograd.kernels": "is_differentiated without_history",
+    "autograd.node": "ListNode Node",
     "autograd.opaque": "define_opaque guarded opaque",
     "autograd.torch_calls": "call_torch",
     "autograd.transposes": "adjoint below_transform droppable elementwise transpose_of",
@@ -44,7 +45,7 @@ _BY_MODULE = {
     "op": "Derivatives Op Parameter",
     "private.dispatch": "AFTER_AUTOGRAD below_autograd keep_in_graphs",
     "sizes": "equal holds is_same",
-    "values": "labelled show tensors_in",
+    "values": "labelled new_list show tensors_in",
     "vmap.batching": "Batching decomposing_kernel vmap_kernel",
     "vmap.folding": "Fold",
 }

@@ -182,15 +182,16 @@ class _Kernel:
     def passed(self, passed: Passed) -> str:
         expr = passed.expr
         code = Context(self.rules, renamed=self.arranged).python.code(expr)
-        if isinstance(expr, e.ValueRef | e.Variable) and expr.kind in (e.Kind.INTS, e.Kind.LIST):
-            is_read_later = not self.is_composite and expr.name in self.read_afterwards()
-            if is_read_later and expr.name not in self.arranged:  # the kernel may change its list
-                code = f"{code} and list({code})" if e.may_be_absent(expr) else f"list({code})"
+        # The kernel may change a list, which may be the caller's own.
+        is_list = expr.kind in (e.Kind.INTS, e.Kind.LIST) and not isinstance(expr, e.Property)
+        if is_list and not self.is_new_list(expr):
+            code = f"new_list({code})"
         return text.keyword_argument(passed.keyword, code) if passed.keyword else code
 
-    def read_afterwards(self) -> set[str]:
-        forms = (form for entry in self.op.rules.results.values() for form in r.forms(entry.rule))
-        return _read_by_results(self.op) | {one.name for form in forms for one in form.variables}
+    def is_new_list(self, expr: e.Expr) -> bool:
+        if isinstance(expr, e.ValueRef):
+            return expr.name in self.op.rules.results  # which the kernel is to fill
+        return isinstance(expr, e.Sequence | e.Joined | e.Slice | e.WrappedAxis)
 
     def comes_from_kernel(self, result: Value) -> bool:
         return not result.is_mutated or self.op.schema.may_be_fresh(result)

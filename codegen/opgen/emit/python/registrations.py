@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from opgen.emit.python import descriptions, kernels, late_imports, text
+from opgen.emit.python.autograd import has_node
 from opgen.emit.python.functions import differentiates_reference, functions_of, python_kernels
 from opgen.emit.python.imports import imports_of, names_in
 from opgen.emit.python.rules import Rules
@@ -92,6 +93,7 @@ def _entry(scope: OpScope, is_adjoint_callee: bool) -> str:
         functions=functions.values(),
         names=names,
         description=descriptions.description(scope, names),
+        node=has_node(op) and scope.node,
         user_functions=_user_functions(rules),
         schema=text.literal(str(op.schema.with_named_aliases())),
         tags=text.strings(op.tags),

@@ -56,6 +56,10 @@ class OpScope:
         """The name of its `Op`."""
         return self._global("op", self.op.schema.flat_name.upper())
 
+    @property
+    def node(self) -> str:
+        return self._global("node", f"{self.op.schema.flat_name.upper()}_NODE")
+
     def function(self, job: str) -> str:
         return self._global("function", f"{self.op.schema.flat_name}_{job}")
 

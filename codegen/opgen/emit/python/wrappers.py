@@ -58,6 +58,7 @@ def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
     parts: dict[str, object] = {
         "full_name": schema.full_name,
         "overload": text.overload(signatures.names["torch"], project.namespace, schema),
+        "op": signatures.new_name(f"_op_{schema.flat_name}"),
         "fast": "",
         "arguments": [text.identifier(argument.name) for argument in schema.arguments],
         "dispatched": [_dispatched(signatures, op, argument) for argument in schema.arguments],

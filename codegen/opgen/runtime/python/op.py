@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .calls.layouts import Layout
 
 Kernel = Callable[..., Any]  # with an op's own signature
+Backward = Callable[..., Sequence[object]]
 Values = dict[str, object]  # by the name of an argument, a result or a new value
 
 
@@ -46,7 +47,7 @@ class Derivatives:
     # From whether each input needs a gradient, and all values, to the tensors and the rest to keep.
     save: Callable[..., tuple[Sequence[object], Sequence[object]]] | None = None
     # From the outputs' gradients, those flags, and what was kept, to the inputs' gradients.
-    backward: Callable[..., Sequence[object]] | None = None
+    backward: Backward | None = None
     lacking: Collection[str] = ()  # the inputs that have no formula
     tangents: Callable[..., None] | None = None  # takes a Derivative
     covered_by_tangents: Collection[str] = ()  # the inputs and outputs

@@ -41,7 +41,12 @@ def equal(a: Sequence[int], b: Sequence[int]) -> bool:
 
 
 def is_same(a: Sequence[int], b: Sequence[int]) -> bool:
-    return is_known(equal(a, b))
+    if len(a) != len(b):
+        return False
+    for x, y in zip(a, b):  # noqa: B905
+        if (same := x == y) is not True and not is_known(same):
+            return False
+    return True
 
 
 def stretches(size: int, other: int) -> bool:

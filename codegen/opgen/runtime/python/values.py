@@ -41,6 +41,11 @@ def map_tensors(change: Callable[[Tensor], object], value: object) -> Any:
     return change(value) if isinstance(value, Tensor) else value
 
 
+def new_list(value: object) -> object:
+    """A list that shares nothing with this one, other than its tensors and numbers."""
+    return list(map(new_list, value)) if isinstance(value, LISTS) else value
+
+
 def map_labelled(change: Callable[[str, Tensor], object], name: str, value: object) -> Any:
     if isinstance(value, LISTS):
         return [map_labelled(change, f"{name}[{i}]", item) for i, item in enumerate(value)]

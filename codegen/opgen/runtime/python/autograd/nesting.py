@@ -32,19 +32,3 @@ class Nesting:
         for name, length in zip(names, self.lengths, strict=True):
             found += [name] if length is None else [f"{name}[{i}]" for i in range(length)]
         return found
-
-
-class _Flat(Nesting):
-    """For an op with no lists of tensors."""
-
-    def flatten(self, values: Sequence[object]) -> Sequence[object]:
-        return values
-
-    def nest(self, flat: Sequence[object]) -> Sequence[object]:
-        return flat
-
-    def labels(self, names: Sequence[str]) -> Sequence[str]:
-        return names
-
-
-FLAT: Nesting = _Flat(())

@@ -5,20 +5,17 @@ to the op's Autograd kernel for each other level.
 """
 
 from collections.abc import Sequence
-from functools import cache
+from operator import itemgetter
 from typing import Protocol
 
-import torch
 from torch import Tensor
 
 from ..errors import not_implemented
 from ..integrations.caches import update_key
-from ..op import Op
+from ..op import Backward, Op
 from ..private.autograd import Context, apply_node, gradients_wanted, node_class
-from ..private.modes import count_dispatch_modes
 from ..private.tangents import (
     differentiation_modes,
-    has_tangent,
     may_have_tangents,
     primal,
     set_differentiation_modes,
@@ -26,125 +23,125 @@ from ..private.tangents import (
 from ..values import map_tensors, tensors_in
 from .derivative import tangents_of_results
 from .formulas import run_formulas
-from .nesting import FLAT, Nesting
+from .nesting import Nesting
 
 # For tensors of up to this many elements, a gradient costs less than finding that nobody wants it.
 _SMALL = 4096
 
-
-def needs_grad(*values: object) -> bool:
-    """`values` are tensors, lists of them, or None."""
-    if torch.is_grad_enabled():
-        for value in values:
-            if value.requires_grad if isinstance(value, Tensor) else needs_grad(*tensors_in(value)):
-                return True
-    return False
-
-
-def is_differentiated(*values: object) -> bool:
-    """Whether one of these arguments needs a gradient, or has a tangent."""
-    if needs_grad(*values):
-        return True
-    return may_have_tangents() and any(has_tangent(t) for one in values for t in tensors_in(one))
+# The values of `op.parameters`, and if there may be tangents, the caller's differentiation modes.
+Call = tuple[list[object], tuple[bool, bool] | None]
 
 
 class NodeContext(Context, Protocol):
-    call: "RecordedCall"
+    call: Call
+    kept: Sequence[object]  # what `save` gave, other than tensors
+    is_large: bool
+    # Only a ListNode sets these.
+    inputs: Nesting
+    outputs: Nesting
+    saved: Nesting
 
 
-class RecordedCall:
-    """One call that has a node. `values` are those of `op.parameters`."""
+class Node:
+    """For an op with no lists of tensors. It has an edge for each differentiable input."""
 
-    # The node has an edge for each item of a list, so these put the items back in their lists.
-    input_lists = output_lists = saved_lists = FLAT
-    is_large = False
+    def __init__(self, op: Op) -> None:
+        self.op, self.derivatives = op, op.derivatives
+        self.save = op.derivatives.save or _save_nothing
+        first, *others = (list(op.parameters).index(name) for name in op.derivatives.outputs)
+        self.outputs_in = itemgetter(first, *others)  # one output comes without a tuple
+        self.function = node_class(op.name, self.forward, self.backward, self.jvp)
 
-    def __init__(
-        self, op: Op, inputs: Sequence[object], outputs: Sequence[object], values: Sequence[object]
-    ) -> None:
-        self.op, self.inputs, self.outputs, self.values = op, inputs, outputs, values
-        self.modes = differentiation_modes()
-        if op.has_tensor_lists:
-            self.input_lists, self.output_lists = Nesting(inputs), Nesting(outputs)
-            self.inputs = self.input_lists.flatten(inputs)
-            self.outputs = self.output_lists.flatten(outputs)
-
-    def record(self) -> None:
-        """Give the outputs their history."""
-        if count_dispatch_modes():
-            update_key()  # a compiled backward will hold the formulas
+    def record(self, values: list[object], *inputs: object) -> None:
+        """Give the outputs among `values` their history. This empties the list."""
         try:
-            apply_node(_node_of(self.op), self, *self.inputs)
+            if may_have_tangents():  # as in all tracing
+                update_key()  # a compiled backward will hold the formulas
+                apply_node(self.function, (values, differentiation_modes()), *inputs)
+            else:
+                self.function.apply((values, None), *inputs)
         finally:  # checkpointing ends its recomputation by raising in there
-            self.inputs = self.outputs = self.values = ()
+            values.clear()
 
-    def forward(self, ctx: Context) -> tuple[object, ...]:
-        ctx.set_materialize_grads(False)
-        needs = ctx.needs_input_grad[1:]
-        if needs.count(True) > 1:
-            self.is_large = self._has_large_input()
-        tensors: Sequence[object] = ()
-        self.kept: Sequence[object] = ()
-        if save := self.op.derivatives.save:
-            tensors, self.kept = save(*self.input_lists.nest(needs), *self.values)
-        if self.op.has_tensor_lists:
-            self.saved_lists = Nesting(tensors)
-            tensors = self.saved_lists.flatten(tensors)
-        self.saved_count = len(tensors)
+    def forward(self, ctx: NodeContext, call: Call, *inputs: Tensor | None) -> object:
+        values, _ = ctx.call = call
+        tensors, ctx.kept = self.save(*ctx.needs_input_grad[1:], *values)
+        ctx.is_large = len(inputs) > 1 and _has_large(inputs)
         ctx.save_for_backward(*tensors)
-        return tuple(self.outputs)
+        ctx.set_materialize_grads(False)
+        return self.outputs_in(values)
 
-    def _has_large_input(self) -> bool:
-        for tensor in self.inputs:
-            if isinstance(tensor, Tensor) and (type(n := tensor.numel()) is not int or n > _SMALL):
-                return True
-        return False
+    def backward(self, ctx: NodeContext, grads: Sequence[Tensor | None]) -> Sequence[object]:
+        """Gives a gradient for each argument of `forward`."""
+        needs = ctx.needs_input_grad
+        if grads[0] is None and not tensors_in(grads):
+            return (None,) * len(needs)
+        if self.derivatives.backward is None:
+            raise not_implemented(self.op, "derivative")
+        if (ctx.is_large or self.derivatives.lacking) and needs.count(True) > 1:
+            needs = gradients_wanted(ctx)
+        return None, *self.gradients(ctx, self.derivatives.backward, grads, needs[1:])
 
-    def backward(self, ctx: Context, grads: Sequence[Tensor | None]) -> Sequence[object]:
-        op, needs = self.op, ctx.needs_input_grad[1:]
-        for grad in grads:
-            if grad is not None:
-                break
-        else:
-            return [None] * len(needs)
-        if op.derivatives.backward is None:
-            raise not_implemented(op, "derivative")
+    def gradients(
+        self, ctx: NodeContext, backward: Backward, grads: Sequence[object], needs: Sequence[object]
+    ) -> Sequence[object]:
         saved = ctx.saved_tensors
-        if len(saved) != self.saved_count:  # a written tensor took its history, then a save failed
-            raise RuntimeError(f"{op.name}: can't differentiate a call that raised")
-        if self.is_large or (op.derivatives.lacking and needs.count(True) > 1):
-            needs = gradients_wanted(ctx)[1:]
-        gradients = run_formulas(
-            op,
-            op.derivatives.backward,
-            *self.output_lists.nest(grads),
-            *self.input_lists.nest(needs),
-            *self.saved_lists.nest(saved),
-            *self.kept,
-        )
-        return self.input_lists.flatten(gradients)
+        return run_formulas(self.op, backward, *grads, *needs, *saved, *ctx.kept)
 
-    def jvp(self, tangents: Sequence[Tensor | None]) -> list[Tensor | None]:
-        op = self.op
-        given = zip(self.input_lists.labels(op.derivatives.inputs), tangents, strict=True)
+    def jvp(
+        self, ctx: NodeContext, _call: None, *tangents: Tensor | None
+    ) -> Sequence[Tensor | None]:
+        (values, modes), (inputs, outputs) = ctx.call, self.labels(ctx)
+        assert modes is not None
+        given = zip(inputs, tangents, strict=True)
         incoming = {label: tangent for label, tangent in given if tangent is not None}
         # A node runs with both modes off, but outer levels of torch.func must see the formulas.
-        with set_differentiation_modes(*self.modes):
-            primals = dict(zip(op.parameters, map_tensors(primal, self.values), strict=True))
-            found = tangents_of_results(op, primals, incoming)
-        return [found.get(label) for label in self.output_lists.labels(op.derivatives.outputs)]
+        with set_differentiation_modes(*modes):
+            primals = dict(zip(self.op.parameters, map_tensors(primal, values), strict=True))
+            found = tangents_of_results(self.op, primals, incoming)
+        return tuple(map(found.get, outputs))
+
+    def labels(self, ctx: NodeContext) -> tuple[Sequence[str], Sequence[str]]:
+        """Those of the node's inputs, and of its outputs."""
+        return self.derivatives.inputs, self.derivatives.outputs
 
 
-@cache
-def _node_of(op: Op) -> type[torch.autograd.Function]:
-    def forward(ctx: NodeContext, call: RecordedCall, *_inputs: object) -> tuple[object, ...]:
-        ctx.call = call
-        return call.forward(ctx)
+class ListNode(Node):
+    """It has an edge for each item of a list, while the printed functions see whole lists."""
 
-    def backward(ctx: NodeContext, *grads: Tensor | None) -> tuple[object, ...]:
-        return None, *ctx.call.backward(ctx, grads)
+    def record(self, values: list[object], *inputs: object) -> None:
+        super().record(values, *Nesting(inputs).flatten(inputs))
 
-    def jvp(ctx: NodeContext, _call: None, *tangents: Tensor | None) -> tuple[object, ...]:
-        return tuple(ctx.call.jvp(tangents))
+    def forward(self, ctx: NodeContext, call: Call, *inputs: Tensor | None) -> object:
+        values, _ = ctx.call = call
+        named = dict(zip(self.op.parameters, values, strict=True))
+        outputs = [named[name] for name in self.derivatives.outputs]
+        ctx.inputs = Nesting([named[name] for name in self.derivatives.inputs])
+        tensors, ctx.kept = self.save(*ctx.inputs.nest(ctx.needs_input_grad[1:]), *values)
+        ctx.outputs, ctx.saved = Nesting(outputs), Nesting(tensors)
+        ctx.is_large = _has_large(inputs)
+        ctx.save_for_backward(*ctx.saved.flatten(tensors))
+        ctx.set_materialize_grads(False)
+        return tuple(ctx.outputs.flatten(outputs))
 
-    return node_class(op.name, forward, backward, jvp)
+    def gradients(
+        self, ctx: NodeContext, backward: Backward, grads: Sequence[object], needs: Sequence[object]
+    ) -> Sequence[object]:
+        saved = ctx.saved.nest(ctx.saved_tensors)
+        given = *ctx.outputs.nest(grads), *ctx.inputs.nest(needs), *saved, *ctx.kept
+        return ctx.inputs.flatten(run_formulas(self.op, backward, *given))
+
+    def labels(self, ctx: NodeContext) -> tuple[Sequence[str], Sequence[str]]:
+        names = self.derivatives
+        return ctx.inputs.labels(names.inputs), ctx.outputs.labels(names.outputs)
+
+
+def _save_nothing(*_values: object) -> tuple[Sequence[object], Sequence[object]]:
+    return (), ()
+
+
+def _has_large(tensors: Sequence[Tensor | None]) -> bool:
+    for tensor in tensors:
+        if tensor is not None and (type(count := tensor.numel()) is not int or count > _SMALL):
+            return True
+    return False

@@ -15,7 +15,8 @@ from ..private.transforms import VmapLevel
 from ..values import by_label, map_tensors, tensors_in
 from .derivative import Derivative
 from .formulas import can_differentiate
-from .node import RecordedCall, is_differentiated
+from .kernels import is_differentiated
+from .node import ListNode
 
 _NAME = "_opgen_opaque"
 
@@ -42,7 +43,7 @@ def guarded(
 def _marked(op: Op, value: object, sources: Collection[Tensor], what: str) -> object:
     """`value`, which now depends on `sources` in a way that refuses to be differentiated."""
     floating = [tensor for tensor in sources if can_differentiate(tensor)]
-    if value is None or not floating or not (has_transform() or is_differentiated(floating)):
+    if value is None or not floating or not (has_transform() or is_differentiated(*floating)):
         return value
     why = f"{op.name}: a higher derivative would pass through {what}"
     cure = "If that is a constant, use `.detach()` in the formula"
@@ -66,8 +67,8 @@ def define_opaque(library: Library) -> None:
     def autograd(keys: Keys, inputs: list[Tensor], why: str) -> object:
         with below_autograd():
             result = op.redispatch(keys & AFTER_AUTOGRAD, inputs, why)
-        if is_differentiated(inputs):
-            RecordedCall(op, [inputs], [result], [inputs, why, result]).record()
+        if is_differentiated(*inputs):
+            node.record([inputs, why, result], inputs)
         return result
 
     def save(
@@ -94,6 +95,7 @@ def define_opaque(library: Library) -> None:
             covered_by_tangents=["inputs", "zero"],
         ),
     )
+    node = ListNode(op)
     library.define(op, f"{_NAME}(Tensor[] inputs, str why) -> Tensor", ["pt2_compliant_tag"])
     library.impl(op, "CompositeExplicitAutograd", zero)
     library.impl(op, "Autograd", autograd, with_keyset=True)

@@ -7,6 +7,7 @@ from operator import attrgetter
 from types import ModuleType
 
 import torch
+from torch import is_grad_enabled
 
 from ..op import Kernel, Op
 from ..private.autocast import is_any_autocast_enabled, without_autocast
@@ -45,14 +46,12 @@ def as_kernel(function: Kernel) -> Kernel:
 
     @wraps(function)
     def kernel(*args: object, **kwargs: object) -> object:
-        was_enabled = torch.is_grad_enabled()
-        set_grad_enabled(False)
+        was_enabled = is_grad_enabled()
+        if was_enabled:
+            set_grad_enabled(False)
         try:
-            if is_any_autocast_enabled() or has_dual_level():
+            if has_keys_turned_off() or is_any_autocast_enabled() or has_dual_level():
                 with as_in_plain_code(), without_autocast(), _without_tangents():
-                    return function(*args, **kwargs)
-            if has_keys_turned_off():
-                with as_in_plain_code():
                     return function(*args, **kwargs)
             return function(*args, **kwargs)
         except (MemoryError, RuntimeError) as error:

@@ -51,6 +51,9 @@ def conformed(
     device: torch.device,
     order: Sequence[int] = (),
 ) -> object:
+    if type(value) is Tensor and not order:  # the usual case, in which no size is symbolic
+        if value.shape == shape and value.dtype == dtype and value.device == device:
+            return value.contiguous().data
     return alias(dense(_verified(op, name, value, dtype, shape, device), order))
 
 

@@ -29,11 +29,11 @@ class Binary:
             raise ImportError(f"{PACKAGE} can't load its binary: {error}. {origin.cure}") from error
         self.path = Path(str(self._module.__file__))
         has_fast_path = hasattr(self._module, "register_fast_path") and _wants_fast_path()
-        self._fast_ops = set(self._module.register_fast_path() if has_fast_path else ())
+        self.fast_ops = set(self._module.register_fast_path() if has_fast_path else ())
 
     def bind(self, op: Op, dispatch: Kernel) -> Kernel:
         """A function in C++ that calls the op, or `dispatch` if it is not on the fast path."""
-        if op.name not in self._fast_ops:
+        if op.name not in self.fast_ops:
             return dispatch
         qualified, _, overload = op.name.partition(".")
         bound: Kernel = self._module.bind(qualified, overload, dispatch)

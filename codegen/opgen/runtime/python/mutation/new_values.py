@@ -5,27 +5,23 @@ arguments themselves. It allows that of a view only where the node has no other 
 the node gives an alias, whose history the view then adopts. Neither copies any data.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache
-from typing import Protocol
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 from torch import Tensor
 
 from ..autograd.derivative import check_has_tangents
 from ..autograd.formulas import can_differentiate
+from ..autograd.kernels import needs_grad
 from ..autograd.nesting import Nesting
-from ..autograd.node import RecordedCall, needs_grad
 from ..errors import failure
 from ..op import Kernel, Op, Values
 from ..private.autograd import (
-    Context,
     apply_node,
     cannot_take_history,
     fresh_view,
     has_transform,
     is_view,
-    node_class,
     set_versions,
     version_of,
 )
@@ -35,11 +31,11 @@ from ..private.tangents import (
     differentiation_modes,
     has_tangent,
     may_have_tangents,
-    set_differentiation_modes,
 )
 from ..values import Tensors, by_label, name_of, replaced
 from .lazy_bits import through_copies
 from .old_values import keeper, old_values, read_by_formulas
+from .writing_node import WrittenValues, adopting_node, writing_node
 
 
 def new_values(op: Op, values: Mapping[str, object]) -> Values:
@@ -61,10 +57,9 @@ def mutating_autograd_kernel(op: Op) -> Kernel:
             return op.with_mutated(op.unpack(returned), values)  # a transform wraps them anew
 
         values = op.gather(args, kwargs)
-        duals = []
-        if may_have_tangents():
-            duals = [label for label, t in by_label(values, involved).items() if has_tangent(t)]
-        if duals or needs_grad(*[values[name] for name in involved]):
+        tensors = by_label(values, involved)
+        duals = [n for n, t in tensors.items() if has_tangent(t)] if may_have_tangents() else []
+        if duals or needs_grad(*tensors.values()):
             return _write_with_history(op, values, duals, write)
         return write()
 
@@ -106,7 +101,7 @@ def _write_with_history(
     for tensor, alias in adoptions + [(tensor, None) for tensor in cut]:
         if has_node:
             set_versions((tensor,), (version_of(tensor) - 1,))
-        apply_node(_adopting_node(op), differentiation_modes(), tensor, alias)
+        apply_node(adopting_node(op), differentiation_modes(), tensor, alias)
     return returned
 
 
@@ -147,13 +142,9 @@ def _record(
         adopting, written = set(map(id, later)), by_label(given, op.mutated).items()
         given = replaced(given, {n: _without_hooks(t) for n, t in written if id(t) in adopting})
         values = replaced(values, aliases)
-    call = _RecordedWrite(
-        op,
-        [given[name] for name in op.derivatives.inputs],
-        [values[name] for name in op.derivatives.outputs],
-        list(values.values()),
-    )
-    call.record_writes(dirty, later, has_view=any(map(is_view, outputs.values())))
+    has_view = any(map(is_view, outputs.values()))
+    inputs = (given[name] for name in op.derivatives.inputs)
+    writing_node(op).record(WrittenValues(values.values(), dirty, later, has_view), *inputs)
     return aliases
 
 
@@ -186,83 +177,6 @@ def _alias(tensor: Tensor, is_read: bool) -> Tensor:
         return tensor.detach()
     with below_autograd():  # `detach` would cut that
         return tensor.clone()
-
-
-class _RecordedWrite(RecordedCall):
-    def record_writes(self, dirty: Tensors, later: list[Tensor], has_view: bool) -> None:
-        """The node stands for the tensors of `dirty`. Those of `later` adopt a history after it."""
-        self.dirty, self.later, self.has_view = dirty, later, has_view
-        try:
-            self.record()
-        finally:
-            self.dirty, self.later = {}, []
-
-    def forward(self, ctx: Context) -> tuple[object, ...]:
-        if self.dirty:
-            ctx.mark_dirty(*self.dirty.values())
-        if self.later:  # now, or what the node saves would seem to be overwritten when they adopt
-            torch.autograd.graph.increment_version(self.later)
-        outputs = super().forward(ctx)
-        self.is_large &= not self.has_view  # so that the engine is not asked about the node
-        return outputs
-
-    def jvp(self, tangents: Sequence[Tensor | None]) -> list[Tensor | None]:
-        derivatives, is_grad_enabled = self.op.derivatives, self.modes[0]
-        given = dict(zip(self.input_lists.labels(derivatives.inputs), tangents, strict=True))
-        sources = {new.name: new.source for new in derivatives.new_values}
-        with set_differentiation_modes(*self.modes):
-            # Under grad mode a formula may save a tangent, which is about to be overwritten.
-            copies = [t.clone() if is_grad_enabled and t is not None else t for t in tangents]
-            labels = self.output_lists.labels(derivatives.outputs)
-            found = dict(zip(labels, super().jvp(copies), strict=True))
-            for label in self.dirty:
-                name = name_of(label)
-                old = given.get(sources[name] + label.removeprefix(name))
-                found[label] = _overwritten(old, found[label])
-        return list(found.values())
-
-
-def _overwritten(old: Tensor | None, new: Tensor | None) -> Tensor | None:
-    """A tangent changes in place with its tensor, since views share it too."""
-    if old is None:
-        return new
-    torch.autograd.graph.increment_version(old)  # which a batched one would not do itself
-    return old.zero_() if new is None else old.copy_(new)
-
-
-class _AdoptingContext(Context, Protocol):
-    modes: tuple[bool, bool]
-
-
-@cache
-def _adopting_node(op: Op) -> type[torch.autograd.Function]:
-    """Gives a tensor the history of an alias of it. With none, its value becomes a constant."""
-
-    def forward(
-        ctx: _AdoptingContext, modes: tuple[bool, bool], written: Tensor, _alias: Tensor | None
-    ) -> Tensor:
-        ctx.modes = modes
-        ctx.mark_dirty(written)
-        ctx.set_materialize_grads(False)
-        return written
-
-    def backward(ctx: Context, grad: Tensor | None) -> tuple[None, Tensor | None, Tensor | None]:
-        if grad is None:
-            return None, None, None
-        # For a view, None would also drop the gradient of the rest of its base.
-        return (
-            None,
-            grad.new_zeros(()).expand(grad.shape),
-            grad if ctx.needs_input_grad[2] else None,
-        )
-
-    def jvp(
-        ctx: _AdoptingContext, _modes: None, old: Tensor | None, new: Tensor | None
-    ) -> Tensor | None:
-        with set_differentiation_modes(*ctx.modes):
-            return _overwritten(old, new)
-
-    return node_class(op.name, forward, backward, jvp)
 
 
 def call_on_copies(op: Op, values: Values) -> object:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..autograd.derivative import Derivative
-from ..autograd.node import RecordedCall, is_differentiated
+from ..autograd.kernels import is_differentiated
+from ..autograd.node import Node
 from ..loading.library import Library
 from ..op import Derivatives, Op, Parameter, Values
 from ..private.dispatch import AFTER_AUTOGRAD, Keys, below_autograd
@@ -58,7 +59,7 @@ def define_old_value(library: Library) -> None:
         with below_autograd():
             copy = op.redispatch(keys & AFTER_AUTOGRAD, x)
         if is_differentiated(x):
-            RecordedCall(op, [x], [copy], [x, copy]).record()
+            node.record([x, copy], x)
         return copy
 
     def backward(grad: Tensor, _needs_x: bool) -> list[Tensor]:
@@ -79,6 +80,7 @@ def define_old_value(library: Library) -> None:
             covered_by_tangents=["x", "copy"],
         ),
     )
+    node = Node(op)
     library.define(op, f"{_NAME}(Tensor x) -> Tensor", ["pt2_compliant_tag"])
     library.impl(op, "CompositeExplicitAutograd", torch.clone)
     library.impl(op, "Autograd", autograd, with_keyset=True)

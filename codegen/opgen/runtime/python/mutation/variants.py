@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import torch
 from torch import Tensor
 
-from ..autograd.node import needs_grad
+from ..autograd.kernels import needs_grad
 from ..calls.checks import check_arguments
 from ..calls.determinism import alert_nondeterministic
 from ..calls.layouts import fill

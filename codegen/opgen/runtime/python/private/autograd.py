@@ -12,6 +12,7 @@ from .lookup import find
 
 _C: Any = torch._C
 set_grad_enabled: Callable[[bool], None] = find("_set_grad_enabled")
+any_requires_grad: Callable[..., bool] = find("_any_requires_grad")  # of tensors, or None
 has_transform: Callable[[], bool] = find("_are_functorch_transforms_active")  # of torch.func
 
 
@@ -27,12 +28,22 @@ class Context(Protocol):
     def mark_dirty(self, *tensors: Tensor) -> None: ...
 
 
-def node_class(name: str, *methods: Callable[..., object]) -> type[torch.autograd.Function]:
+def node_class(
+    name: str,
+    forward: Callable[..., object],
+    backward: Callable[[Any, tuple[Tensor | None, ...]], object],
+    jvp: Callable[..., object],
+) -> type[torch.autograd.Function]:
     """Like an autograd.Function, but for one level of torch.func only."""
-    members = {method.__name__: staticmethod(hidden_from_dynamo(method)) for method in methods}
+
+    def on_gradients(ctx: Context, *grads: Tensor | None) -> object:
+        return backward(ctx, grads)
+
+    methods = {"forward": forward, "backward": on_gradients, "jvp": jvp}
+    members = {key: staticmethod(hidden_from_dynamo(method)) for key, method in methods.items()}
     members["_compiled_autograd_key"] = staticmethod(torch.autograd.Function._compiled_autograd_key)
     node: Any = type(name, (torch.autograd.function._SingleLevelFunction,), members)
-    node._backward_cls.apply = node.backward  # which would look that up at each call
+    node._backward_cls.apply = on_gradients  # which would look that up at each call
     return node  # type: ignore[no-any-return]
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar, cast
 
 import torch
@@ -37,7 +37,7 @@ def hidden_from_dynamo(function: Function) -> Function:
 
     Unlike `torch.compiler.disable`, this costs nothing at a call, and doesn't import Dynamo.
     """
-    if isinstance(function, FunctionType):
+    if isinstance(function, FunctionType | MethodType):
         frames = _C._dynamo.eval_frame
         skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
         frames.set_code_exec_strategy(function.__code__, skip)

@@ -49,9 +49,9 @@ def without_keys(*names: str) -> Guard:
 
 def has_keys_turned_off() -> bool:
     """Whether the dispatcher, on its way to a kernel, turned off a key that plain code has on."""
-    if not _is_excluded(_AUTOGRAD):
-        return False
-    return not torch.is_inference_mode_enabled() or _is_excluded(_CONJUGATE)
+    return _is_excluded(_AUTOGRAD) and (
+        _is_excluded(_CONJUGATE) or not torch.is_inference_mode_enabled()
+    )
 
 
 def as_in_plain_code() -> Guard:
@@ -76,9 +76,28 @@ def first_key(keys: Keys) -> str:
     return str(keys.highestPriorityTypeId().name)
 
 
+def dispatch_without_boxing(overload: Overload) -> None:
+    """From 2.14, the dispatcher can hand Python's values straight to a Python kernel.
+
+    `custom_op` turns that on too. It hides the op from the profiler, so not while that runs.
+    """
+    op: Any = overload
+    if not hasattr(op, "_enable_pyobj_dispatch") or not op._can_enable_pyobj_dispatch():
+        return
+    boxed, is_profiling = op._op, torch.autograd._profiler_enabled
+    op._enable_pyobj_dispatch(True)
+    unboxed = op._op
+
+    def dispatch(*args: object, **kwargs: object) -> object:
+        return boxed(*args, **kwargs) if is_profiling() else unboxed(*args, **kwargs)
+
+    op._op = dispatch
+
+
 def redispatcher(overload: Overload) -> Callable[..., Any]:
     """What `overload.redispatch` calls."""
-    return overload._handle.redispatch_boxed
+    unboxed = getattr(overload, "_pyobj_dispatcher", None)
+    return unboxed.redispatch if unboxed else overload._handle.redispatch_boxed
 
 
 def is_registered(qualified_name: str) -> bool:
