@@ -140,6 +140,7 @@ COMPILE_IN_A_THREAD = """
     """
 
 
+@pytest.mark.toolchain
 def test_the_compile_caches_are_used_but_never_stale(tmp_path, monkeypatch):
     monkeypatch.setitem(os.environ, "TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
     # For each new cache, Inductor would probe the compiler and precompile its header again.

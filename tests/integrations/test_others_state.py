@@ -55,8 +55,8 @@ def test_torch_is_left_as_it_was_and_types_still_compile(folder):
         assert state() == before
         with config.patch(check_custom_op_aliasing=True):
             point = one.Point(torch.ones(3, 2))
-            compiled = torch.compile(lambda p: one.twice(p) + p, backend="aot_eager", fullgraph=True)
-            assert compiled(point).eq(3).all()
+            options = {"backend": "aot_eager", "fullgraph": True}
+            assert torch.compile(lambda p: one.twice(p) + p, **options)(point).eq(3).all()
         """
     python_in(folder, script)
 

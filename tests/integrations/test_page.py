@@ -105,6 +105,7 @@ def test_inductor_launches_the_triton_kernel(page):
     assert python_in(page[0], script).endswith("89402.0\n")
 
 
+@pytest.mark.toolchain
 def test_a_frozen_app(page, tmp_path):
     folder, blocks = page
     assert freeze_and_run(folder, blocks["sh"][0], tmp_path).endswith("2.0\n")

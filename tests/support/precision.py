@@ -10,7 +10,7 @@ from itertools import permutations
 
 import torch
 
-from opgen.verify.sampling.devices import without_tf32
+from opgen.verify.private.precision import without_tf32
 
 OF_CUDA = ["cuda.matmul", "cudnn", "cudnn.conv", "cudnn.rnn"]
 OF_MKLDNN = ["mkldnn", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn"]

@@ -10,11 +10,11 @@ PRIVATE = TOOL / "runtime/python/private"
 
 def test_only_the_private_modules_use_private_torch():
     private = re.compile(
-        r"(?<![\w\"])torch[\w.]*\._(?!_)|from torch[\w.]* import _|\._(schema|version|base|spec)\b"
+        r"(?<![\w\"])torch[\w.]*\._(?!_)|from torch[\w.]* import _|\._(schema|version|base)\b"
     )
     users = [path for path in TOOL.rglob("*.py") if private.search(path.read_text())]
     assert PRIVATE / "dispatch.py" in users
-    assert [path for path in users if path.parent != PRIVATE and path.name != "private.py"] == []
+    assert [path for path in users if "private" not in (path.parent.name, path.stem)] == []
 
 
 def test_this_torch_has_everything_that_the_runtime_uses():

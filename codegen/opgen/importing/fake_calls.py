@@ -11,13 +11,12 @@ from typing import Any
 
 import sympy
 import torch
-from torch._dynamo.source import ConstantSource
-from torch._library import fake_impl, simple_registry
-from torch._ops import OpOverload
-from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental import symbolic_shapes
 
+from opgen.importing.private import ConstantSource, FakeTensorMode, own_fake_kernel
 from opgen.model.schema import Schema
+from opgen.runtime.python.private.dispatch import Overload
+from opgen.runtime.python.private.schemas import schema_of
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class Symbols:
 
 
 class FakeKernel:
-    def __init__(self, op: OpOverload, schema: Schema, device: str) -> None:
+    def __init__(self, op: Overload, schema: Schema, device: str) -> None:
         self.op = op
         self.schema = schema
         self.device = device
@@ -114,9 +113,8 @@ class FakeKernel:
 
     def symbolically(self, point: Point, symbols: Symbols) -> Results | Refusal:
         # The dispatcher would make each `int` argument concrete, so a Python fake is called itself.
-        function = simple_registry.singleton.find(self.op.name()).fake_impl.kernel
-        with fake_impl.set_ctx_getter(lambda: fake_impl.FakeImplCtx(symbols.mode, self.op)):
-            return self._run(function or self.op, point, symbols)
+        with own_fake_kernel(self.op, symbols.mode) as function:
+            return self._run(function, point, symbols)
 
     def _run(
         self, function: Callable[..., object], point: Point, symbols: Symbols
@@ -124,7 +122,9 @@ class FakeKernel:
         try:
             with symbols.mode, torch.no_grad():
                 args, kwargs = [], {}
-                for ours, its in zip(self.schema.arguments, self.op._schema.arguments, strict=True):
+                for ours, its in zip(
+                    self.schema.arguments, schema_of(self.op).arguments, strict=True
+                ):
                     value = self._argument(point[ours.name], ours.base)
                     if ours.is_keyword_only:
                         kwargs[its.name] = value

@@ -11,26 +11,26 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from torch._library.custom_ops import OPDEFS
-from torch._ops import OpOverload
 
 from opgen.importing.cpp_search import Binding, Sources
 from opgen.importing.entry import Entry, comment, quoted, todo
 from opgen.importing.fake_calls import FakeKernel
 from opgen.importing.kernels import add_header, argument_names
+from opgen.importing.private import all_op_names, is_custom_op_without_backward
 from opgen.importing.rules import draft_rules
 from opgen.importing.validation import problem_of, schema_of
 from opgen.model.devices import DEFAULT_KEYS, DEVICES
 from opgen.model.project import EXPLICIT, IMPLICIT
+from opgen.runtime.python.private import schemas
+from opgen.runtime.python.private.dispatch import Overload, has_kernel
 from opgen.spec import keys
 
-_C: Any = torch._C
 _DERIVED_TAGS = ("pt2_compliant_tag", "inplace", "out", "generated")
 PythonKernels = dict[tuple[str, str], Callable[..., object]]  # by qualified name and dispatch key
 
 
 def op_names() -> set[str]:
-    return {name for name in _C._dispatch_get_all_op_names() if "::_opgen" not in name}
+    return {name for name in all_op_names() if "::_opgen" not in name}
 
 
 @contextlib.contextmanager
@@ -41,7 +41,7 @@ def recording_python_kernels() -> Iterator[PythonKernels]:
 
     def impl(
         self: torch.library.Library,
-        op_name: str | OpOverload,
+        op_name: str | Overload,
         fn: Callable[..., object],
         dispatch_key: str = "",
         **options: object,
@@ -57,12 +57,12 @@ def recording_python_kernels() -> Iterator[PythonKernels]:
 
 def registered_entry(name: str, sources: Sources, python_kernels: PythonKernels) -> Entry:
     def has(key: str) -> bool:
-        return bool(_C._dispatch_has_kernel_for_dispatch_key(name, key))
+        return has_kernel(name, key)
 
     namespace, _, full_name = name.partition("::")
     plain_name, _, overload = full_name.partition(".")
     op = getattr(getattr(getattr(torch.ops, namespace), plain_name), overload or "default")
-    entry = Entry(full_name, _as_written(str(op._schema).partition("::")[2]))
+    entry = Entry(full_name, _as_written(str(schemas.schema_of(op)).partition("::")[2]))
 
     devices = [key for key in DEVICES if has(key)]
     if has(EXPLICIT) or has(f"{EXPLICIT}NonFunctional"):
@@ -98,7 +98,7 @@ def registered_entry(name: str, sources: Sources, python_kernels: PythonKernels)
     if has("AutocastCUDA") or has("AutocastCPU"):
         entry.lines += todo("`autocast`; the op has a rule now, which can't be read from here")
     # `custom_op` registers an autograd kernel whether or not it was given a backward.
-    has_backward = getattr(OPDEFS.get(name), "_backward_fn", True)
+    has_backward = not is_custom_op_without_backward(name)
     if has_backward and any(map(has, ("Autograd", "AutogradCPU", "AutogradCUDA"))):
         entry.lines += todo("`derivatives` and `tangents`; the op has an autograd kernel now")
     return entry
@@ -144,7 +144,7 @@ def _python_name(function: object) -> str:
 
 def _add_dispatch(
     entry: Entry,
-    op: OpOverload,
+    op: Overload,
     functions: dict[str, str],
     bindings: dict[str, Binding],
     sources: Sources,
@@ -162,7 +162,7 @@ def _add_dispatch(
         served = ", ".join(key for key in functions if functions[key] == function)
         text = quoted(function) if function else f"{guess}  # TODO: the function's real name"
         entry.lines.append(f"  {served}: {text}")
-    given = [argument.name for argument in op._schema.arguments]
+    given = [argument.name for argument in schemas.schema_of(op).arguments]
     for binding in {binding.function: binding for binding in in_cpp.values()}.values():
         declaration = sources.declaration(binding, len(given))
         add_header(entry, binding.function, declaration)
@@ -170,7 +170,7 @@ def _add_dispatch(
             entry.func = re.sub(rf"(?<= ){old}(?=[,)=])", new, entry.func, count=1)
 
 
-def _add_rules(entry: Entry, op: OpOverload, device: str, has_fake: bool) -> None:
+def _add_rules(entry: Entry, op: Overload, device: str, has_fake: bool) -> None:
     schema = schema_of(entry)
     rules = draft_rules(FakeKernel(op, schema, device)) if has_fake else []
     if problem := problem_of(replace(entry, lines=entry.lines + rules)):

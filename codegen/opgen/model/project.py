@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from opgen.model.derivatives import Autograd
 from opgen.model.devices import DEVICES, Device
-from opgen.model.expr import Expr, Kind, kind_of
+from opgen.model.expr import Binary, Expr, Kind, kind_of
 from opgen.model.rules import Absent, Form, Rule, expressions, forms, has_computed_dims, leaves
 from opgen.model.schema import BaseType, Schema, Value
 from opgen.model.targets import Target
@@ -122,6 +122,16 @@ class Rules:
         roots = [expr for entry in entries for expr in expressions(entry.rule)]
         roots += [condition.expr for condition in self.require]
         return [node for root in roots for node in root.walk()]
+
+    @cached_property
+    def comparisons(self) -> list[list[Expr]]:
+        """The nodes of each comparison in the rules and conditions."""
+        return [
+            list(node.walk())
+            for node in self.expressions
+            if isinstance(node, Binary) and node.kind is Kind.BOOL
+            if node.operator not in ("and", "or")
+        ]
 
     @property
     def dims(self) -> list[str]:

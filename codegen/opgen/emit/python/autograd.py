@@ -1,4 +1,4 @@
-"""An op's Autograd kernel, what its node saves, and its backward."""
+"""An op's Autograd kernel, and the two halves of its node. Their shape is in templates/python."""
 
 from __future__ import annotations
 
@@ -6,58 +6,68 @@ from collections.abc import Callable, Iterable
 
 from opgen.emit.python import steps, text
 from opgen.emit.python.formulas import Locals
+from opgen.emit.python.imports import names_in
 from opgen.emit.python.parameters import dispatched_parameters, passed_on
 from opgen.emit.python.rules import Rules
 from opgen.emit.python.scopes import OpScope
 from opgen.emit.templating import render
 from opgen.lowering.formulas import Gradient, Reads, gradients_of
-from opgen.model.project import Op
+from opgen.model import expr as e
+from opgen.model.project import Op, Project
 
 
 def has_node(op: Op) -> bool:
-    """Whether the printed Autograd kernel may record a call."""
-    is_printed = not op.is_implicit and not op.schema.mutated
-    return is_printed and bool(op.autograd.inputs and op.autograd.results)
+    """The runtime makes the node of an op that writes to its arguments."""
+    is_own = not op.is_implicit and not op.schema.mutated
+    return is_own and bool(op.autograd.inputs and op.autograd.results)
+
+
+def has_printed_kernel(project: Project, op: Op) -> bool:
+    """Beside the fast path, Python gets only the unusual calls, and `Node.call` serves them."""
+    is_own = not op.is_implicit and not op.schema.mutated
+    return is_own and not (has_node(op) and _is_always_below(project, op))
+
+
+def _is_always_below(project: Project, op: Op) -> bool:
+    """A C++ kernel must run below autograd. Only `abi: stable` has a later step for that."""
+    return bool(op.cpp_kernels) and not project.target.uses_stable_abi
 
 
 def autograd_kernel(rules: Rules) -> str:
-    """The runtime has that of an op that writes to its arguments."""
     scope, op, autograd = rules.scope, rules.op, rules.op.autograd
     parameters, prelude = dispatched_parameters(scope)
     keys, tensors = scope.local("keys"), [one.name for one in op.schema.tensor_arguments]
-    # A C++ kernel must run below autograd, and only `abi: stable` has a later step for that.
-    is_always_below = bool(op.cpp_kernels) and not scope.module.project.target.uses_stable_abi
+    values = text.listed(scope.values(op.schema.values))
     are_all_inputs = autograd.non_differentiable.isdisjoint(tensors)
-    values, inputs = text.listed(scope.values(op.schema.values)), scope.values(autograd.inputs)
-    record = text.call(f"{scope.node}.record", values, *inputs)
+    redispatch = f"{scope.constant}.redispatch"
     return render(
         "python/autograd.py",
+        call=text.call,
         definition=text.wrap(f"def {scope.function('autograd')}(", [keys, "/", *parameters], "):"),
         prelude=prelude,
-        watched="" if is_always_below else _is_differentiated(scope, tensors),
-        redispatch=text.call(
-            f"{scope.constant}.redispatch", f"{keys} & AFTER_AUTOGRAD", *passed_on(scope)
-        ),
-        unrecorded=scope.call("without_history", keys, *passed_on(scope)),
+        node=has_node(op) and scope.node,
+        is_always_below=_is_always_below(scope.module.project, op),
+        tensors=_each_tensor(scope, tensors),
+        differentiable=[] if are_all_inputs else _each_tensor(scope, autograd.inputs),
+        passed=[keys, *passed_on(scope)],
+        redispatch=text.call(redispatch, f"{keys} & AFTER_AUTOGRAD", *passed_on(scope)),
         results=text.one_or_several(scope.values(one.name for one in op.schema.returns)),
-        differentiated=_is_differentiated(scope, autograd.inputs)
-        if is_always_below or not are_all_inputs
-        else "",
-        record=record if has_node(op) else "",
+        apply=has_node(op)
+        and text.call(f"{scope.node}.apply", values, *scope.values(autograd.inputs)),
     ).rstrip("\n")
 
 
-def _is_differentiated(scope: OpScope, names: Iterable[str]) -> str:
+def _each_tensor(scope: OpScope, names: Iterable[str]) -> list[str]:
     def spread(name: str) -> str:
         value, code = scope.op.values[name], scope.value(name)
         if not value.is_list:
             return code
         return f"*({code} or ())" if value.is_optional else f"*{code}"
 
-    return text.call("is_differentiated", *map(spread, names))
+    return list(map(spread, names))
 
 
-class Backward:
+class NodeFunctions:
     def __init__(self, rules: Rules) -> None:
         self.rules, self.scope, self.op, self.names = rules, rules.scope, rules.op, Locals(rules)
         self.gradients = gradients_of(self.op)
@@ -65,7 +75,6 @@ class Backward:
         self.shapes = self._readers(lambda reads: reads.shapes)
         self.others = list(self._readers(lambda reads: reads.others))
         self.has_dims = any(gradient.reads.dims for gradient in self.gradients)
-        self.needs = list(map(self.names.needs, self.op.autograd.inputs))
         self.dims = rules.scope.local("dims")
 
     def _readers(self, part: Callable[[Reads], tuple[str, ...]]) -> dict[str, list[str]]:
@@ -81,47 +90,87 @@ class Backward:
         }
         return {name: targets for name, targets in found.items() if targets}
 
-    @property
-    def saves(self) -> bool:
-        return bool(self.tensors or self.shapes or self.others or self.has_dims)
-
-    def save(self) -> str:
-        scope, value = self.scope, self.scope.value
-
-        def if_needed(code: str, targets: list[str]) -> str:
-            is_always = set(targets) >= set(self.op.autograd.inputs)
-            return code if is_always else f"{code} if {self.names.needs_any(targets)} else None"
-
-        tensors = [if_needed(value(name), targets) for name, targets in self.tensors.items()]
-        kept = [
-            if_needed(f"metadata_of({value(n)})", targets) for n, targets in self.shapes.items()
-        ]
-        for name in self.others:  # the caller may change a list of its own
-            kept.append(f"new_list({value(name)})" if self.op.values[name].is_list else value(name))
-        kept += [text.call(scope.function("dims"), *scope.arguments)] if self.has_dims else []
-        saved, rest = scope.local("tensors"), scope.local("others")
-        body = [f"{saved} = {text.listed(tensors)}", f"{rest} = {text.listed(kept)}"]
-        parameters = [*self.needs, *scope.values(self.op.formula_values)]
-        return text.function(scope.function("save"), parameters, [*body, f"return {saved}, {rest}"])
-
-    def backward(self) -> str:
+    def printed(self) -> str:
         scope, names, autograd = self.scope, self.names, self.op.autograd
-        parameters = [*map(names.grad, autograd.results), *self.needs, *scope.values(self.tensors)]
-        parameters += [*map(names.metadata, self.shapes), *scope.values(self.others)]
-        body = []
+        ctx, values, unused = scope.local("ctx"), scope.local("values"), scope.local("_")
+        needs, grads = (
+            list(map(names.needs, autograd.inputs)),
+            list(map(names.grad, autograd.results)),
+        )
+        to_save = [self._if_needed(scope.value(name), by) for name, by in self.tensors.items()]
+        kept = self._kept()
+        has_lists = self.op.schema.has_tensor_lists
+        return render(
+            "python/node.py",
+            call=text.call,
+            ctx=ctx,
+            has_lists=has_lists,
+            forward=f"def {scope.function('forward')}({ctx}, {values}, *{scope.local('inputs')}):",
+            values_name=values,
+            values=text.several(scope.values(self.op.formula_values)),
+            needs=text.several([unused, *needs]),
+            reads_needs=names_in(" ".join([*to_save, *kept.values()])).intersection(needs),
+            to_save=to_save,
+            to_keep=text.several(list(kept.values())) if kept else "",
+            inputs=scope.local("inputs"),
+            outputs=text.one_or_several(scope.values(autograd.results)),
+            backward=text.wrap(f"def {scope.function('backward')}(", [ctx, *grads], "):"),
+            backward_name=scope.function("backward"),
+            grads=grads,
+            nones=text.several(["None"] * (1 + len(needs))),
+            asks="" if has_lists else self._when_to_ask_the_engine(),
+            saved=text.several(scope.values(self.tensors)),
+            kept=text.several(list(kept)),
+            formulas=self._formulas(),
+            gradients=text.several(["None", *map(names.grad, autograd.inputs)]),
+        ).rstrip("\n")
+
+    def _if_needed(self, code: str, targets: list[str]) -> str:
+        is_always = set(targets) >= set(self.op.autograd.inputs)
+        return code if is_always else f"{code} if {self.names.needs_any(targets)} else None"
+
+    def _kept(self) -> dict[str, str]:
+        """The code for all that is kept other than tensors, by its name in the backward."""
+        scope, kept = self.scope, {}
+        for name, targets in self.shapes.items():
+            metadata = f"metadata_of({scope.value(name)})"
+            kept[self.names.metadata(name)] = self._if_needed(metadata, targets)
+        for name, value in zip(self.others, scope.values(self.others), strict=True):
+            # The caller may change a list of its own.
+            kept[value] = f"new_list({value})" if self.op.values[name].is_list else value
         if self.has_dims:
-            parameters.append(self.dims)
-            body.append(f"{text.several(scope.values(self.rules.variables))} = {self.dims}")
+            kept[self.dims] = text.call(scope.function("dims"), *scope.arguments)
+        return kept
+
+    def _when_to_ask_the_engine(self) -> str:
+        """It knows which gradients this backward pass leads to."""
+        autograd = self.op.autograd
+        if len(autograd.inputs) < 2:
+            return ""
+        return (
+            "if large" if set(autograd.covered_by_derivatives) >= set(autograd.inputs) else "always"
+        )
+
+    def _formulas(self) -> list[str]:
+        scope, names, autograd = self.scope, self.names, self.op.autograd
+        lines = []
+        if self.has_dims:
+            lines.append(f"{text.several(scope.values(self.rules.variables))} = {self.dims}")
         for name in autograd.inputs:
             if name not in autograd.covered_by_derivatives:
                 error = scope.call("not_implemented", text.literal(f"derivative for {name}"))
-                body += text.branch(names.needs_any([name]), [f"raise {error}"])
-        gradients = list(map(names.grad, autograd.inputs))
-        body.append(" = ".join([*gradients, "None"]))
+                lines += text.branch(names.needs_any([name]), [f"raise {error}"])
+        lines.append(" = ".join([*map(names.grad, autograd.inputs), "None"]))
+        formulas = []
         for gradient in self.gradients:
-            body += text.branch(names.needs_any(gradient.targets), self._lines(gradient))
-        body.append(f"return {text.several(gradients)}")
-        return text.function(scope.function("backward"), parameters, body)
+            formulas += text.branch(names.needs_any(gradient.targets), self._lines(gradient))
+        nodes = (node for formula in autograd.derivatives for node in formula.expressions)
+        if not any(map(_may_fail, nodes)):
+            return lines + formulas
+        error = scope.local("error")
+        handler = [f"raise {scope.call('wrong_arithmetic', error)} from None"]
+        caught = f"except (OverflowError, ZeroDivisionError) as {error}"
+        return lines + text.block("try", formulas) + text.block(caught, handler)
 
     def _lines(self, gradient: Gradient) -> list[str]:
         formula, names = gradient.formula, self.names
@@ -152,3 +201,8 @@ class Backward:
         ]
         call = text.call("gradients_by", step, self.scope.constant, *arguments)
         return f"{text.several(list(map(names.grad, gradient.targets)))} = {call}"
+
+
+def _may_fail(node: e.Expr) -> bool:
+    """Python's arithmetic on numbers may divide by zero, or give one that torch can't hold."""
+    return isinstance(node, e.Binary) and node.kind in e.NUMBERS and node.operator not in ("+", "-")

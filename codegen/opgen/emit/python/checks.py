@@ -45,20 +45,19 @@ def _arguments(rules: Rules) -> list[str]:
     required = scope.values(one.name for one in tensors if not one.is_optional)
     if not is_simple or not required:
         return [f"{device} = {call}"]
-    faults = [f"{name} is None" for name in required]
+    first, *others = required
+    faults = [f"{name} is None" for name in others]
     for argument in schema.arguments:
         name = scope.value(argument.name)
-        if argument.is_tensor and name != required[0]:
-            fault = f"{name}.device != {required[0]}.device"
+        if argument.is_tensor and name != first:
+            fault = f"{name}.device != {device}"
         elif argument.required_length:
             fault = f"len({name}) != {argument.required_length}"
         else:
             continue
         faults.append(f"({name} is not None and {fault})" if argument.is_optional else fault)
-    return [
-        *text.branch(text.any_of(faults), [f"{call}  # raises"]),
-        f"{device} = {required[0]}.device",
-    ]
+    refusal = text.branch(text.any_of([f"{device} is None", *faults]), [f"{call}  # raises"])
+    return [f"{device} = None if {first} is None else {first}.device", *refusal]
 
 
 def _conditions(rules: Rules, steps: Iterable[s.Step]) -> list[str]:

@@ -26,7 +26,7 @@ def description(scope: OpScope, functions: Mapping[str, str]) -> str:
         "axes": text.mapping({name: text.literal(tensor) for name, tensor in rules.axes.items()}),
         "check": functions.get("check"),
         "layouts": functions.get("layouts"),
-        "derivatives": _derivatives(op, functions),
+        "derivatives": _derivatives(scope, functions),
         "reference": op.fallback and text.literal(op.reference),
         "is_implicit": op.is_implicit,
         "nondeterministic": _names(one.key for one in op.kernels if one.is_nondeterministic),
@@ -35,8 +35,8 @@ def description(scope: OpScope, functions: Mapping[str, str]) -> str:
     return text.construct("Op", [name], fields, len(scope.constant) + 3)
 
 
-def _derivatives(op: Op, functions: Mapping[str, str]) -> str:
-    autograd = op.autograd
+def _derivatives(scope: OpScope, functions: Mapping[str, str]) -> str:
+    op, autograd = scope.op, scope.op.autograd
     lacking = (name for name in autograd.inputs if name not in autograd.covered_by_derivatives)
     with_tangent = [name for one in autograd.tangents if one.expr for name in one.targets]
     with_tangent += [name for one in autograd.derived_tangents for name in one.results]
@@ -44,7 +44,7 @@ def _derivatives(op: Op, functions: Mapping[str, str]) -> str:
         "inputs": _names(autograd.inputs),
         "outputs": _names(autograd.results),
         "new_values": _list(_new_value(old, new) for old, new in autograd.new_values.items()),
-        "save": functions.get("save"),
+        "forward": "backward" in functions and scope.function("forward"),
         "backward": functions.get("backward"),
         "lacking": "backward" in functions and _names(lacking),
         "tangents": functions.get("tangents"),

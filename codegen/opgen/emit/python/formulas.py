@@ -86,7 +86,7 @@ class Formulas(Expressions):
         self.sure, targets = term.sure, self.formula.targets
         code = self.code(term.expr)
         if is_single:
-            is_tensor = _gives_tensor(term.expr)
+            is_tensor = self.gives_tensor(term.expr)
             return (
                 code if is_tensor else self.scope.call("term_for", text.literal(targets[0]), code)
             )
@@ -94,6 +94,19 @@ class Formulas(Expressions):
         if any(self.values[name].is_list for name in targets):
             return self.scope.call("list_terms_for", self.where, needs, code)
         return self.scope.call("terms_for", needs, code)
+
+    def gives_tensor(self, expr: Expr) -> bool:
+        match expr:
+            case e.TorchCall():
+                return fast_calls.bind(expr) is not None
+            case e.OpCall(kind=Kind.TENSOR):
+                callee = self.scope.module.ops[expr.callee.full_name]
+                (result,) = callee.schema.returns
+                is_verified = result.name in callee.rules.results and not callee.is_implicit
+                return is_verified and not callee.rules.may_be_none(result)
+            case e.Grad() | e.Tangent():
+                return expr.kind is Kind.TENSOR and not expr.may_be_none
+        return expr.kind is Kind.TENSOR and isinstance(expr, e.Binary | e.Unary | e.Adjoint)
 
     def has_incoming(self, name: str) -> str:
         incoming = self.derivative(name)
@@ -225,14 +238,6 @@ class Formulas(Expressions):
             is_repeated = size and given.kind is Kind.INT
             arguments.append(f"[{self.code(given)}] * {size}" if is_repeated else self.code(given))
         return arguments
-
-
-def _gives_tensor(expr: Expr) -> bool:
-    if isinstance(expr, e.TorchCall):
-        return fast_calls.bind(expr) is not None
-    if isinstance(expr, e.Grad | e.Tangent):
-        return expr.kind is Kind.TENSOR and not expr.may_be_none
-    return expr.kind is Kind.TENSOR and isinstance(expr, e.Binary | e.Unary | e.Adjoint)
 
 
 def _call(function: str, arguments: list[str], keywords: tuple[str, ...] = ()) -> str:

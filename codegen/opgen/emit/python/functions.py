@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opgen.emit.python import checks, kernels, splits, steps, text
-from opgen.emit.python.autograd import Backward, autograd_kernel
+from opgen.emit.python.autograd import NodeFunctions, autograd_kernel, has_printed_kernel
 from opgen.emit.python.rules import Rules
 from opgen.model import expr as e
 from opgen.model.project import WRITER, Kernel, Op, Origin
@@ -20,7 +20,7 @@ def differentiates_reference(op: Op) -> bool:
 def functions_of(rules: Rules, is_adjoint_callee: bool) -> dict[str, str]:
     """Their text, by the job that ends each one's name, and in the order of a call."""
     op, found = rules.op, {}
-    if not op.is_implicit and not op.schema.mutated:
+    if has_printed_kernel(rules.scope.module.project, op):
         found["autograd"] = autograd_kernel(rules)
     if op.variant_of is None or python_kernels(op) or op.has_derived_fake:
         found["check"] = checks.check(rules)
@@ -47,11 +47,9 @@ def functions_of(rules: Rules, is_adjoint_callee: bool) -> dict[str, str]:
 
 
 def _derivatives(rules: Rules, is_adjoint_callee: bool) -> dict[str, str]:
-    found, backward = {}, Backward(rules)
-    if backward.gradients and backward.saves:
-        found["save"] = backward.save()
-    if backward.gradients:
-        found["backward"] = backward.backward()
+    found, node = {}, NodeFunctions(rules)
+    if node.gradients:
+        found["backward"] = node.printed()  # after its `forward`
     if tangents := steps.tangents(rules):
         found["tangents"] = tangents
     for index, function in enumerate(steps.step_functions(rules, is_adjoint_callee)):

@@ -11,8 +11,9 @@ from opgen.lowering.names import unused
 from opgen.model.project import Op, Project
 
 _BUILTINS = "abs any complex enumerate float getattr len list max min sum __debug__"
+_ERRORS = "OverflowError ZeroDivisionError"
 _GLOBALS = "library math torch _batching _key _late_imports _policy"
-_RESERVED = {*RUNTIME_NAMES, *keyword.kwlist, *_BUILTINS.split(), *_GLOBALS.split()}
+_RESERVED = {*RUNTIME_NAMES, *keyword.kwlist, *f"{_BUILTINS} {_ERRORS} {_GLOBALS}".split()}
 
 
 def _own_names(op: Op) -> list[str]:

@@ -53,3 +53,8 @@ def missing_derivative(message: str) -> NotImplementedError:
 def is_missing_derivative(error: NotImplementedError) -> bool:
     """A fallback may stand in for such an error, but never for a kernel's own."""
     return any(isinstance(part, _NoDerivative) for part in error.args)
+
+
+def wrong_arithmetic(op: Op, error: ArithmeticError) -> RuntimeError:
+    what = "divides by zero" if isinstance(error, ZeroDivisionError) else "overflows"
+    return failure(op, f"an expression {what}")

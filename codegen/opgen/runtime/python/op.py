@@ -3,17 +3,14 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from .private.dispatch import Overload, redispatcher
-
-if TYPE_CHECKING:
-    from .calls.layouts import Layout
+from .shapes import Layout
 
 Kernel = Callable[..., Any]  # with an op's own signature
-Backward = Callable[..., Sequence[object]]
 Values = dict[str, object]  # by the name of an argument, a result or a new value
 
 
@@ -44,10 +41,9 @@ class Derivatives:
     inputs: Sequence[str] = ()  # that are differentiable
     outputs: Sequence[str] = ()  # likewise
     new_values: Sequence[Parameter] = ()  # of mutated arguments, which autograd takes for results
-    # From whether each input needs a gradient, and all values, to the tensors and the rest to keep.
-    save: Callable[..., tuple[Sequence[object], Sequence[object]]] | None = None
-    # From the outputs' gradients, those flags, and what was kept, to the inputs' gradients.
-    backward: Backward | None = None
+    # As in an autograd.Function, but `forward` follows the call, and takes all of its values first.
+    forward: Kernel | None = None
+    backward: Callable[..., Sequence[object]] | None = None
     lacking: Collection[str] = ()  # the inputs that have no formula
     tangents: Callable[..., None] | None = None  # takes a Derivative
     covered_by_tangents: Collection[str] = ()  # the inputs and outputs
@@ -126,7 +122,7 @@ class Op:
         args, kwargs = self.split(values)
         return self.overload(*args, **kwargs)
 
-    def layouts_for(self, values: Mapping[str, object]) -> "list[Layout | None]":
+    def layouts_for(self, values: Mapping[str, object]) -> list[Layout | None]:
         return self.layouts(*self.in_order(values)) if self.layouts else []
 
     def pack(self, results: Sequence[object]) -> object:

@@ -41,12 +41,11 @@ def equal(a: Sequence[int], b: Sequence[int]) -> bool:
 
 
 def is_same(a: Sequence[int], b: Sequence[int]) -> bool:
-    if len(a) != len(b):
-        return False
-    for x, y in zip(a, b):  # noqa: B905
-        if (same := x == y) is not True and not is_known(same):
-            return False
-    return True
+    try:
+        hash((a, b))
+    except TypeError:  # a list, or a symbolic size
+        return is_known(equal(a, b))
+    return a == b
 
 
 def stretches(size: int, other: int) -> bool:

@@ -16,6 +16,7 @@ from opgen.verify.bench.memory import peak_bytes
 from opgen.verify.bench.sizes import sample_to_time
 from opgen.verify.bench.timing import Call, seconds
 from opgen.verify.conformance import autodiff
+from opgen.verify.private.compiler import let_compiled_backward_run_again
 from opgen.verify.sampling.drawing import CannotDraw
 from opgen.verify.sampling.sample import Sample
 from opgen.verify.sampling.samples import Samples, listed_dtypes
@@ -137,7 +138,7 @@ def _rows(subject: Subject, request: Request, row: Row) -> Iterator[Row]:
 def measure(request: Request, subject: Subject) -> Iterator[Row]:
     op, name = subject.op, subject.op.schema.full_name
     warnings.simplefilter("ignore")
-    torch._functorch.config.donated_buffer = False  # or a compiled backward could run only once
+    let_compiled_backward_run_again()
     devices, obstacle = request.selection.devices_of(subject)
     dtypes = request.selection.dtypes_of(op, listed_dtypes(op))
     if not devices or not dtypes:

@@ -27,7 +27,8 @@ from opgen.verify.conformance.outcome import (
     Skip,
     Status,
 )
-from opgen.verify.sampling.devices import seeded, without_tf32
+from opgen.verify.private.precision import without_tf32
+from opgen.verify.sampling.devices import seeded
 from opgen.verify.sampling.drawing import CannotDraw
 from opgen.verify.sampling.drawn import unranged_indices
 from opgen.verify.sampling.samples import Samples, listed_dtypes

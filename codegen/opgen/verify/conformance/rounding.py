@@ -16,10 +16,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from opgen.model.testing import Choices, Range
+from opgen.runtime.python.private.dispatch import Overload
+from opgen.runtime.python.private.modes import DispatchMode
 from opgen.runtime.python.values import map_tensors
 from opgen.verify.sampling.subject import Subject, Values, all_tensors, changed, copied, is_floating
 
@@ -46,12 +46,12 @@ def _typical(sizes: Tensor) -> float:
     return float(finite.norm()) / math.sqrt(max(finite.numel(), 1))
 
 
-class _Float32AsFloat64(TorchDispatchMode):
+class _Float32AsFloat64(DispatchMode):
     """References often say `x.float()`, which would undo a run in float64."""
 
     def __torch_dispatch__(
         self,
-        func: OpOverload,
+        func: Overload,
         types: Sequence[type],
         args: Sequence[object] = (),
         kwargs: dict[str, object] | None = None,

@@ -21,9 +21,10 @@ def sharding(subject: Subject, samples: Samples) -> None:
     if not subject.op.shardable:
         raise NotApplicable
     runtime = importlib.import_module(f"{subject.generated.__name__}._runtime.integrations.splits")
+    splitting = subject.library.splitting[subject.description]
 
     def check(values: Values) -> None:
-        if not (splits := runtime.splits_of(subject.library, subject.description, values)):
+        if not (splits := runtime.splits_of(splitting, subject.description, values)):
             raise NotApplicable
         whole = Rounding(subject, lambda given: _tensors(subject.run(given)), values)
         for split in splits:

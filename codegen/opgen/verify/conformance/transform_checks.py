@@ -10,8 +10,6 @@ from itertools import chain
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from opgen.model.dtypes import CASTABLE
 from opgen.model.project import Op
@@ -25,6 +23,7 @@ from opgen.verify.conformance.layouts import in_each_layout, with_gaps
 from opgen.verify.conformance.outcome import NotApplicable
 from opgen.verify.conformance.rounding import Rounding, wide
 from opgen.verify.conformance.search import check_each, check_plain
+from opgen.verify.private.compiler import fake_mode
 from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.subject import Subject, Values, all_tensors, changed, is_floating
 
@@ -73,7 +72,7 @@ def opcheck(subject: Subject, samples: Samples) -> str | None:
 def fake(subject: Subject, samples: Samples) -> None:
     _need_tracing(subject.op)
 
-    mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
+    mode = fake_mode()
 
     def check(values: Values) -> None:
         real = subject.run(values)

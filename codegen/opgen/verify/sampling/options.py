@@ -40,15 +40,9 @@ def is_axis(op: Op, argument: Value) -> bool:
 
 def constants_near(op: Op, name: str) -> list[Any]:
     """The constants in the comparisons that mention `name`."""
-    comparisons = (
-        list(node.walk())
-        for node in op.rules.expressions
-        if isinstance(node, e.Binary) and node.kind is e.Kind.BOOL
-        if node.operator not in ("and", "or")
-    )
     return [
         node.value
-        for nodes in comparisons
+        for nodes in op.rules.comparisons
         if any(isinstance(n, e.ValueRef | e.Variable) and n.name == name for n in nodes)
         for node in nodes
         if isinstance(node, e.Constant)

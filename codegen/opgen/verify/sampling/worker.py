@@ -14,12 +14,11 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from opgen.build.manifest import BuildError
 from opgen.model.project import Project
 from opgen.project.steps import root_of
 from opgen.spec.analysis.project import load_project
+from opgen.verify.private.compiler import compile_in_this_process
 from opgen.verify.sampling.subject import Subject, import_package
 
 Task = Callable[[Subject], Iterable[Any]]
@@ -102,7 +101,7 @@ class Workers:
     def _work(self, op: str, task: Task, sender: Connection) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.dup2(2, 1)  # what a kernel prints must not break up the table
-        torch._inductor.config.compile_threads = 1
+        compile_in_this_process()
         try:
             subject = load_subject(self.spec, load_project(self.spec), op)
             abi = subject.library.origin.abi

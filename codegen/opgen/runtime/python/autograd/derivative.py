@@ -1,16 +1,18 @@
 """A formula as a function of tensors by label, for tangents and for what is derived from it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import compress
 
 from torch import Tensor
 
-from ..errors import failure, not_implemented
+from ..errors import failure, not_implemented, wrong_arithmetic
 from ..op import Op
+from ..private.autocast import is_any_autocast_enabled, without_autocast
 from ..sizes import is_same
 from ..values import LISTS, Tensors, by_label, labelled, name_of, show
-from .formulas import Described, Metadata, Term, can_differentiate, metadata_of, run_formulas
+from .formulas import Described, Metadata, Term, can_differentiate, metadata_of
 from .nesting import Nesting
 
 Step = Callable[["Derivative"], None]  # adds its terms
@@ -29,9 +31,16 @@ class Derivative:
     is_transposed: bool = False  # whether it runs only to be differentiated by what is incoming
     sums: Tensors = field(default_factory=dict, init=False)
 
+    def run(self, step: Step) -> None:
+        try:
+            with without_autocast() if is_any_autocast_enabled() else nullcontext():
+                step(self)
+        except (OverflowError, ZeroDivisionError) as error:
+            raise wrong_arithmetic(self.op, error) from None
+
     def derive(self, step: Step) -> Tensors:
         """A sum for every wanted label; zeros if all of its terms were left out."""
-        run_formulas(self.op, step, self)
+        self.run(step)
         for label in self.wanted:
             if label not in self.sums:
                 self.sums[label] = self.model_of(label).zeros()

@@ -1,33 +1,17 @@
 """What the formulas of `derivatives` and `tangents` are written with."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from ..calls.expressions import DIVIDES_BY_ZERO, OVERFLOWS
 from ..errors import failure
 from ..op import Op
-from ..private.autocast import is_any_autocast_enabled, without_autocast
 from ..values import LISTS, map_tensors, tensors_in
 
-T = TypeVar("T")
 Term = Tensor | Sequence["Term"] | None
-
-
-def run_formulas(op: Op, formulas: Callable[..., T], *arguments: object) -> T:
-    try:
-        if not is_any_autocast_enabled():
-            return formulas(*arguments)
-        with without_autocast():
-            return formulas(*arguments)
-    except ZeroDivisionError:
-        raise failure(op, DIVIDES_BY_ZERO) from None
-    except OverflowError:
-        raise failure(op, OVERFLOWS) from None
 
 
 def can_differentiate(tensor: Tensor) -> bool:

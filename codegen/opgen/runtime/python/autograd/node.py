@@ -1,147 +1,143 @@
-"""The autograd node of every op. It runs the op's printed `save`, `backward` and `tangents`.
+"""An op's autograd node, made of its printed `forward`, `backward` and `tangents`.
 
 A node serves one level of torch.func, as a built-in op's does. The dispatcher brings the call back
 to the op's Autograd kernel for each other level.
 """
 
-from collections.abc import Sequence
-from operator import itemgetter
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
 from ..errors import not_implemented
 from ..integrations.caches import update_key
-from ..op import Backward, Op
-from ..private.autograd import Context, apply_node, gradients_wanted, node_class
+from ..op import Op
+from ..private.autograd import Context, any_requires_grad, apply_node, gradients_wanted, node_class
+from ..private.dispatch import AFTER_AUTOGRAD, Keys, below_autograd
 from ..private.tangents import (
     differentiation_modes,
+    has_tangent,
     may_have_tangents,
     primal,
     set_differentiation_modes,
 )
 from ..values import map_tensors, tensors_in
 from .derivative import tangents_of_results
-from .formulas import run_formulas
-from .nesting import Nesting
 
 # For tensors of up to this many elements, a gradient costs less than finding that nobody wants it.
 _SMALL = 4096
 
-# The values of `op.parameters`, and if there may be tangents, the caller's differentiation modes.
-Call = tuple[list[object], tuple[bool, bool] | None]
+
+def needs_grad(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any_requires_grad(*tensors)
 
 
-class NodeContext(Context, Protocol):
-    call: Call
-    kept: Sequence[object]  # what `save` gave, other than tensors
-    is_large: bool
-    # Only a ListNode sets these.
-    inputs: Nesting
-    outputs: Nesting
-    saved: Nesting
+def is_differentiated(*tensors: Tensor | None) -> bool:
+    """Whether one of them needs a gradient, or has a tangent."""
+    if torch.is_grad_enabled() and any_requires_grad(*tensors):
+        return True
+    return may_have_tangents() and any(map(has_tangent, tensors_in(tensors)))
 
 
-class Node:
-    """For an op with no lists of tensors. It has an edge for each differentiable input."""
-
-    def __init__(self, op: Op) -> None:
-        self.op, self.derivatives = op, op.derivatives
-        self.save = op.derivatives.save or _save_nothing
-        first, *others = (list(op.parameters).index(name) for name in op.derivatives.outputs)
-        self.outputs_in = itemgetter(first, *others)  # one output comes without a tuple
-        self.function = node_class(op.name, self.forward, self.backward, self.jvp)
-
-    def record(self, values: list[object], *inputs: object) -> None:
-        """Give the outputs among `values` their history. This empties the list."""
-        try:
-            if may_have_tangents():  # as in all tracing
-                update_key()  # a compiled backward will hold the formulas
-                apply_node(self.function, (values, differentiation_modes()), *inputs)
-            else:
-                self.function.apply((values, None), *inputs)
-        finally:  # checkpointing ends its recomputation by raising in there
-            values.clear()
-
-    def forward(self, ctx: NodeContext, call: Call, *inputs: Tensor | None) -> object:
-        values, _ = ctx.call = call
-        tensors, ctx.kept = self.save(*ctx.needs_input_grad[1:], *values)
-        ctx.is_large = len(inputs) > 1 and _has_large(inputs)
-        ctx.save_for_backward(*tensors)
-        ctx.set_materialize_grads(False)
-        return self.outputs_in(values)
-
-    def backward(self, ctx: NodeContext, grads: Sequence[Tensor | None]) -> Sequence[object]:
-        """Gives a gradient for each argument of `forward`."""
-        needs = ctx.needs_input_grad
-        if grads[0] is None and not tensors_in(grads):
-            return (None,) * len(needs)
-        if self.derivatives.backward is None:
-            raise not_implemented(self.op, "derivative")
-        if (ctx.is_large or self.derivatives.lacking) and needs.count(True) > 1:
-            needs = gradients_wanted(ctx)
-        return None, *self.gradients(ctx, self.derivatives.backward, grads, needs[1:])
-
-    def gradients(
-        self, ctx: NodeContext, backward: Backward, grads: Sequence[object], needs: Sequence[object]
-    ) -> Sequence[object]:
-        saved = ctx.saved_tensors
-        return run_formulas(self.op, backward, *grads, *needs, *saved, *ctx.kept)
-
-    def jvp(
-        self, ctx: NodeContext, _call: None, *tangents: Tensor | None
-    ) -> Sequence[Tensor | None]:
-        (values, modes), (inputs, outputs) = ctx.call, self.labels(ctx)
-        assert modes is not None
-        given = zip(inputs, tangents, strict=True)
-        incoming = {label: tangent for label, tangent in given if tangent is not None}
-        # A node runs with both modes off, but outer levels of torch.func must see the formulas.
-        with set_differentiation_modes(*modes):
-            primals = dict(zip(self.op.parameters, map_tensors(primal, values), strict=True))
-            found = tangents_of_results(self.op, primals, incoming)
-        return tuple(map(found.get, outputs))
-
-    def labels(self, ctx: NodeContext) -> tuple[Sequence[str], Sequence[str]]:
-        """Those of the node's inputs, and of its outputs."""
-        return self.derivatives.inputs, self.derivatives.outputs
-
-
-class ListNode(Node):
-    """It has an edge for each item of a list, while the printed functions see whole lists."""
-
-    def record(self, values: list[object], *inputs: object) -> None:
-        super().record(values, *Nesting(inputs).flatten(inputs))
-
-    def forward(self, ctx: NodeContext, call: Call, *inputs: Tensor | None) -> object:
-        values, _ = ctx.call = call
-        named = dict(zip(self.op.parameters, values, strict=True))
-        outputs = [named[name] for name in self.derivatives.outputs]
-        ctx.inputs = Nesting([named[name] for name in self.derivatives.inputs])
-        tensors, ctx.kept = self.save(*ctx.inputs.nest(ctx.needs_input_grad[1:]), *values)
-        ctx.outputs, ctx.saved = Nesting(outputs), Nesting(tensors)
-        ctx.is_large = _has_large(inputs)
-        ctx.save_for_backward(*ctx.saved.flatten(tensors))
-        ctx.set_materialize_grads(False)
-        return tuple(ctx.outputs.flatten(outputs))
-
-    def gradients(
-        self, ctx: NodeContext, backward: Backward, grads: Sequence[object], needs: Sequence[object]
-    ) -> Sequence[object]:
-        saved = ctx.saved.nest(ctx.saved_tensors)
-        given = *ctx.outputs.nest(grads), *ctx.inputs.nest(needs), *saved, *ctx.kept
-        return ctx.inputs.flatten(run_formulas(self.op, backward, *given))
-
-    def labels(self, ctx: NodeContext) -> tuple[Sequence[str], Sequence[str]]:
-        names = self.derivatives
-        return ctx.inputs.labels(names.inputs), ctx.outputs.labels(names.outputs)
-
-
-def _save_nothing(*_values: object) -> tuple[Sequence[object], Sequence[object]]:
-    return (), ()
-
-
-def _has_large(tensors: Sequence[Tensor | None]) -> bool:
+def has_large(tensors: Sequence[Tensor | None]) -> bool:
     for tensor in tensors:
         if tensor is not None and (type(count := tensor.numel()) is not int or count > _SMALL):
             return True
     return False
+
+
+def needs_of_this_pass(ctx: Context) -> tuple[bool, ...]:
+    """`needs_input_grad`, less what this backward pass doesn't lead to."""
+    needs = ctx.needs_input_grad
+    return gradients_wanted(ctx) if needs.count(True) > 1 else needs
+
+
+class NodeContext(Context, Protocol):
+    kept: Sequence[object]  # what the printed `forward` keeps, other than tensors
+    is_large: bool
+    values: list[object]  # those of `op.parameters`, until the node is made
+    modes: tuple[bool, bool]  # the caller's
+
+
+class Node:
+    """It has an edge for each differentiable input. An op with lists of tensors has a ListNode."""
+
+    def __init__(self, op: Op) -> None:
+        self.op, self.derivatives = op, op.derivatives
+
+    @cached_property
+    def apply(self) -> Callable[..., object]:
+        """`record`, where there can be no tangents. The printed functions then need no more."""
+        forward, backward = self.derivatives.forward, self.derivatives.backward
+        if forward is None or backward is None:
+            return self.record
+        apply: Callable[..., object] = node_class(self.op.name, forward, backward).apply
+        return apply
+
+    def call(self, keys: Keys, /, *args: object, **kwargs: object) -> object:
+        """An Autograd kernel that serves forward mode, torch.func and tracing too."""
+        op = self.op
+        with below_autograd():
+            returned = op.redispatch(keys & AFTER_AUTOGRAD, *args, **kwargs)
+        arguments = op.gather(args, kwargs)
+        inputs = [arguments[name] for name in self.derivatives.inputs]
+        if is_differentiated(*(tensor for one in inputs for tensor in tensors_in(one))):
+            self.record([*arguments.values(), *op.unpack(returned)], *inputs)
+        return returned
+
+    def record(self, values: list[object], *inputs: object) -> None:
+        """Give the outputs among `values` their history. This empties the list."""
+        update_key()  # a compiled backward will hold the formulas
+        try:
+            apply_node(self._function, (values, differentiation_modes()), *inputs)
+        finally:  # checkpointing ends its recomputation by raising in there
+            values.clear()
+
+    @cached_property
+    def _function(self) -> type[torch.autograd.Function]:
+        def forward(
+            ctx: NodeContext, call: tuple[list[object], tuple[bool, bool]], *inputs: Tensor | None
+        ) -> object:
+            ctx.values, ctx.modes = call
+            return self.forward(ctx, inputs)
+
+        def backward(ctx: NodeContext, *grads: Tensor | None) -> Sequence[object]:
+            return self.backward(ctx, grads)
+
+        def jvp(ctx: NodeContext, _call: None, *tangents: Tensor | None) -> Sequence[object]:
+            return self.jvp(ctx, tangents)
+
+        return node_class(self.op.name, forward, backward, jvp)
+
+    def forward(self, ctx: NodeContext, inputs: Sequence[Tensor | None]) -> object:
+        if self.derivatives.forward:
+            return self.derivatives.forward(ctx, ctx.values, *inputs)
+        ctx.set_materialize_grads(False)
+        return tuple(self.picked(ctx, self.derivatives.outputs))
+
+    def backward(self, ctx: NodeContext, grads: Sequence[Tensor | None]) -> Sequence[object]:
+        if self.derivatives.backward:
+            return self.derivatives.backward(ctx, *grads)
+        if tensors_in(grads):
+            raise not_implemented(self.op, "derivative")
+        return (None,) * len(ctx.needs_input_grad)
+
+    def jvp(self, ctx: NodeContext, tangents: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
+        inputs, outputs = self.labels(ctx)
+        given = zip(inputs, tangents, strict=True)
+        incoming = {label: tangent for label, tangent in given if tangent is not None}
+        # A node runs with both modes off, but outer levels of torch.func must see the formulas.
+        with set_differentiation_modes(*ctx.modes):
+            primals = dict(zip(self.op.parameters, map_tensors(primal, ctx.values), strict=True))
+            found = tangents_of_results(self.op, primals, incoming)
+        return tuple(map(found.get, outputs))
+
+    def picked(self, ctx: NodeContext, names: Sequence[str]) -> list[object]:
+        values = dict(zip(self.op.parameters, ctx.values, strict=True))
+        return [values[name] for name in names]
+
+    def labels(self, ctx: NodeContext) -> tuple[Sequence[str], Sequence[str]]:
+        """The labels of the node's inputs, and those of its outputs."""
+        return self.derivatives.inputs, self.derivatives.outputs

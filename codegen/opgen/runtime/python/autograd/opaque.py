@@ -10,13 +10,12 @@ from ..errors import missing_derivative
 from ..loading.library import Library
 from ..op import Derivatives, Op, Parameter
 from ..private.autograd import has_transform
-from ..private.dispatch import AFTER_AUTOGRAD, Keys, below_autograd
 from ..private.transforms import VmapLevel
 from ..values import by_label, map_tensors, tensors_in
 from .derivative import Derivative
 from .formulas import can_differentiate
-from .kernels import is_differentiated
-from .node import ListNode
+from .list_node import ListNode
+from .node import NodeContext, is_differentiated
 
 _NAME = "_opgen_opaque"
 
@@ -64,20 +63,11 @@ def define_opaque(library: Library) -> None:
         with vmap.below():
             return op.overload([vmap.unwrap(tensor)[0] for tensor in inputs], why)
 
-    def autograd(keys: Keys, inputs: list[Tensor], why: str) -> object:
-        with below_autograd():
-            result = op.redispatch(keys & AFTER_AUTOGRAD, inputs, why)
-        if is_differentiated(*inputs):
-            node.record([inputs, why, result], inputs)
-        return result
+    def forward(ctx: NodeContext, values: Sequence[object], _inputs: object) -> None:
+        ctx.kept = [values[1]]
 
-    def save(
-        _needs: object, _inputs: object, why: str, _zero: Tensor
-    ) -> tuple[tuple[()], Sequence[str]]:
-        return (), [why]
-
-    def backward(_grad: Tensor, _needs: object, why: str) -> NoReturn:
-        raise missing_derivative(why)
+    def backward(ctx: NodeContext, _grad: Tensor) -> NoReturn:
+        raise missing_derivative(str(ctx.kept[0]))
 
     def tangents(call: Derivative) -> NoReturn:
         raise missing_derivative(str(call.values["why"]))
@@ -89,15 +79,14 @@ def define_opaque(library: Library) -> None:
         derivatives=Derivatives(
             inputs=["inputs"],
             outputs=["zero"],
-            save=save,
+            forward=forward,
             backward=backward,
             tangents=tangents,
             covered_by_tangents=["inputs", "zero"],
         ),
     )
-    node = ListNode(op)
     library.define(op, f"{_NAME}(Tensor[] inputs, str why) -> Tensor", ["pt2_compliant_tag"])
     library.impl(op, "CompositeExplicitAutograd", zero)
-    library.impl(op, "Autograd", autograd, with_keyset=True)
+    library.impl(op, "Autograd", ListNode(op).call, with_keyset=True)
     library.impl(op, "FuncTorchBatched", unbatched)
     library.dtensor_kernels[op] = zero

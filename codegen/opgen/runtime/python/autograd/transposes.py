@@ -15,7 +15,7 @@ from ..private.transforms import new_forward_level, one_level_down
 from ..sizes import is_same
 from ..values import Tensors, map_tensors, name_of
 from .derivative import Derivative, Step, dims_of
-from .formulas import Metadata, run_formulas
+from .formulas import Metadata
 
 Function = Callable[[Tensors], Tensors]
 
@@ -110,7 +110,7 @@ def elementwise(backward: Step, inputs: Collection[str], results: Collection[str
             dtype = torch.promote_types(call.incoming[source].dtype, models[result].dtype)
             tangent = {result: call.incoming[source].to(dtype).conj()}
             apart = replace(call, incoming=tangent, wanted=[source])
-            run_formulas(call.op, backward, apart)
+            apart.run(backward)
             if source in apart.sums:
                 call.add(result, fitted(apart.sums[source].conj(), models[result]))
 

@@ -6,13 +6,11 @@ from typing import TypeVar
 
 from torch import Tensor
 
-from ..errors import failure
+from ..errors import failure, wrong_arithmetic
 from ..op import Op
 from ..sizes import is_known
 
 T = TypeVar("T")
-DIVIDES_BY_ZERO = "an expression divides by zero"
-OVERFLOWS = "an expression overflows"
 
 
 def bound(op: Op, name: str, value: T | None) -> T:
@@ -39,7 +37,7 @@ def item(op: Op, items: Sequence[T | None] | Tensor, index: int) -> T | Tensor:
 
 def divisor(op: Op, number: float) -> float:
     if is_known(number == 0):
-        raise failure(op, DIVIDES_BY_ZERO)
+        raise wrong_arithmetic(op, ZeroDivisionError())
     return number
 
 
@@ -55,12 +53,10 @@ def power(op: Op, base: float, exponent: float, is_integer: bool = False) -> com
         raise failure(op, "an integer expression has a negative exponent")
     try:
         result = raised(base, int(exponent) if is_integer else exponent)
-    except ZeroDivisionError:
-        raise failure(op, DIVIDES_BY_ZERO) from None
-    except OverflowError:
-        raise failure(op, OVERFLOWS) from None
+    except (OverflowError, ZeroDivisionError) as error:
+        raise wrong_arithmetic(op, error) from None
     if is_integer and isinstance(result, int) and not -(2**63) <= result < 2**63:
-        raise failure(op, OVERFLOWS)
+        raise wrong_arithmetic(op, OverflowError())
     if isinstance(result, complex):
         raise failure(op, "an expression takes a root of a negative number")
     return result

@@ -50,7 +50,7 @@ def as_kernel(function: Kernel) -> Kernel:
         if was_enabled:
             set_grad_enabled(False)
         try:
-            if has_keys_turned_off() or is_any_autocast_enabled() or has_dual_level():
+            if has_keys_turned_off() or is_any_autocast_enabled():
                 with as_in_plain_code(), without_autocast(), _without_tangents():
                     return function(*args, **kwargs)
             return function(*args, **kwargs)

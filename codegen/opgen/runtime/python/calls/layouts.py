@@ -1,52 +1,15 @@
 """Lays arguments out for a kernel, and allocates its results."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..errors import failure
 from ..op import Op
+from ..shapes import Dynamic, Shape
 from ..sizes import holds
 from ..values import map_tensors, show_tensor, tensors_in
-
-
-@dataclass(frozen=True)
-class Dynamic:
-    """A length that depends on the data."""
-
-    bound: int | None = None
-
-    def allows(self, size: int) -> bool:
-        return self.bound is None or holds(size <= self.bound)
-
-    def new_size(self) -> int:
-        """For a fake kernel."""
-        if isinstance(self.bound, int) and self.bound == 0:
-            return 0
-        size: int = torch.library.get_ctx().new_dynamic_size()  # type: ignore[assignment]
-        self.allows(size)  # `max=` refuses a bound that is itself symbolic
-        return size
-
-
-Shape = Sequence[int | Dynamic]
-
-
-class Layout(NamedTuple):
-    """A result before it exists, for the parts of the runtime that don't run the kernel."""
-
-    dtype: torch.dtype
-    shape: Shape
-    order: Sequence[int] = ()  # of its dims in memory, if it is not contiguous
-    like: Tensor | None = None  # whose strides it takes instead
-    start: Tensor | float | None = None  # what it holds when a structured kernel gets it
-
-    def on_meta(self) -> Tensor:
-        if self.like is not None:
-            return torch.empty_like(self.like, dtype=self.dtype, device="meta")
-        return empty(self.shape, self.dtype, torch.device("meta"), self.order)
 
 
 def check_sizes(op: Op, name: str, dtype: torch.dtype, shape: Shape) -> None:
@@ -54,15 +17,6 @@ def check_sizes(op: Op, name: str, dtype: torch.dtype, shape: Shape) -> None:
         if not isinstance(size, Dynamic) and not holds(size >= 0):
             rule, made = op.scratch.get(name) or op.parameters[name].rule, show_tensor(dtype, shape)
             raise failure(op, f"{name} is {rule}, which these arguments make {made}")
-
-
-def empty(
-    shape: Shape, dtype: torch.dtype, device: torch.device, order: Sequence[int] = ()
-) -> Tensor:
-    sizes = [size.new_size() if isinstance(size, Dynamic) else size for size in shape]
-    if not order:
-        return torch.empty(sizes, dtype=dtype, device=device)
-    return torch.empty_permuted(sizes, list(order), dtype=dtype, device=device)
 
 
 def empty_items(

@@ -13,10 +13,11 @@ from torch import Tensor
 
 from ..errors import failure, wrong_result
 from ..op import Op
-from ..private.memory import has_own_memory, share_memory
+from ..private.memory import is_own, share_memory
+from ..shapes import Dynamic, Shape
 from ..sizes import equal, holds, is_same
 from ..values import LISTS, PLAIN_TENSORS, show, show_tensor, tensors_in
-from .layouts import Dynamic, Shape, dense
+from .layouts import dense
 
 
 def unpacked(op: Op, returned: object) -> Sequence[object]:
@@ -51,9 +52,15 @@ def conformed(
     device: torch.device,
     order: Sequence[int] = (),
 ) -> object:
-    if type(value) is Tensor and not order:  # the usual case, in which no size is symbolic
-        if value.shape == shape and value.dtype == dtype and value.device == device:
-            return value.contiguous().data
+    # The usual case, in which no size is symbolic.
+    if (
+        type(value) is Tensor
+        and not order
+        and value.shape == shape
+        and value.dtype == dtype
+        and value.device == device
+    ):
+        return value.contiguous().data
     return alias(dense(_verified(op, name, value, dtype, shape, device), order))
 
 
@@ -124,8 +131,7 @@ def alias(value: object) -> object:
 def owned(result: object, *others: object) -> object:
     """The result, or a copy if it may be shared. A subclass is only compared with `others`."""
     if type(result) is Tensor:
-        is_own = has_own_memory(result) and not result.is_conj() and not result.is_neg()
-        return result if is_own else result.clone()
+        return result if is_own(result) else result.clone()
     if isinstance(result, list):
         for index in range(len(result)):  # in place, so that a copy frees what it replaces
             result[index] = owned(result[index], *others, result[:index])

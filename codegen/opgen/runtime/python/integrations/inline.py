@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..autograd.kernels import needs_grad
+from ..autograd.node import needs_grad
 from ..calls.checks import check_arguments
 from ..calls.kernels import UserFunction
 from ..loading.library import Library

@@ -6,12 +6,12 @@ from functools import partial
 import torch.onnx
 from torch.overrides import TorchFunctionMode
 
-from ..calls.layouts import Dynamic
 from ..loading.library import Library
 from ..op import Kernel, Op, Values
 from ..private.autocast import is_any_autocast_enabled
 from ..private.dispatch import has_kernel
 from ..private.onnx import export_opset, symbolic_operator
+from ..shapes import Dynamic
 from ..values import map_tensors
 from .onnx_missing import refuse
 from .rewrites import add_rewrite

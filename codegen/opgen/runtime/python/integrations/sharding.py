@@ -58,7 +58,8 @@ class _Sharding(dtensor.Placing):
         for label in self.tensors:
             self.labels[_item_of(label)].append(label)
         self.splits: dict[str, list[Split]] = defaultdict(list)  # by item
-        for split in splits_of(library, op, values):
+        splitting = library.splitting.get(op)
+        for split in splits_of(splitting, op, values) if splitting else ():
             if plain.isdisjoint(split.dims):
                 self.splits[split.item].append(split)
         self.chosen = [self._choose(mesh_dim, True) for mesh_dim in range(self.mesh.ndim)]

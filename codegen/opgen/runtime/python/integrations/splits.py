@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ..loading.library import Library
 from ..op import Op, Values
 from ..sizes import is_known
 from ..values import LISTS, by_label, labelled, name_of
@@ -94,11 +93,9 @@ class Splitting(NamedTuple):
     name_dims: Callable[..., DimNames]  # takes all arguments by position
 
 
-def splits_of(library: Library, op: Op, values: Values) -> list[Split]:
+def splits_of(splitting: Splitting, op: Op, values: Values) -> list[Split]:
     """This raises if the call breaks a rule."""
-    if op not in library.splitting:
-        return []
-    may_sum, name_dims = library.splitting[op]
+    may_sum, name_dims = splitting
     names = name_dims(*op.in_order(values))
     tensors, holders = by_label(values, values), defaultdict(list)
     for label, named_dims in names.dims.items():

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from ..autograd.derivative import check_has_tangents
 from ..autograd.formulas import can_differentiate
-from ..autograd.kernels import needs_grad
 from ..autograd.nesting import Nesting
+from ..autograd.node import needs_grad
 from ..errors import failure
 from ..op import Kernel, Op, Values
 from ..private.autograd import (

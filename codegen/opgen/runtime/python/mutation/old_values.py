@@ -7,11 +7,9 @@ import torch
 from torch import Tensor
 
 from ..autograd.derivative import Derivative
-from ..autograd.kernels import is_differentiated
 from ..autograd.node import Node
 from ..loading.library import Library
 from ..op import Derivatives, Op, Parameter, Values
-from ..private.dispatch import AFTER_AUTOGRAD, Keys, below_autograd
 from ..private.memory import storage_of
 from ..private.modes import count_dispatch_modes
 from ..values import map_tensors, name_of
@@ -55,15 +53,8 @@ def define_old_value(library: Library) -> None:
         local = op.overload(x.to_local())
         return x.from_local(local, x.device_mesh, x.placements, shape=x.shape, stride=x.stride())
 
-    def autograd(keys: Keys, x: Tensor) -> object:
-        with below_autograd():
-            copy = op.redispatch(keys & AFTER_AUTOGRAD, x)
-        if is_differentiated(x):
-            node.record([x, copy], x)
-        return copy
-
-    def backward(grad: Tensor, _needs_x: bool) -> list[Tensor]:
-        return [grad]
+    def backward(_ctx: object, grad: Tensor | None) -> tuple[None, Tensor | None]:
+        return None, grad
 
     def tangents(call: Derivative) -> None:
         call.add("copy", call.incoming["x"])
@@ -80,10 +71,9 @@ def define_old_value(library: Library) -> None:
             covered_by_tangents=["x", "copy"],
         ),
     )
-    node = Node(op)
     library.define(op, f"{_NAME}(Tensor x) -> Tensor", ["pt2_compliant_tag"])
     library.impl(op, "CompositeExplicitAutograd", torch.clone)
-    library.impl(op, "Autograd", autograd, with_keyset=True)
+    library.impl(op, "Autograd", Node(op).call, with_keyset=True)
     library.impl(op, "FuncTorchBatched", vmap_kernel(op, Batching(core_ranks={"x": 0})))
     library.dtensor_kernels[op] = of_dtensor
     library.onnx[op] = torch.clone

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import torch
 from torch import Tensor
 
-from ..autograd.kernels import needs_grad
+from ..autograd.node import needs_grad
 from ..calls.checks import check_arguments
 from ..calls.determinism import alert_nondeterministic
 from ..calls.layouts import fill
@@ -85,7 +85,7 @@ def _check_buffers(variant: Op, op: Op, values: Values) -> None:
             raise RuntimeError(f"{variant.name}: {name} must be a tensor, but got None")
     inputs = op.derivatives.inputs if op.derivatives.outputs else ()
     tensors = [*by_label(values, [*inputs, *variant.mutated]).values()]
-    if needs_grad(tensors):
+    if needs_grad(*tensors):
         raise RuntimeError(
             f"{variant.name}: functions with out=... arguments don't support automatic"
             " differentiation, but one of the arguments requires grad."

@@ -7,7 +7,8 @@ from typing import Protocol, cast
 import torch
 from torch import Tensor
 
-from ..autograd.node import Call, ListNode, Node, NodeContext
+from ..autograd.list_node import ListNode
+from ..autograd.node import Node, NodeContext
 from ..errors import failure
 from ..op import Op
 from ..private.autograd import Context, node_class
@@ -35,34 +36,30 @@ class _Writing(Node):
         super().record(values, *inputs)
         cast(WrittenValues, values).is_saved = True
 
-    def forward(self, ctx: NodeContext, call: Call, *inputs: Tensor | None) -> object:
-        values = cast(WrittenValues, call[0])
+    def forward(self, ctx: NodeContext, inputs: Sequence[Tensor | None]) -> object:
+        values = cast(WrittenValues, ctx.values)
         if values.dirty:
             ctx.mark_dirty(*values.dirty.values())
         if values.later:  # now, or what the node saves would seem to be overwritten when they adopt
             torch.autograd.graph.increment_version(values.later)
-        outputs = super().forward(ctx, call, *inputs)
-        ctx.is_large &= not values.has_view  # so that the engine is not asked about the node
+        outputs = super().forward(ctx, inputs)
+        if values.has_view:
+            ctx.is_large = False  # so that the engine is not asked about the node
         return outputs
 
     def backward(self, ctx: NodeContext, grads: Sequence[Tensor | None]) -> Sequence[object]:
-        if not cast(
-            WrittenValues, ctx.call[0]
-        ).is_saved:  # the tensor had taken its history by then
+        if not cast(WrittenValues, ctx.values).is_saved:  # the tensor had taken its history by then
             raise failure(self.op, "can't differentiate a call that raised")
         return super().backward(ctx, grads)
 
-    def jvp(
-        self, ctx: NodeContext, _call: None, *tangents: Tensor | None
-    ) -> Sequence[Tensor | None]:
-        (values, modes), (inputs, outputs) = ctx.call, self.labels(ctx)
-        assert modes is not None
+    def jvp(self, ctx: NodeContext, tangents: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
+        (inputs, outputs), values, modes = self.labels(ctx), ctx.values, ctx.modes
         given = dict(zip(inputs, tangents, strict=True))
         sources = {new.name: new.source for new in self.derivatives.new_values}
         with set_differentiation_modes(*modes):
             # Under grad mode a formula may save a tangent, which is about to be overwritten.
             copies = [t.clone() if modes[0] and t is not None else t for t in tangents]
-            found = dict(zip(outputs, super().jvp(ctx, None, *copies), strict=True))
+            found = dict(zip(outputs, super().jvp(ctx, copies), strict=True))
             for label in cast(WrittenValues, values).dirty:
                 name = name_of(label)
                 old = given.get(sources[name] + label.removeprefix(name))
@@ -103,10 +100,7 @@ def adopting_node(op: Op) -> type[torch.autograd.Function]:
         ctx.set_materialize_grads(False)
         return written
 
-    def backward(
-        ctx: Context, grads: Sequence[Tensor | None]
-    ) -> tuple[None, Tensor | None, Tensor | None]:
-        (grad,) = grads
+    def backward(ctx: Context, grad: Tensor | None) -> tuple[None, Tensor | None, Tensor | None]:
         if grad is None:
             return None, None, None
         # For a view, None would also drop the gradient of the rest of its base.

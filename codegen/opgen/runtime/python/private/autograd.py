@@ -31,19 +31,15 @@ class Context(Protocol):
 def node_class(
     name: str,
     forward: Callable[..., object],
-    backward: Callable[[Any, tuple[Tensor | None, ...]], object],
-    jvp: Callable[..., object],
+    backward: Callable[..., object],
+    jvp: Callable[..., object] | None = None,
 ) -> type[torch.autograd.Function]:
     """Like an autograd.Function, but for one level of torch.func only."""
-
-    def on_gradients(ctx: Context, *grads: Tensor | None) -> object:
-        return backward(ctx, grads)
-
-    methods = {"forward": forward, "backward": on_gradients, "jvp": jvp}
-    members = {key: staticmethod(hidden_from_dynamo(method)) for key, method in methods.items()}
+    methods = {"forward": forward, "backward": backward, "jvp": jvp}
+    members = {key: staticmethod(hidden_from_dynamo(f)) for key, f in methods.items() if f}
     members["_compiled_autograd_key"] = staticmethod(torch.autograd.Function._compiled_autograd_key)
     node: Any = type(name, (torch.autograd.function._SingleLevelFunction,), members)
-    node._backward_cls.apply = on_gradients  # which would look that up at each call
+    node._backward_cls.apply = backward  # which would look that up at each call
     return node  # type: ignore[no-any-return]
 
 

@@ -84,7 +84,7 @@ def dispatch_without_boxing(overload: Overload) -> None:
     op: Any = overload
     if not hasattr(op, "_enable_pyobj_dispatch") or not op._can_enable_pyobj_dispatch():
         return
-    boxed, is_profiling = op._op, torch.autograd._profiler_enabled
+    boxed, is_profiling = op._op, _C._autograd._profiler_enabled
     op._enable_pyobj_dispatch(True)
     unboxed = op._op
 

@@ -10,15 +10,15 @@ from .lookup import find
 
 _C: Any = torch._C
 has_storage: Callable[[Tensor], bool] = find("_has_storage")
+_count_holders: Callable[[int], int] = find("_storage_Use_Count")
 
 
-def has_own_memory(tensor: Tensor) -> bool:
-    """Whether no other tensor holds its memory, which is also not borrowed, as by `from_numpy`."""
-    if not has_storage(tensor):
+def is_own(tensor: Tensor) -> bool:
+    """Whether it is plain, in memory that no other tensor holds and that isn't borrowed."""
+    if not has_storage(tensor) or tensor.is_conj() or tensor.is_neg():
         return False
     storage = tensor.untyped_storage()  # which is a second holder
-    holders: int = _C._storage_Use_Count(storage._cdata)
-    return holders == 2 and storage.resizable()
+    return _count_holders(storage._cdata) == 2 and storage.resizable()
 
 
 def share_memory(a: Tensor, b: Tensor) -> bool:

@@ -1,0 +1,1 @@
+"""The private APIs of torch that only the checks use. The runtime has its own."""
