@@ -33,7 +33,6 @@ def names_that_the_generator_uses():
         "self",
         "ctx",
         "lambda",
-        "from",
     }
     # In a formula these two mean a derivative.
     return sorted({*own, *others, *RUNTIME_NAMES, "F0", "F0_CPU", "f0_check"} - {"grad", "x_t"})

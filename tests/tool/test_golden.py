@@ -3,14 +3,22 @@
 import os
 import re
 import shutil
+import sys
 
 import pytest
 
 from opgen import __version__
 from support.commands import invoke
-from support.projects import ROOT
+from support.projects import ROOT, run
 
 GOLDEN = ROOT / "tests/golden"
+EXAMPLE = ROOT / "examples/scale_rows"
+
+
+def readable(path):
+    """The checksums cover the runtime too, so they change with every edit to it."""
+    text = re.sub(r'checksum="\w+"', 'checksum="..."', path.read_text())
+    return text.replace(__version__, "<version>")
 
 
 def assert_matches(text, expected):
@@ -34,9 +42,22 @@ def test_generated_code(tmp_path, path):
     shutil.copy(GOLDEN / "showcase/ops.yaml", tmp_path)
     invoke(tmp_path, "generate")
     name = os.path.basename(path) + ".txt"
-    # The checksums cover the runtime too, so they change with every edit to it.
-    text = re.sub(r'checksum="\w+"', 'checksum="..."', (tmp_path / path).read_text())
-    assert_matches(text.replace(__version__, "<version>"), GOLDEN / "showcase/expected" / name)
+    assert_matches(readable(tmp_path / path), GOLDEN / "showcase/expected" / name)
+
+
+@pytest.mark.parametrize("name", ["_ops.py", "__init__.py"])
+def test_the_example_shows_what_is_generated(tmp_path, name):
+    shutil.copy(EXAMPLE / "ops.yaml", tmp_path)
+    invoke(tmp_path, "generate")
+    text = readable(tmp_path / "python/scale_rows/_generated" / name)
+    assert_matches(text, EXAMPLE / "generated" / name)
+
+
+def test_the_example_runs_as_its_readme_says(tmp_path):
+    folder = shutil.copytree(EXAMPLE, tmp_path / "example")
+    commands = re.search(r"```sh\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[1]
+    path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    assert "[0., 1., 2.]])" in run("bash", "-ec", commands, cwd=folder, env=path)
 
 
 def test_the_table_of_check():
