@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from opgen.emit.cpp.fast_path import choose_fast_path, why_no_fast_path
+from opgen.emit.cpp.fast_path import choose_fast_path
 from opgen.emit.cpp.kernels import unfilled_stub
+from opgen.lowering.fast_path import why_no_fast_path
 from opgen.model.expr import Opaque, OpCall
 from opgen.model.project import EXPLICIT, IMPLICIT, VARIANTS, Kernel, Op, Origin, Project
 from opgen.project.steps import compiler_hint

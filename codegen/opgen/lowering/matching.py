@@ -96,7 +96,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class MatchTensor:
-    """It takes the first form that fits. With no forms, the argument must be None."""
+    """The first form that fits is taken. With no forms, the argument must be None."""
 
     name: str
     fits: tuple[Fit, ...]
@@ -190,7 +190,7 @@ class _Matcher:
         return Branch(step.test, then, otherwise)
 
     def again(self, steps: Iterable[s.Step]) -> tuple[Line, ...]:
-        """Only what has a computed dim."""
+        """Lower again only the steps that have a computed dim."""
         return tuple(self.line(step) for step in steps if s.has_computed_dims([step]))
 
     def for_each_item(self, step: s.ForEachItem) -> ForEachItem:

@@ -6,16 +6,13 @@ from opgen.emit.cpp import text
 from opgen.emit.cpp.expressions import Expressions
 from opgen.lowering import fast_calls
 from opgen.lowering.fast_calls import Takes
+from opgen.lowering.fast_path import NeedsPython
 from opgen.model import expr as e
 from opgen.model.derivatives import Formula
 from opgen.model.expr import NUMBERS, Expr, Kind, kind_of
 from opgen.model.formula_uses import guarded_terms
 from opgen.model.project import Op, Project
 from opgen.model.schema import Schema, Value
-
-
-class NeedsPython(Exception):
-    """C++ might not give what Python does. The message completes "the formula ..."."""
 
 
 def callee_name(callee: Schema) -> str:

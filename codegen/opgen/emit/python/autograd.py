@@ -143,7 +143,7 @@ class NodeFunctions:
         return kept
 
     def _when_to_ask_the_engine(self) -> str:
-        """It knows which gradients this backward pass leads to."""
+        """The engine knows which gradients this backward pass leads to."""
         autograd = self.op.autograd
         if len(autograd.inputs) < 2:
             return ""

@@ -29,7 +29,7 @@ def check(rules: Rules) -> str:
 
 
 def dims(rules: Rules) -> str:
-    """For formulas and counts of flops, which follow a call that has passed."""
+    """Formulas and counts of flops read the variables of a call that has already passed."""
     scope, matches = rules.scope, Matches(rules.context, checks=False)
     body = [*matches.start(), *matches.lines((*rules.matching.first, *rules.matching.second))]
     body.append(f"return {text.several(scope.values(rules.variables))}")

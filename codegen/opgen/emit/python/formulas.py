@@ -29,7 +29,7 @@ class Locals:
         return self.scope.local("{}_t", name)
 
     def needs(self, name: str) -> str:
-        """For a list, it holds a flag for each item."""
+        """The name of a flag, or for a list, of a flag for each item."""
         return self.scope.local("needs_{}", name)
 
     def needs_any(self, names: Iterable[str]) -> str:

@@ -74,6 +74,7 @@ def imports_of(code: str) -> dict[str, list[str]]:
     """By module of the runtime."""
     used = names_in(code)
     found = {
-        module: [n for n in names.split() if n in used] for module, names in _BY_MODULE.items()
+        module: [n for n in names.split() if n in used]
+        for module, names in sorted(_BY_MODULE.items())
     }
     return {module: names for module, names in found.items() if names}

@@ -34,7 +34,7 @@ def statements(project: Project) -> list[str]:
 
 
 def _modules(project: Project) -> list[str]:
-    """Those that ops.yaml names for use at run time, less any that no statement can name."""
+    """The modules that ops.yaml names for use at run time, if a statement can name them."""
     targets = (target for op in project.ops for target in op.python_functions)
     modules = {target.partition(":")[0] for target in targets} - {"__main__", "torch"}
     return sorted(m for m in modules if all(text.identifier(p) == p for p in m.split(".")))

@@ -25,7 +25,7 @@ class Rules:
 
     @cached_property
     def variables(self) -> list[str]:
-        """Those that the whole call shares."""
+        """The variables that the whole call shares, and no item binds anew."""
         of_items = {name for group in self.op.rules.item_groups for name in group.variables}
         return [name for name in self.op.rules.variables if name not in of_items]
 

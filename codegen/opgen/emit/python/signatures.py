@@ -31,7 +31,7 @@ def function_name(op: Op) -> str:
 
 
 def wrapped_ops(project: Project) -> Iterator[Op]:
-    """Those that get a function. An `out=` variant is reached through its op's."""
+    """The ops that get a function. An `out=` variant is reached through its op's."""
     for op in project.ops:
         yield op
         if variant := op.variants.get("inplace"):
@@ -94,7 +94,8 @@ class Signatures:
     def forwarded(self, op: Op) -> list[str]:
         """The arguments, passed on to a function of the same signature."""
         names = [(text.identifier(a.name), a.is_keyword_only) for a in op.schema.arguments]
-        names += [("out", True)] * ("out" in op.variants)
+        if "out" in op.variants:
+            names.append(("out", True))
         return [f"{name}={name}" if by_keyword else name for name, by_keyword in names]
 
     def parameter(self, value: Value, tensor_type: str = "") -> str:

@@ -66,7 +66,7 @@ def step_functions(rules: Rules, is_adjoint_callee: bool) -> Iterator[str]:
 
 
 def tangents(rules: Rules) -> str:
-    """Nothing, if the op has no forward mode."""
+    """The op's `tangents`, or no text if it has no forward mode."""
     scope, autograd, names = rules.scope, rules.op.autograd, Locals(rules)
     parts: list[tuple[Sequence[str], list[str]]] = []
     for formula in autograd.tangents:
@@ -106,7 +106,7 @@ def _formula_lines(rules: Rules, formula: Formula) -> list[str]:
 
 
 def _function(rules: Rules, name: str, body: list[str], is_backward: bool) -> str:
-    """Its first lines take from the Derivative what the body reads."""
+    """The function's first lines take from the Derivative what the body reads."""
     scope, autograd, names = rules.scope, rules.op.autograd, Locals(rules)
     call, used, values = names.call, names_in("\n".join(body)), rules.op.formula_values
 

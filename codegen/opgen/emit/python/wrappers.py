@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from opgen.emit.cpp.fast_path import why_no_fast_path
 from opgen.emit.python import text
 from opgen.emit.python.signatures import (
     Signatures,
@@ -12,6 +11,7 @@ from opgen.emit.python.signatures import (
 )
 from opgen.emit.python.typed import tensor_class, typed_wrapper
 from opgen.emit.templating import render
+from opgen.lowering.fast_path import why_no_fast_path
 from opgen.model.project import Op, Project
 from opgen.model.schema import Schema, Value
 
@@ -42,7 +42,7 @@ def module(project: Project) -> str:
 
 
 def runtime_modules(project: Project) -> list[str]:
-    """Those that the module imports."""
+    """The runtime's modules that the wrappers import."""
     modules = ["calls.arguments", "integrations.scripting"]
     modules += ["mutation.variants"] if _has_several_buffers(project) else []
     return modules + (["typed.func", "typed.parallel", "typed.tensor"] if project.types else [])
@@ -141,7 +141,9 @@ def _documentation(project: Project, op: Op) -> str:
             notes.append("changed in place")
         return f"{text.identifier(value.name)}: {', '.join(notes)}" if notes else ""
 
-    outs = ["out: where to write the result, which is then returned"] * ("out" in op.variants)
+    outs = (
+        ["out: where to write the result, which is then returned"] if "out" in op.variants else []
+    )
     dtypes = [f"{name} is one of {', '.join(found)}" for name, found in op.rules.dtypes.items()]
     sections = {
         "Args": [*filter(None, map(entry, op.schema.arguments)), *outs],

@@ -20,7 +20,7 @@ class Dynamic:
         return self.bound is None or holds(size <= self.bound)
 
     def new_size(self) -> int:
-        """For a fake kernel."""
+        """The size that a fake kernel gives."""
         if isinstance(self.bound, int) and self.bound == 0:
             return 0
         size: int = torch.library.get_ctx().new_dynamic_size()  # type: ignore[assignment]
@@ -32,7 +32,7 @@ Shape = Sequence[int | Dynamic]
 
 
 class Layout(NamedTuple):
-    """For the parts of the runtime that don't run the kernel."""
+    """A planned result, for the parts of the runtime that don't run the kernel."""
 
     dtype: torch.dtype
     shape: Shape

@@ -44,7 +44,7 @@ class _Unmet(Exception):
 
 
 class Drawer:
-    """With no coverage, it draws the plain call: with defaults, and all optional tensors."""
+    """With no coverage, the call is the plain one, with defaults and all optional tensors."""
 
     def __init__(
         self,
@@ -202,7 +202,8 @@ class Drawer:
             leader = next(
                 (g.inputs[0] for g in self.op.rules.item_groups if name in g.inputs), name
             )
-            count = self._choose(f"{leader}#length?", [len(items)] * is_default_first + lengths)
+            lengths = [len(items), *lengths] if is_default_first else lengths
+            count = self._choose(f"{leader}#length?", lengths)
             if argument.takes_none and not self._choose(f"{name}#present?", [True, False]):
                 return []
             items += [None] * count
@@ -300,12 +301,12 @@ class Drawer:
         return shapes[self._choose(f"{name}#broadcast?", list(shapes))]
 
     def _of_item(self, call: DrawnCall, variable: str) -> str:
-        """Where `each` binds it anew, the first item's has its own name."""
+        """The name of a size. Under `each`, the first item's has the variable's own name."""
         is_own = any(variable in group.variables for group in self.op.rules.item_groups)
         return f"{variable}#[{call.index}]" if is_own and call.index else variable
 
     def _group(self, name: str) -> list[int]:
-        """Its last dim has the group's own name."""
+        """A group's sizes. The last one has the group's own name."""
         rank = self._choose(f"{name}#rank?", [2, 1, 3])
         return [self._size(f"{name}#{dim}" if dim else name) for dim in reversed(range(rank))]
 

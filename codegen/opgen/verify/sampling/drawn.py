@@ -65,7 +65,7 @@ class DrawnSamples:
         return Drawer(self.subject, self.dtypes, plan, coverage).draw(attempts)
 
     def fill(self, draw: Draw, spread: Spread = Spread.SIGNED) -> Sample | None:
-        """None if a tensor has elements, and an empty range to take them from."""
+        """There is no sample if a tensor has elements, and an empty range to take them from."""
         rng = torch.Generator().manual_seed(draw.plan.seed)
         call, values = draw.call, {}
         smallest = min((n for t in all_tensors(call.values) for n in t.shape), default=1)

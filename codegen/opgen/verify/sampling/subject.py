@@ -74,7 +74,7 @@ class Subject:
 
     @property
     def reference(self) -> Callable[..., Any] | None:
-        """It is imported when it is called, so that a wrong name fails only its own checks."""
+        """The reference is imported at its call, so that a wrong name fails only its checks."""
         return (lambda *a, **k: self.imported_reference()(*a, **k)) if self.op.reference else None
 
     @cached_property

@@ -54,7 +54,7 @@ def metadata_of(value: object) -> Described:
 def or_zeros(incoming: Term, model: Described, other: Tensor | None = None) -> Term:
     """A gradient or a tangent, or zeros if there is none.
 
-    That of None stays None, unless `other` is given: it then adds nothing to a term of any shape.
+    For a value that is None, the result is None, or with `other` a zero that fits any shape.
     """
     if isinstance(model, Sequence) and isinstance(incoming, Sequence):
         return [or_zeros(*pair) for pair in zip(incoming, model, strict=True)]
@@ -70,7 +70,7 @@ def first_tensor(*values: object) -> Tensor:
 
 
 def plus(total: Term, term: Term) -> Term:
-    """Also for the terms of several targets, and of lists. None is no term."""
+    """Add two terms, or two lists of them. None stands for no term."""
     if total is None or term is None:
         return term if total is None else total
     if isinstance(total, Tensor) and isinstance(term, Tensor):

@@ -62,7 +62,7 @@ class NodeContext(Context, Protocol):
 
 
 class Node:
-    """It has an edge for each differentiable input. An op with lists of tensors has a ListNode."""
+    """Makes nodes with an edge for each differentiable input. ListNode also takes lists."""
 
     def __init__(self, op: Op) -> None:
         self.op, self.derivatives = op, op.derivatives

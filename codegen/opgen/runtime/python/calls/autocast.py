@@ -25,7 +25,7 @@ class Policy:
 
 
 def register_autocast(library: Library, op: Op, policy: Policy) -> None:
-    """For each device that has autocast: AutocastCPU, AutocastCUDA and so on."""
+    """Register a kernel for AutocastCPU, AutocastCUDA and the key of each other device."""
     for device in autocast_devices():
         library.impl(op, autocast_key(device), _autocast_kernel(op, policy, device))
 
@@ -35,7 +35,7 @@ def _autocast_kernel(op: Op, policy: Policy, device: str) -> Kernel:
 
 
 def casting_first(op: Op, policy: Policy, kernel: Kernel) -> Kernel:
-    """For a dispatch key that comes before Autocast, and never passes the call on to it."""
+    """Wrap the kernel of a key that comes before Autocast, and never passes the call on to it."""
 
     def run(*args: object, **kwargs: object) -> object:
         values = op.gather(args, kwargs)

@@ -32,7 +32,7 @@ class UserFunction:
             return importlib.import_module(self.module_name)
 
     def find(self) -> Kernel:
-        """Looked up at each call: a package loads without Triton, and a reload takes effect."""
+        """Each call looks it up, so that a package loads without Triton, and a reload works."""
         try:
             function: Kernel = self._get_from(self._module)
         except (ImportError, AttributeError) as error:

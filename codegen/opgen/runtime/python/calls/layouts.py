@@ -42,7 +42,7 @@ def fill(result: object, start: Tensor | float) -> None:
 
 
 def dense(tensor: Tensor, order: Sequence[int] = ()) -> Tensor:
-    """With its dims in memory in that order. It is the same tensor if that is so already."""
+    """The tensor with its dims in memory in that order. It is copied only if they are not."""
     if not order:
         return tensor.contiguous()
     view = tensor.permute(*order)

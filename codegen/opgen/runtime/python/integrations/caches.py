@@ -31,7 +31,7 @@ def watch(checksum: Callable[[], str]) -> None:
 
 
 def updating_key(kernel: Kernel) -> Kernel:
-    """For a kernel that runs as Dynamo meets an op, which is before the caches are asked."""
+    """Wrap a kernel that runs as Dynamo meets an op, which is before the caches are asked."""
 
     @wraps(kernel)
     def run(*args: object, **kwargs: object) -> object:

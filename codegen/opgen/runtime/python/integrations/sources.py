@@ -15,7 +15,7 @@ _CONSTANTS = (int, float, complex, str, bytes, type(None))
 
 
 def files_of_package(name: str) -> list[Path]:
-    """Of a top-level package or module."""
+    """The Python files of a top-level package or module."""
     if _is_library(name):
         return []
     loaded = sys.modules.get(name)

@@ -1,4 +1,4 @@
-"""For the ops that TorchScript would get wrong, or refuse, by their own schemas."""
+"""Second names and a tracer, for the ops that TorchScript would get wrong or refuse."""
 
 import warnings
 from typing import Any

@@ -65,7 +65,7 @@ class Provenance:
 
 
 def loaded_origins() -> dict[str, Provenance]:
-    """Those of all generated packages in this process, by package."""
+    """The provenance of each generated package in this process, by its name."""
     return {
         name.removesuffix("._generated._ops"): vars(module)["library"].origin
         for name, module in list(sys.modules.items())

@@ -180,7 +180,7 @@ def _alias(tensor: Tensor, is_read: bool) -> Tensor:
 
 
 def call_on_copies(op: Op, values: Values) -> object:
-    """For vmap's loop. The samples share a version, so each write would spoil what was saved."""
+    """In vmap's loop the samples share a version, so each write would spoil what was saved."""
     if not torch.is_grad_enabled():
         return op.call(values)
     return through_copies(op, values, keeper(op, by_label(values, op.mutated).values()))

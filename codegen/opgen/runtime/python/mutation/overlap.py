@@ -149,7 +149,7 @@ def _neighbours(regions: list[_Region]) -> Iterator[tuple[_Region, _Region]]:
 
 
 def _share_a_byte(first: _Region, second: _Region) -> bool:
-    """Exact, since columns of one matrix lie between each other and are often written together."""
+    """The test is exact, since columns of one matrix interleave, and are often written together."""
     unit = math.gcd(first.itemsize, second.itemsize, second.begin - first.begin)
     steps: dict[int, int] = Counter()  # how many steps of each length may be taken
     for region in (first, second):

@@ -36,7 +36,7 @@ def autocast_key(device: str) -> str:
 
 
 def keep_until_autocast_ends(value: object) -> None:
-    """Nothing tells of that. But torch then drops its casts, and with them a leaf that it cast."""
+    """torch has no hook for that, but it then drops its casts, and so a leaf that it has cast."""
     with (
         without_dispatch_modes(),
         _C.DisableTorchFunction(),

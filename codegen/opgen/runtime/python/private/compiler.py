@@ -54,7 +54,7 @@ def is_traced_type(kind: type) -> bool:
 
 
 def export_keeps_ops_whole() -> bool:
-    """That is so under torch.export, except for AOTInductor."""
+    """torch.export does, except for AOTInductor."""
     from torch._functorch import config
 
     return not config.decompose_custom_triton_ops

@@ -33,7 +33,7 @@ def retain_types(transform: Transform, restore: Restore | None = None) -> Transf
     signature = inspect.signature(transform)
 
     @functools.wraps(transform)
-    def retaining(*args: Any, **kwargs: Any) -> Any:
+    def retaining(*args: object, **kwargs: object) -> Any:
         bound = signature.bind(*args, **kwargs)
         function, *rest = bound.args
 
@@ -50,7 +50,7 @@ def retain_types(transform: Transform, restore: Restore | None = None) -> Transf
 
         # Each call transforms a closure of its own, so threads and nested calls share nothing.
         @functools.wraps(result)
-        def transformed(*args: Any, **kwargs: Any) -> Any:
+        def transformed(*args: object, **kwargs: object) -> Any:
             run = _Run(function, args, kwargs)
             return finish(run, apply(run)(*_untag(args), **_untag(kwargs)))
 
@@ -69,7 +69,7 @@ class _Run:
         named = {name: _tags(value) for name, value in kwargs.items()}
 
         @functools.wraps(function, updated=())
-        def inside(*args: Any, **kwargs: Any) -> Any:
+        def inside(*args: object, **kwargs: object) -> Any:
             kwargs = {name: _tag(value, named.get(name, [])) for name, value in kwargs.items()}
             output = function(*_tag(args, given), **kwargs)
             self.has_run, self.output_tags = True, pytree.tree_map(tag_of, output)
@@ -77,34 +77,34 @@ class _Run:
 
         self.function = inside
 
-    def retag(self, value: Any, index: int | None = None) -> Any:
+    def retag(self, value: object, index: int | None = None) -> Any:
         tags = self.output_tags if index is None else self.output_tags[index]
         return pytree.tree_map(Tag.apply, tags, value)
 
 
-def _tags(tree: Any) -> list[Tag]:
+def _tags(tree: object) -> list[Tag]:
     return [tag_of(leaf) for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def _tag(tree: Any, tags: list[Tag]) -> Any:
+def _tag(tree: object, tags: list[Tag]) -> Any:
     rest = iter(tags)
     return pytree.tree_map_only(torch.Tensor, lambda leaf: next(rest, Tag()).apply(leaf), tree)
 
 
-def _untag(tree: Any) -> Any:
+def _untag(tree: object) -> Any:
     return pytree.tree_map(untagged, tree)
 
 
-def _restore_aux(result: Any, retag: Function, arguments: Mapping[str, Any]) -> Any:
+def _restore_aux(result: Any, retag: Function, arguments: Mapping[str, object]) -> Any:
     return (*result[:-1], retag(result[-1], 1)) if arguments.get("has_aux") else result
 
 
-def _restore_output(result: Any, retag: Function, arguments: Mapping[str, Any]) -> Any:
+def _restore_output(result: Any, retag: Function, arguments: Mapping[str, object]) -> Any:
     output, *rest = _restore_aux(result, retag, arguments)
     return retag(output, 0 if arguments.get("has_aux") else None), *rest
 
 
-def _restore_batch(result: Any, retag: Function, arguments: Mapping[str, Any]) -> Any:
+def _restore_batch(result: Any, retag: Function, arguments: Mapping[str, object]) -> Any:
     # Anywhere but in front, the batch could land among the dims that give a type its meaning.
     return result if any(pytree.tree_leaves(arguments.get("out_dims", 0))) else retag(result)
 
@@ -115,7 +115,7 @@ _forward_mode = threading.RLock()
 
 def _in_turn(function: Transform) -> Transform:
     @functools.wraps(function)
-    def locked(*args: Any, **kwargs: Any) -> Any:
+    def locked(*args: object, **kwargs: object) -> Any:
         with _forward_mode:
             result = function(*args, **kwargs)
         return _in_turn(result) if callable(result) else result

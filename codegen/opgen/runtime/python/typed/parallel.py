@@ -22,7 +22,7 @@ Device = int | torch.device
 Module = TypeVar("Module", bound=nn.Module)
 
 
-def scatter(inputs: Any, target_gpus: Sequence[Device], dim: int = 0) -> list[Any]:
+def scatter(inputs: Any, target_gpus: Sequence[Device], dim: int = 0) -> list[object]:
     """Split every tensor in `inputs` along `dim`, and give each device a part of each."""
     leaves, rebuild = _flatten(inputs)
     columns = [_split(leaf, target_gpus, dim) for leaf in leaves]
@@ -77,7 +77,7 @@ def _check_is_batch_dim(tensor: Tensor, dim: int) -> None:
         raise ValueError(f"dim {dim} is not a batch dim of a {name} of shape {shape}")
 
 
-def _flatten(tree: Any) -> tuple[list[Any], Callable[[Iterator[Any]], Any]]:
+def _flatten(tree: object) -> tuple[list[object], Callable[[Iterator[Any]], Any]]:
     """The leaves, and a function that builds the same structure round others."""
     opened = _open(tree)
     if opened is None:
@@ -88,7 +88,7 @@ def _flatten(tree: Any) -> tuple[list[Any], Callable[[Iterator[Any]], Any]]:
     return leaves, lambda others: close([rebuild(others) for _, rebuild in flattened])
 
 
-def _open(tree: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | None:
+def _open(tree: object) -> tuple[list[object], Callable[[list[object]], Any]] | None:
     children, spec = pytree.tree_flatten(tree, is_leaf=lambda node: node is not tree)
     if not spec.is_leaf():
         return children, spec.unflatten
@@ -98,7 +98,7 @@ def _open(tree: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | None:
         return None
     names = [field.name for field in dataclasses.fields(tree)]
 
-    def close(values: list[Any]) -> Any:
+    def close(values: list[object]) -> Any:
         result = copy.copy(tree)
         for name, value in zip(names, values, strict=True):
             object.__setattr__(result, name, value)  # it may be frozen
@@ -110,7 +110,7 @@ def _open(tree: Any) -> tuple[list[Any], Callable[[list[Any]], Any]] | None:
 class DataParallel(nn.DataParallel[Module]):
     """`nn.DataParallel`, with subclasses kept in inputs, outputs, parameters and buffers."""
 
-    def scatter(self, inputs: Any, kwargs: Any, device_ids: Sequence[Device]) -> Any:
+    def scatter(self, inputs: Any, kwargs: object, device_ids: Sequence[Device]) -> Any:
         parts = scatter((inputs, kwargs or {}), device_ids, self.dim)
         return tuple(zip(*parts, strict=True))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -26,7 +27,14 @@ _ALONG_A_DIM = {
 }
 
 
-def survives(name: str, args: Any, kwargs: Any, source: Tensor, trailing: int, result: Any) -> bool:
+def survives(
+    name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    source: Tensor,
+    trailing: int,
+    result: Any,
+) -> bool:
     batch = source.dim() - trailing
     if name in _COPIES:
         return True

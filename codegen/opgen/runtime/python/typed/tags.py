@@ -11,7 +11,7 @@ from torch import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Tag:
-    """With no class, it stands for a plain tensor or for something that is no tensor."""
+    """A tag with no class stands for a plain tensor or for something that is no tensor."""
 
     cls: type[Tensor] | None = None
     attributes: tuple[tuple[str, Any], ...] = ()

@@ -36,7 +36,7 @@ class TypedTensor(Tensor):
         torch.serialization.add_safe_globals([cls])
         after_import(GRAPH_RUNNER, partial(let_graphs_take, cls))
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         pass  # `__new__` has done it all
 
     @property
@@ -53,7 +53,9 @@ class TypedTensor(Tensor):
             return self[...]  # torch.compile can't trace `as_subclass(Tensor)`
 
     @classmethod
-    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        cls, func: Any, types: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         if name == "__get__":
             name = "data" if func == _GET_DATA else ""
@@ -104,14 +106,14 @@ def is_typed(value: object) -> TypeGuard[TypedTensor]:
     return isinstance(value, Tensor) and getattr(type(value), "trailing_dims", None) is not None
 
 
-def _check_not_mixed(name: str, operands: list[Any]) -> None:
-    seen: dict[str, Any] = {}
+def _check_not_mixed(name: str, operands: list[object]) -> None:
+    seen: dict[str, object] = {}
     for operand in operands:
         if isinstance(operand, TypedTensor):
             _merge(seen, operand, name)
 
 
-def _merge(metadata: dict[str, Any], tensor: TypedTensor, where: str) -> None:
+def _merge(metadata: dict[str, object], tensor: TypedTensor, where: str) -> None:
     for name, value in tensor.metadata.items():
         if metadata.setdefault(name, value) != value:
             raise ValueError(f"{where}: can't mix {name}={metadata[name]!r} with {name}={value!r}")
@@ -127,7 +129,7 @@ def _check_shape(tensor: Tensor, cls: type[TypedTensor], where: str) -> None:
         raise ValueError(f"{where} must have the shape [{wanted}], but got {list(tensor.shape)}")
 
 
-def construct(cls: type[Typed], data: Any, metadata: dict[str, Any]) -> Typed:
+def construct(cls: type[Typed], data: object, metadata: dict[str, object]) -> Typed:
     tensor = data if isinstance(data, Tensor) else torch.as_tensor(data)
     where = f"{cls.__name__}: data"
     _check_shape(tensor, cls, where)
@@ -137,7 +139,7 @@ def construct(cls: type[Typed], data: Any, metadata: dict[str, Any]) -> Typed:
     return typed
 
 
-def untag(value: Any, cls: type[TypedTensor], where: str, metadata: dict[str, Any]) -> Any:
+def untag(value: object, cls: type[TypedTensor], where: str, metadata: dict[str, object]) -> Any:
     """An argument as a plain tensor. Its metadata joins that of the arguments before it."""
     if isinstance(value, list | tuple):
         return [untag(item, cls, where, metadata) for item in value]
@@ -155,7 +157,7 @@ def untag(value: Any, cls: type[TypedTensor], where: str, metadata: dict[str, An
     return value
 
 
-def tag(value: Any, cls: type[TypedTensor], metadata: dict[str, Any]) -> Any:
+def tag(value: object, cls: type[TypedTensor], metadata: dict[str, object]) -> Any:
     if isinstance(value, list):
         return [tag(item, cls, metadata) for item in value]
     if not isinstance(value, Tensor):
