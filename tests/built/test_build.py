@@ -11,6 +11,7 @@ import pytest
 
 from support.projects import opgen, python_in, replace_in, run, write
 
+pytestmark = pytest.mark.toolchain
 FILES = {
     "ops.yaml": """
         namespace: small

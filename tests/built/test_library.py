@@ -63,6 +63,7 @@ def test_a_frozen_app_takes_the_binary_along(page, tmp_path):
     assert freeze_and_run(page[0], commands, tmp_path).endswith("2.0\n")
 
 
+@pytest.mark.toolchain
 def test_a_stable_project_gives_one_too(tmp_path, quick_build):
     spec = """
         {namespace: tiny, abi: stable, kernel_api: stable, ops: [

@@ -24,6 +24,12 @@ FILES = {
             dispatch: {CPU: "torch:square"}
           - func: overridden(Tensor x) -> Tensor
             dispatch: {CPU: "torch:square"}
+          - func: halves(Tensor[] xs) -> Tensor
+            dispatch: {CPU: "torch:cat"}
+            derivatives: {xs: "grad.split([x.size(0) for x in xs])"}
+          - func: bump(Tensor! x, Tensor? y) -> Tensor
+            dispatch: {CPU: "direct.kernels:bump"}
+            tensors: {y: "T[()]", result: "T[2]"}
           - func: count(Tensor x) -> (Tensor, int, int[])
             dispatch: {CPU: "direct.kernels:count"}
             derivatives:
@@ -46,6 +52,9 @@ FILES = {
     "python/direct/kernels.py": """
         def count(x):
             return x * 3, (x > 0).sum(), [3]
+
+        def bump(x, y):
+            return x.add_(1) * y
 
         def untyped(x):
             return [x]
@@ -180,3 +189,29 @@ def test_the_profiler_shows_the_op(ops):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         ops.square(leaf())
     assert "direct::square" in {event.name for event in profile.events()}
+
+
+def test_a_tensor_is_no_list_of_its_rows(ops):
+    with pytest.raises(RuntimeError, match=r"Expected a value of type 'List\[Tensor\]'"):
+        ops.halves(torch.ones(2, 2))
+
+
+def test_a_results_rule_fails_before_anything_is_written(ops):
+    x = torch.ones(2)
+    with pytest.raises(RuntimeError, match="T has no value"):
+        ops.bump(x, None)
+    assert x.tolist() == [1, 1]
+
+
+def test_compiled_autograd_traces_a_method_that_is_written_in_python(package):
+    xs = [leaf(), leaf()]
+    loss = package.halves(xs).sum()
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager", fullgraph=True)):
+        loss.backward()
+    assert [x.grad.tolist() for x in xs] == [[1, 1], [1, 1]]
+
+
+def test_the_kernel_cannot_change_the_callers_list(ops):
+    ks = [7, 1]
+    ops.first(torch.ones(2), ks)
+    assert ks == [7, 1]

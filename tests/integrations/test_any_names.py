@@ -30,7 +30,6 @@ def names_that_the_generator_uses():
         "list",
         "any",
         "max",
-        "self",
         "ctx",
         "lambda",
     }
@@ -75,10 +74,10 @@ def check(function):
 
 def test_any_argument(ops):
     for index, name in enumerate(NAMES):
-        op = getattr(ops, f"f{index}")
-        check(lambda x, y, op=op, name=name: op(x, y, **{name: 3.0}))
-        with pytest.raises(RuntimeError, match=f"requires {name} > 0, but {name} = -1"):
-            op(torch.ones(1), torch.ones(1), **{name: -1.0})
+        op, key = getattr(ops, f"f{index}"), f"{name}_" if keyword.iskeyword(name) else name
+        check(lambda x, y, op=op, key=key: op(x, y, **{key: 3.0}))
+        with pytest.raises(RuntimeError, match=f"requires {name} > 0, but {key} = -1"):
+            op(torch.ones(1), torch.ones(1), **{key: -1.0})
 
 
 @pytest.mark.parametrize("name", ["t", "d", "op", "layout", "f0_check", "after_autograd", "_late"])

@@ -56,7 +56,7 @@ def test_it_is_imported_only_when_used_and_may_come_second(parts):
         before = set(sys.modules)
         import parts
         added = set(sys.modules) - before
-        late = ("dtensor", "sharding", "splits", "flops", "_export", "_missing", "._torchscript")
+        late = ("dtensor", "sharding", "flops", "_export", "_missing", "._torchscript")
         assert not [m for m in added if m.endswith(late) or m.startswith(("torch.", "onnx"))]
 
         import importlib.util

@@ -5,15 +5,19 @@ The C++ runtime looks up at each call whether a name is bound. Here that is work
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
+from typing import TypeVar
 
 from opgen.lowering import steps as s
 from opgen.model import expr as e
 from opgen.model import rules as r
 from opgen.model.project import ItemGroup, Op
 from opgen.model.testing import BATCH
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -154,9 +158,11 @@ def _core_ranks(op: Op) -> Iterator[tuple[str, int | None]]:
             yield name, ranks.pop() if is_fixed and len(ranks) == 1 else None
 
 
-# For each variable, and for the batch, the arguments that may have bound it. "" stands for none.
+# For each variable, and for the batch, the arguments that may have bound it. A call on which none
+# has is counted as the argument _NONE.
 _Sources = dict[str, frozenset[str]]
-_UNBOUND = frozenset([""])
+_NONE = "<none>"
+_UNBOUND = frozenset([_NONE])
 
 
 def _merged(*alternatives: _Sources) -> _Sources:
@@ -179,7 +185,7 @@ class _Matcher:
         if isinstance(step, s.Match):
             return self.match(step)
         if isinstance(step, s.ForEachItem):
-            return self.for_each_item(step)
+            return ForEachItem(step.group, self.in_a_loop(partial(self.of_item, step)))
         assert isinstance(step, s.Branch)
         self.evaluate(step.test)
         before = dict(self.sources)
@@ -193,13 +199,14 @@ class _Matcher:
         """Lower again only the steps that have a computed dim."""
         return tuple(self.line(step) for step in steps if s.has_computed_dims([step]))
 
-    def for_each_item(self, step: s.ForEachItem) -> ForEachItem:
+    def in_a_loop(self, lower_body: Callable[[], T]) -> T:
+        """A loop may have no turns, and a later turn finds bound what an earlier one has bound."""
         before = dict(self.sources)
-        self.of_item(step)  # what one turn binds, the next one may find bound
+        lower_body()  # only to learn what a turn binds
         self.sources = _merged(before, self.sources)
-        body = self.of_item(step)
+        body = lower_body()
         self.sources = _merged(before, self.sources)
-        return ForEachItem(step.group, body)
+        return body
 
     def of_item(self, step: s.ForEachItem) -> tuple[Line, ...]:
         knew, self.knows_computed_dims = self.knows_computed_dims, False
@@ -212,12 +219,7 @@ class _Matcher:
     def match(self, step: s.Match) -> MatchTensor:
         value, entry = self.op.schema.values[step.name], self.op.rules.inputs[step.name]
         is_list = value.is_list and not entry.is_each
-        before = dict(self.sources)
-        fits = self.fits(step)
-        if is_list:  # it may have no items, or several
-            self.sources = _merged(before, self.sources)
-            fits = self.fits(step)
-            self.sources = _merged(before, self.sources)
+        fits = self.in_a_loop(partial(self.fits, step)) if is_list else self.fits(step)
         may_be_none = value.is_optional and not self.op.skips_rule_if_none(step.name)
         is_final = self.knows_computed_dims or not s.has_computed_dims([step])
         return MatchTensor(step.name, fits, may_be_none, is_list, is_final)
@@ -282,7 +284,7 @@ class _Matcher:
         sources = self.sources.get(name, _UNBOUND)
         if sources == _UNBOUND:
             return State.UNBOUND
-        return State.UNKNOWN if "" in sources else State.BOUND
+        return State.UNKNOWN if _NONE in sources else State.BOUND
 
     def evaluate(self, expr: e.Expr) -> None:
         self.use(node.name for node in expr.walk() if isinstance(node, e.Variable))

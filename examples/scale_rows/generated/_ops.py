@@ -17,8 +17,9 @@ from ._runtime.loading.provenance import Provenance
 from ._runtime.op import Derivatives, Op, Parameter
 from ._runtime.private.autocast import is_any_autocast_enabled, without_autocast
 from ._runtime.private.autograd import any_requires_grad, set_grad_enabled
-from ._runtime.private.tangents import may_have_tangents
 from ._runtime.private.dispatch import AFTER_AUTOGRAD
+from ._runtime.private.memory import is_own
+from ._runtime.private.tangents import may_have_tangents
 from ._runtime.sizes import holds
 from ._runtime.values import show
 from ._runtime.vmap.batching import Batching, vmap_kernel
@@ -38,7 +39,7 @@ library = Library(
 
 # scale_rows::scale_rows(Tensor x, Tensor w) -> Tensor out
 def scale_rows_autograd(keys, /, x, w):
-    if may_have_tangents():
+    if may_have_tangents():  # as under forward AD or torch.func
         return SCALE_ROWS_NODE.call(keys, x, w)
     if not (any_requires_grad(x, w) and torch.is_grad_enabled()):
         return SCALE_ROWS.redispatch(keys & AFTER_AUTOGRAD, x, w)
@@ -77,7 +78,8 @@ def scale_rows_cpu(x, w):
     out = torch.empty((N, D), dtype=T, device=device)
     SCALE_ROWS_CPU.find()(x, w, out)
     out = conformed(SCALE_ROWS, "out", out, T, (N, D), device)
-    out = owned(out, x, w)
+    if not is_own(out):
+        out = owned(out, x, w)
     return out
 
 
@@ -91,7 +93,6 @@ def scale_rows_forward(ctx, values, *inputs):
     x, w, out = values
     _, needs_x, needs_w = ctx.needs_input_grad
     ctx.save_for_backward(x if needs_w else None, w if needs_x else None)
-    ctx.is_large = has_large(inputs)
     ctx.set_materialize_grads(False)
     return out
 
@@ -102,8 +103,9 @@ def scale_rows_backward(ctx, grad):
     if is_any_autocast_enabled():
         with without_autocast():
             return scale_rows_backward(ctx, grad)
-    _, needs_x, needs_w = needs_of_this_pass(ctx) if ctx.is_large else ctx.needs_input_grad
     x, w = ctx.saved_tensors
+    is_large = has_large(grad, x, w)
+    _, needs_x, needs_w = needs_of_this_pass(ctx) if is_large else ctx.needs_input_grad
     grad_x = grad_w = None
     if needs_x:
         grad_x = SCALE_ROWS.overload(grad, w)

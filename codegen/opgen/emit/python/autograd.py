@@ -112,13 +112,15 @@ class NodeFunctions:
             reads_needs=names_in(" ".join([*to_save, *kept.values()])).intersection(needs),
             to_save=to_save,
             to_keep=text.several(list(kept.values())) if kept else "",
-            inputs=scope.local("inputs"),
             outputs=text.one_or_several(scope.values(autograd.results)),
             backward=text.wrap(f"def {scope.function('backward')}(", [ctx, *grads], "):"),
             backward_name=scope.function("backward"),
             grads=grads,
             nones=text.several(["None"] * (1 + len(needs))),
-            asks="" if has_lists else self._when_to_ask_the_engine(),
+            may_skip_some=len(autograd.inputs) > 1,
+            lacks_a_formula=not set(autograd.covered_by_derivatives) >= set(autograd.inputs),
+            is_large=scope.local("is_large"),
+            at_hand=[*grads, *scope.values(self.tensors), *map(names.metadata, self.shapes)],
             saved=text.several(scope.values(self.tensors)),
             kept=text.several(list(kept)),
             formulas=self._formulas(),
@@ -141,15 +143,6 @@ class NodeFunctions:
         if self.has_dims:
             kept[self.dims] = text.call(scope.function("dims"), *scope.arguments)
         return kept
-
-    def _when_to_ask_the_engine(self) -> str:
-        """The engine knows which gradients this backward pass leads to."""
-        autograd = self.op.autograd
-        if len(autograd.inputs) < 2:
-            return ""
-        return (
-            "if large" if set(autograd.covered_by_derivatives) >= set(autograd.inputs) else "always"
-        )
 
     def _formulas(self) -> list[str]:
         scope, names, autograd = self.scope, self.names, self.op.autograd

@@ -25,7 +25,13 @@ def check(rules: Rules) -> str:
         *_broadcast(rules),
         f"return {text.one_or_several(rules.checked(scope.value))}",
     ]
-    return text.function(scope.function("check"), scope.arguments, body)
+    options = [f"{scope.local('expands')}=True"] if _may_leave_unexpanded(rules) else []
+    return text.function(scope.function("check"), [*scope.arguments, *options], body)
+
+
+def _may_leave_unexpanded(rules: Rules) -> bool:
+    """A call on DTensors is checked as a whole, but only its local parts are expanded."""
+    return bool(rules.broadcast and rules.op.shardable)
 
 
 def dims(rules: Rules) -> str:
@@ -93,4 +99,7 @@ def _broadcast(rules: Rules) -> list[str]:
         if isinstance(step, s.Require)
         if any(one.name in rules.broadcast for one in e.mentions(step.part))
     )
-    return text.branch(scope.local("is_broadcast"), lines + _conditions(rules, again))
+    test = scope.local("is_broadcast")
+    if _may_leave_unexpanded(rules):
+        test += f" and {scope.local('expands')}"
+    return text.branch(test, lines + _conditions(rules, again))

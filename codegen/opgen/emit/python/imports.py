@@ -28,7 +28,6 @@ _BY_MODULE = {
         " without_rule"
     ),
     "errors": "broken_rule failure not_implemented unmet wrong_arithmetic",
-    "integrations.caches": "set_key",
     "integrations.inline": "inline launch",
     "integrations.splits": "DimNames Splitting named",
     "integrations.torchscript": "extend_torchscript",
@@ -45,6 +44,7 @@ _BY_MODULE = {
     "op": "Derivatives Op Parameter",
     "private.autocast": "is_any_autocast_enabled without_autocast",
     "private.autograd": "any_requires_grad set_grad_enabled",
+    "private.memory": "is_own",
     "private.tangents": "may_have_tangents",
     "private.dispatch": "AFTER_AUTOGRAD below_autograd keep_in_graphs",
     "shapes": "Dynamic Layout empty",
@@ -54,6 +54,7 @@ _BY_MODULE = {
     "vmap.folding": "Fold",
 }
 RUNTIME_NAMES = frozenset(name for names in _BY_MODULE.values() for name in names.split())
+EXPRESSIONS_THAT_MAY_FAIL = frozenset(_BY_MODULE["calls.expressions"].split())
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 # An f-string, or a name. The other kinds hide a name: comment, string, attribute, keyword argument.

@@ -210,13 +210,14 @@ class _Kernel:
     def own(self) -> Iterator[str]:
         earlier: list[str] = []
         for name in self.scope.values(result.name for result in self.new_tensors):
-            yield self.owned(name, earlier)
+            yield from self.owned(name, earlier)
             earlier.append(name)
 
-    def owned(self, result: str, earlier: list[str]) -> str:
+    def owned(self, result: str, earlier: list[str]) -> list[str]:
         tensors = (one.name for one in self.op.schema.tensor_arguments)
         arguments = [self.arranged.get(name) or self.scope.value(name) for name in tensors]
-        return f"{result} = {text.call('owned', result, *arguments, *earlier)}"
+        call = text.call("owned", result, *arguments, *earlier)
+        return text.branch(f"not is_own({result})", [f"{result} = {call}"])
 
     def choose_returns(self) -> Iterator[str]:
         """A return that is an optional argument is the kernel's own where that is None."""
@@ -230,7 +231,7 @@ class _Kernel:
                 refusal = [f"raise {scope.call('failure', why)}"]
                 fresh = refusal if self.is_structured else text.branch(f"{name} is None", refusal)
                 if not self.is_structured and not self.is_composite:
-                    fresh += [f"{name} = alias({name})", self.owned(name, [])]
+                    fresh += [f"{name} = alias({name})", *self.owned(name, [])]
                 yield from text.branch(f"{given} is not None", [f"{name} = {given}"], fresh)
 
     def returned(self) -> list[str]:

@@ -46,7 +46,6 @@ def module(project: Project, checksum: str, cpp_checksum: str) -> Module:
         has_opaque=any(op.autograd.refuses_higher_derivatives for op in ops),
         has_old_values=any(map(_may_keep_old_values, ops)),
         has_traced_cpp=any(_is_traced(op, k) for op in project.ops for k in op.cpp_kernels),
-        has_unseen_casts=any(op.autocast and not op.can_be_traced for op in ops),
         entries=[_entry(scope.of(name), name in callees) for name in _in_order(project)],
         extensions=late_imports.extensions(project),
         late_imports=late_imports.statements(project),

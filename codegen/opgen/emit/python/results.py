@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from opgen.emit.python import text
+from opgen.emit.python.imports import EXPRESSIONS_THAT_MAY_FAIL, names_in
 from opgen.emit.python.matches import Matches
 from opgen.emit.python.rules import Context
 from opgen.lowering import steps as s
@@ -99,15 +100,27 @@ class Plans:
 
 
 class SizeChecks(Plans):
+    """Whatever may fail in a result's rule does so in `check`, before a kernel has written."""
+
+    def step(self, step: s.Step) -> list[str]:
+        lines = super().step(step)
+        return self.evaluated(step.test) if isinstance(step, s.Branch) and not lines else lines
+
     def plan(self, step: s.Plan) -> list[str]:
-        rules, form = self.context.rules, step.rule
-        if not isinstance(form, r.Form) or not rules.may_fail(form):
-            return []
-        name, shape = text.literal(step.name), self.shape(step.name, form)
-        check = rules.scope.call("check_sizes", name, self.dtype(form), shape)
-        if step.name not in rules.named_shapes:
-            return [check]
-        return [f"{shape} = {self.written_shape(form)}", check]
+        rules, rule = self.context.rules, step.rule
+        lines = [] if isinstance(rule, r.Absent) else self.evaluated(rule.dtype)
+        if isinstance(rule, r.Form) and rules.may_fail(rule):
+            shape = self.shape(step.name, rule)
+            if step.name in rules.named_shapes:
+                lines.append(f"{shape} = {self.written_shape(rule)}")
+            lines.append(
+                rules.scope.call("check_sizes", text.literal(step.name), self.dtype(rule), shape)
+            )
+        return lines + self.evaluated(step.start)
+
+    def evaluated(self, expr: e.Expr | None) -> list[str]:
+        code = self.context.python.code(expr) if expr else ""
+        return [code] if names_in(code) & EXPRESSIONS_THAT_MAY_FAIL else []
 
 
 @dataclass(frozen=True)

@@ -57,8 +57,13 @@ class Rules:
                 return expr.name not in self.matching.unsure
             case e.Constant(value=int(number)):
                 return number >= 0
-            case e.Property(name="shape" | "numel") | e.Length():
-                return True
+            case e.Property(name="shape" | "numel", tensor=e.ValueRef(name=name)):
+                return (
+                    not self.op.values[name].has_optional_items
+                    and not self.op.values[name].takes_none
+                )
+            case e.Length(sequence=sequence):
+                return self._is_size(sequence) or isinstance(sequence, e.ValueRef)
             case e.Binary(operator="+" | "*" | "min" | "max"):
                 return self._is_size(expr.left) and self._is_size(expr.right)
         return False

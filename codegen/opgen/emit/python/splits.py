@@ -17,13 +17,14 @@ from opgen.model import rules as r
 def name_dims(rules: Rules) -> str:
     scope, matching, names = rules.scope, rules.matching, rules.scope.local("names")
     matches = Matches(rules.context, checks=False, needs_batch=True, after_fit=_argument)
+    options = [f"{scope.local('expands')}=False"] if rules.broadcast else []
     body = [
-        text.call(scope.function("check"), *scope.arguments),
+        text.call(scope.function("check"), *scope.arguments, *options),
         f"{names} = {scope.call('DimNames')}",
         *matches.start(),
         *matches.lines((*matching.first, *matching.second)),
         *([f"{names}.batch = {rules.batch}"] if matching.core_ranks else []),
-        *_Results(rules.context).lines(rules.steps.results),
+        *_Results(rules.context).lines((*rules.steps.results, *rules.steps.scratch)),
         f"return {names}",
     ]
     return text.function(scope.function("name_dims"), scope.arguments, body)

@@ -16,6 +16,7 @@ class _ListContext(NodeContext, Protocol):
     inputs: Nesting
     outputs: Nesting
     saved: Nesting
+    is_large: bool
 
 
 @dataclass
@@ -51,7 +52,7 @@ class ListNode(Node):
         ctx.saved, ctx.kept = Nesting(whole.saved_tensors), whole.kept
         ctx.save_for_backward(*ctx.saved.flatten(whole.saved_tensors))
         ctx.set_materialize_grads(False)
-        ctx.is_large = has_large(inputs)
+        ctx.is_large = has_large(*inputs)
         return tuple(ctx.outputs.flatten(outputs))
 
     def backward(self, ctx: NodeContext, grads: Sequence[Tensor | None]) -> Sequence[object]:

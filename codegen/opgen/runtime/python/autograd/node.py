@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from ..errors import not_implemented
-from ..integrations.caches import update_key
 from ..op import Op
 from ..private.autograd import Context, any_requires_grad, apply_node, gradients_wanted, node_class
 from ..private.dispatch import AFTER_AUTOGRAD, Keys, below_autograd
@@ -25,6 +24,7 @@ from ..private.tangents import (
 )
 from ..values import map_tensors, tensors_in
 from .derivative import tangents_of_results
+from .formulas import Metadata
 
 # For tensors of up to this many elements, a gradient costs less than finding that nobody wants it.
 _SMALL = 4096
@@ -41,7 +41,8 @@ def is_differentiated(*tensors: Tensor | None) -> bool:
     return may_have_tangents() and any(map(has_tangent, tensors_in(tensors)))
 
 
-def has_large(tensors: Sequence[Tensor | None]) -> bool:
+def has_large(*tensors: Tensor | Metadata | None) -> bool:
+    """Whether a backward on these is worth the time that `needs_of_this_pass` takes."""
     for tensor in tensors:
         if tensor is not None and (type(count := tensor.numel()) is not int or count > _SMALL):
             return True
@@ -51,12 +52,15 @@ def has_large(tensors: Sequence[Tensor | None]) -> bool:
 def needs_of_this_pass(ctx: Context) -> tuple[bool, ...]:
     """`needs_input_grad`, less what this backward pass doesn't lead to."""
     needs = ctx.needs_input_grad
-    return gradients_wanted(ctx) if needs.count(True) > 1 else needs
+    # The engine doesn't know a node that stands inside a view's.
+    if needs.count(True) < 2 or getattr(ctx, "is_inside_view", False):
+        return needs
+    return gradients_wanted(ctx)
 
 
 class NodeContext(Context, Protocol):
     kept: Sequence[object]  # what the printed `forward` keeps, other than tensors
-    is_large: bool
+    is_inside_view: bool
     values: list[object]  # those of `op.parameters`, until the node is made
     modes: tuple[bool, bool]  # the caller's
 
@@ -69,7 +73,7 @@ class Node:
 
     @cached_property
     def apply(self) -> Callable[..., object]:
-        """`record`, where there can be no tangents. The printed functions then need no more."""
+        """Does what `record` does, for a call that can have no tangents."""
         forward, backward = self.derivatives.forward, self.derivatives.backward
         if forward is None or backward is None:
             return self.record
@@ -77,7 +81,7 @@ class Node:
         return apply
 
     def call(self, keys: Keys, /, *args: object, **kwargs: object) -> object:
-        """An Autograd kernel that serves forward mode, torch.func and tracing too."""
+        """An Autograd kernel that serves forward mode and torch.func too."""
         op = self.op
         with below_autograd():
             returned = op.redispatch(keys & AFTER_AUTOGRAD, *args, **kwargs)
@@ -89,7 +93,6 @@ class Node:
 
     def record(self, values: list[object], *inputs: object) -> None:
         """Give the outputs among `values` their history. This empties the list."""
-        update_key()  # a compiled backward will hold the formulas
         try:
             apply_node(self._function, (values, differentiation_modes()), *inputs)
         finally:  # checkpointing ends its recomputation by raising in there

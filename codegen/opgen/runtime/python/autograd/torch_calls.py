@@ -51,9 +51,9 @@ def call_torch(path: str, aten_name: str, /, *args: object, **kwargs: object) ->
     is_method = path.startswith("torch.Tensor.")
     refusal: Exception
     if function := _python_function(path):
-        positional, named = _out_of_place(path, args, kwargs)
         if is_method:  # which a subclass may override
-            function, positional = getattr(args[0], path.rpartition(".")[2]), positional[1:]
+            function = getattr(args[0], path.rpartition(".")[2])
+        positional, named = (args[1:], kwargs) if is_method else _out_of_place(path, args, kwargs)
         try:
             return function(*positional, **named)
         except (TypeError, RuntimeError) as error:

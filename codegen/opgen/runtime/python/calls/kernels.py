@@ -2,7 +2,7 @@
 
 import importlib
 from contextlib import nullcontext
-from functools import cached_property, wraps
+from functools import wraps
 from operator import attrgetter
 from types import ModuleType
 
@@ -22,23 +22,24 @@ class UserFunction:
 
     def __init__(self, op: Op, role: str, target: str) -> None:
         self.op, self.role, self.target = op, role, target
-        self.module_name, _, name = target.partition(":")
-        self._get_from = attrgetter(name)
-
-    @cached_property
-    def _module(self) -> ModuleType:
-        # The first call may be a traced one, and the module's own tensors must still be real.
-        with without_dispatch_modes():
-            return importlib.import_module(self.module_name)
+        self.module_name, _, path = target.partition(":")
+        self._get_from = attrgetter(path)
+        self._module: ModuleType | None = None
 
     def find(self) -> Kernel:
         """Each call looks it up, so that a package loads without Triton, and a reload works."""
         try:
-            function: Kernel = self._get_from(self._module)
+            function: Kernel = self._get_from(self._module or self._import())
         except (ImportError, AttributeError) as error:
             what = f"its {self.role} kernel, {self.target}"
             raise ImportError(f"{self.op.name}: can't import {what}: {error}") from error
         return function
+
+    def _import(self) -> ModuleType:
+        # The first call may be a traced one, and the module's own tensors must still be real.
+        with without_dispatch_modes():
+            self._module = importlib.import_module(self.module_name)
+        return self._module
 
 
 def as_kernel(function: Kernel) -> Kernel:

@@ -52,13 +52,12 @@ def conformed(
     device: torch.device,
     order: Sequence[int] = (),
 ) -> object:
-    # The usual case, in which no size is symbolic.
-    if (
+    if (  # the usual case, in which no size is symbolic
         type(value) is Tensor
-        and not order
         and value.shape == shape
         and value.dtype == dtype
         and value.device == device
+        and not (order or dtype.is_complex or value.is_neg())
     ):
         return value.contiguous().data
     return alias(dense(_verified(op, name, value, dtype, shape, device), order))
@@ -123,8 +122,9 @@ def without_rule(op: Op, name: str, value: object) -> object:
 
 
 def alias(value: object) -> object:
-    if type(value) in PLAIN_TENSORS:
-        return value.data  # type: ignore[attr-defined]
+    """A lazy sign or conjugate is resolved, since a result has neither."""
+    if isinstance(value, Tensor) and type(value) in PLAIN_TENSORS:
+        return value.data.clone() if value.is_conj() or value.is_neg() else value.data
     return list(map(alias, value)) if isinstance(value, LISTS) else value
 
 

@@ -1,19 +1,19 @@
 """Puts into the key of torch.compile's disk caches what a graph doesn't show.
 
-A graph names an op, but neither its formulas nor the code inside a composite. So once one of a
-package's ops is traced, `cache_key_tag` holds one word for that package.
+A graph names an op, but neither its formulas nor the code inside a composite. So `cache_key_tag`
+holds one word for each package. It does from the import on, since an op that is called only in
+some backward is traced after the caches are asked.
 """
 
 import hashlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 
 import torch.compiler.config
 
 from ..op import Kernel
 from ..private.compiler import change_default, current_compilation
-from ..private.modes import count_dispatch_modes
 
 _PREFIX = "opgen:"
 _OWN_PREFIX = f"{_PREFIX}{__name__.partition('._generated.')[0]}:"
@@ -24,6 +24,7 @@ _compilations: "weakref.WeakSet[object]" = weakref.WeakSet()  # whose key is up 
 
 def add_checksum(checksum: str) -> None:
     _checksums.add(checksum)
+    _set_word(_checksums)
 
 
 def watch(checksum: Callable[[], str]) -> None:
@@ -42,20 +43,15 @@ def updating_key(kernel: Kernel) -> Kernel:
 
 
 def update_key() -> None:
+    """The ops that a formula calls are met only later, so the code of all ops counts."""
     compilation = current_compilation()
-    if compilation is None:
-        # A graph that is traced by other means may be compiled later.
-        if count_dispatch_modes() and _OWN_PREFIX not in torch.compiler.config.cache_key_tag:
-            set_key()
-    elif compilation not in _compilations:
+    if compilation is not None and compilation not in _compilations:
         _compilations.add(compilation)
-        set_key()
+        _set_word([*_checksums, *(checksum() for checksum in _watched)])
 
 
-def set_key() -> None:
-    """The ops that a formula calls are met only after the caches are asked, so all ops count."""
-    parts = sorted([*_checksums, *(checksum() for checksum in _watched)])
-    word = _OWN_PREFIX + hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]
+def _set_word(checksums: Iterable[str]) -> None:
+    word = _OWN_PREFIX + hashlib.sha256(" ".join(sorted(checksums)).encode()).hexdigest()[:16]
 
     def with_word(tag: str) -> str:
         theirs, *words = tag.split(f" {_PREFIX}")

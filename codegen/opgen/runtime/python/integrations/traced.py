@@ -6,7 +6,6 @@ from functools import cache, partial
 from pathlib import Path
 
 from ..calls.kernels import UserFunction
-from ..loading.provenance import loaded_origins
 from ..op import Kernel
 from ..private.modes import without_dispatch_modes
 from . import caches
@@ -20,15 +19,12 @@ def traced(kernel: Kernel, function: UserFunction) -> Kernel:
 
 
 def watch_reference(function: UserFunction) -> None:
-    """A compiled backward holds a reference's code, and the formulas of any op that it calls."""
+    """A compiled backward holds the code of a reference."""
     _watch(function)
-    caches.watch(_checksum_of_packages)
 
 
 def watch_binary(path: Path) -> None:
-    """No Python runs when a C++ composite is traced, so the key changes at once."""
     caches.add_checksum(_checksum([path]))
-    caches.set_key()
 
 
 def _watch(function: UserFunction) -> None:
@@ -44,10 +40,6 @@ def _checksum(paths: Iterable[Path], texts: Iterable[str] = ()) -> str:
 @cache
 def _add_package(package: str) -> None:
     caches.add_checksum(_checksum(files_of_package(package)))
-
-
-def _checksum_of_packages() -> str:
-    return "-".join(sorted(origin.checksum for origin in loaded_origins().values()))
 
 
 def _checksum_of_reach(function: UserFunction) -> str:

@@ -7,8 +7,9 @@ import torch
 
 from ..integrations import caches
 from ..op import Kernel, Op
+from ..private.boxing import dispatch_without_boxing
 from ..private.compiler import hidden_from_dynamo
-from ..private.dispatch import dispatch_without_boxing, has_kernel, register_kernel
+from ..private.dispatch import has_kernel, register_kernel
 from .import_hook import extend_after_import
 from .provenance import FOLDER, Provenance, refuse_stale_reloads
 
@@ -47,7 +48,8 @@ class Library:
         self.registrations.define(schema, tags=known)
         overload = op.overload  # found now, so that torch.compile never has to trace the search
         is_fast = self.binary is not None and op.name in self.binary.fast_ops
-        if not is_fast and not op.is_implicit:  # whose results only the boxing would check
+        # Nothing but boxing checks a composite's results, or refuses a tensor in place of a list.
+        if not is_fast and not op.is_implicit and not op.has_tensor_lists:
             dispatch_without_boxing(overload)
 
     def impl(self, op: Op, key: str, kernel: Kernel, with_keyset: bool = False) -> bool:

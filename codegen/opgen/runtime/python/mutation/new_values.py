@@ -142,9 +142,8 @@ def _record(
         adopting, written = set(map(id, later)), by_label(given, op.mutated).items()
         given = replaced(given, {n: _without_hooks(t) for n, t in written if id(t) in adopting})
         values = replaced(values, aliases)
-    has_view = any(map(is_view, outputs.values()))
     inputs = (given[name] for name in op.derivatives.inputs)
-    writing_node(op).record(WrittenValues(values.values(), dirty, later, has_view), *inputs)
+    writing_node(op).record(WrittenValues(values.values(), dirty, later), *inputs)
     return aliases
 
 

@@ -11,7 +11,7 @@ from ..autograd.list_node import ListNode
 from ..autograd.node import Node, NodeContext
 from ..errors import failure
 from ..op import Op
-from ..private.autograd import Context, node_class
+from ..private.autograd import Context, is_view, node_class
 from ..private.tangents import set_differentiation_modes
 from ..values import Tensors, name_of
 
@@ -19,11 +19,9 @@ from ..values import Tensors, name_of
 class WrittenValues(list[object]):
     """The node stands for the tensors of `dirty`. Those of `later` adopt a history after it."""
 
-    def __init__(
-        self, values: Iterable[object], dirty: Tensors, later: list[Tensor], has_view: bool
-    ) -> None:
+    def __init__(self, values: Iterable[object], dirty: Tensors, later: list[Tensor]) -> None:
         super().__init__(values)
-        self.dirty, self.later, self.has_view = dirty, later, has_view
+        self.dirty, self.later = dirty, later
         self.is_saved = False
 
     def clear(self) -> None:
@@ -42,10 +40,8 @@ class _Writing(Node):
             ctx.mark_dirty(*values.dirty.values())
         if values.later:  # now, or what the node saves would seem to be overwritten when they adopt
             torch.autograd.graph.increment_version(values.later)
-        outputs = super().forward(ctx, inputs)
-        if values.has_view:
-            ctx.is_large = False  # so that the engine is not asked about the node
-        return outputs
+        ctx.is_inside_view = any(map(is_view, values.dirty.values()))
+        return super().forward(ctx, inputs)
 
     def backward(self, ctx: NodeContext, grads: Sequence[Tensor | None]) -> Sequence[object]:
         if not cast(WrittenValues, ctx.values).is_saved:  # the tensor had taken its history by then

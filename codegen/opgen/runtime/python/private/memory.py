@@ -13,11 +13,11 @@ has_storage: Callable[[Tensor], bool] = find("_has_storage")
 _count_holders: Callable[[int], int] = find("_storage_Use_Count")
 
 
-def is_own(tensor: Tensor) -> bool:
-    """Whether it is plain, in memory that no other tensor holds and that isn't borrowed."""
-    if not has_storage(tensor) or tensor.is_conj() or tensor.is_neg():
+def is_own(value: object) -> bool:
+    """Whether it is a plain tensor, in memory that no other holds and that isn't borrowed."""
+    if type(value) is not Tensor or not has_storage(value):
         return False
-    storage = tensor.untyped_storage()  # which is a second holder
+    storage = value.untyped_storage()  # which is a second holder
     return _count_holders(storage._cdata) == 2 and storage.resizable()
 
 

@@ -1,5 +1,6 @@
 """Forward-mode AD."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -10,11 +11,12 @@ from torch.autograd import forward_ad
 
 from .autograd import has_transform
 from .dispatch import Guard, without_keys
-from .modes import count_dispatch_modes
 
 _C: Any = torch._C
-# A graph opens its dual level without telling `forward_ad`. It was traced with a tangent, though.
-_has_traced_a_tangent = False
+# Each `next` opens a dual level and closes it, which raises if one is open already. All of that
+# happens in C, so under the GIL no other thread can find the level open.
+_attempts_to_open = map(_C._exit_dual_level, iter(_C._enter_dual_level, None))
+_HAS_GIL: bool = getattr(sys, "_is_gil_enabled", lambda: True)()
 
 
 def has_dual_level() -> bool:
@@ -22,23 +24,22 @@ def has_dual_level() -> bool:
 
 
 def may_have_tangents() -> bool:
-    """A quick test. To ask a tensor costs more than a small op does."""
-    if forward_ad._current_level >= 0 or _has_traced_a_tangent:
+    """Whether a dual level or a transform is active. To ask a tensor costs more than a small op."""
+    if has_transform() or forward_ad._current_level >= 0 or not _HAS_GIL:
         return True
-    return has_transform() or count_dispatch_modes() > 0
+    try:  # a compiled or exported graph opens its level without telling `forward_ad`
+        next(_attempts_to_open)
+    except RuntimeError:
+        return True
+    return False
 
 
 def has_tangent(tensor: Tensor) -> bool:
-    global _has_traced_a_tangent
     if torch.is_inference_mode_enabled() or tensor.layout != torch.strided:
         return False
     # The question is an op, which no mode or tracer may see.
     with _C.DisableTorchFunction(), without_keys("Python", "PreDispatch", "Tracer"):
-        if torch._unpack_dual(tensor, 0)[1] is None:
-            return False
-    if count_dispatch_modes() and not has_transform():
-        _has_traced_a_tangent = True
-    return True
+        return torch._unpack_dual(tensor, 0)[1] is not None
 
 
 def primal(tensor: Tensor) -> Tensor:
@@ -64,7 +65,7 @@ def set_differentiation_modes(backward: bool, forward: bool) -> Iterator[None]:
 def dual_level() -> Iterator[None]:
     """The level that is open. A backward pass through a tangent may come after it has closed."""
     with ExitStack() as stack:
-        if not has_dual_level():
+        if forward_ad._current_level < 0:
             with suppress(RuntimeError):  # a graph may have opened one
                 stack.callback(_C._exit_dual_level, level=_C._enter_dual_level())
         yield
