@@ -3,20 +3,24 @@
 from collections.abc import Mapping, Sequence
 
 import torch
+from torch import Tensor
 
 from ..op import Kernel, Op
 from ..private.autocast import is_any_autocast_enabled, without_autocast
+from ..private.autograd import version_of
 from ..private.dispatch import (
     AFTER_BACKEND_SELECT,
     Keys,
     as_in_plain_code,
     below_autograd,
+    boxing_redispatcher,
     first_key,
     has_kernel,
     has_keys_turned_off,
     key_of_device,
     key_set,
 )
+from ..values import LISTS
 from .checks import device_argument
 from .determinism import alert_nondeterministic
 from .kernels import raise_if_out_of_memory
@@ -51,6 +55,7 @@ def stable_kernel(op: Op, is_structured: bool = False) -> Kernel:
     """Does round a C++ kernel what the stable C interface has no way to."""
     tensors = (one for one in op.arguments if one.base == "Tensor" and not one.is_host_ok)
     always_has_tensor = any(not one.is_optional and not one.is_list for one in tensors)
+    redispatch = boxing_redispatcher(op.overload)  # the next kernel is in C++
     may_return_shared = not is_structured and not all(one.is_mutated for one in op.returns)
 
     def kernel(keys: Keys, /, *args: object, **kwargs: object) -> object:
@@ -63,20 +68,28 @@ def stable_kernel(op: Op, is_structured: bool = False) -> Kernel:
         try:
             if has_keys_turned_off() or is_any_autocast_enabled():
                 with as_in_plain_code(), without_autocast(), below_autograd():
-                    returned = op.redispatch(keys, *args, **kwargs)
-            else:
-                with below_autograd():
-                    returned = op.redispatch(keys, *args, **kwargs)
+                    returned = redispatch(keys, *args, **kwargs)
+            else:  # the C++ turns grad mode off itself
+                returned = redispatch(keys, *args, **kwargs)
         except (MemoryError, RuntimeError) as error:
             _raise_as_native(error)
             raise
         if not may_return_shared:
-            return returned
+            return returned if op.mutated else _as_if_unwritten(returned)
         results = list(map(alias, op.unpack(returned)))
         del returned  # or its memory would seem to have another holder
         return _with_own_results(op, results, op.gather(args, kwargs))
 
     return kernel
+
+
+def _as_if_unwritten(returned: object) -> object:
+    """Filling a new result must not count as a write to it."""
+    if isinstance(returned, Tensor):
+        return returned.data if version_of(returned) else returned
+    if isinstance(returned, LISTS):
+        return type(returned)(map(_as_if_unwritten, returned))
+    return returned
 
 
 def _key_of_kernel(op: Op, keys: Keys) -> str:

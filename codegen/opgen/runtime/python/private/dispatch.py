@@ -79,7 +79,11 @@ def first_key(keys: Keys) -> str:
 def redispatcher(overload: Overload) -> Callable[..., Any]:
     """What `overload.redispatch` calls."""
     unboxed = getattr(overload, "_pyobj_dispatcher", None)
-    return unboxed.redispatch if unboxed else overload._handle.redispatch_boxed
+    return unboxed.redispatch if unboxed else boxing_redispatcher(overload)
+
+
+def boxing_redispatcher(overload: Overload) -> Callable[..., Any]:
+    return overload._handle.redispatch_boxed
 
 
 def is_registered(qualified_name: str) -> bool:
