@@ -30,6 +30,10 @@ FILES = {
           - func: bump(Tensor! x, Tensor? y) -> Tensor
             dispatch: {CPU: "direct.kernels:bump"}
             tensors: {y: "T[()]", result: "T[2]"}
+          - func: filled(Tensor x, str how) -> Tensor
+            structured: true
+            dispatch: {CPU: "direct.kernels:filled"}
+            tensors: *same
           - func: count(Tensor x) -> (Tensor, int, int[])
             dispatch: {CPU: "direct.kernels:count"}
             derivatives:
@@ -55,6 +59,14 @@ FILES = {
 
         def bump(x, y):
             return x.add_(1) * y
+
+        def filled(x, how, out):
+            doubled = x * 2
+            if how == "by pointer":
+                out.numpy()[:] = doubled.numpy()
+            elif how != "not":
+                out.copy_(doubled)
+            return {"by pointer": x, "and returned": out}.get(how, doubled)
 
         def untyped(x):
             return [x]
@@ -215,3 +227,15 @@ def test_the_kernel_cannot_change_the_callers_list(ops):
     ks = [7, 1]
     ops.first(torch.ones(2), ks)
     assert ks == [7, 1]
+
+
+@pytest.mark.parametrize("how", ["by pointer", "and returned", "and its source returned"])
+def test_a_structured_kernel_may_return_anything_once_it_has_filled_its_result(package, how):
+    assert package.filled(torch.ones(2), how).tolist() == [2, 2]
+
+
+def test_a_structured_kernel_that_returns_its_result_in_place_of_filling_it_raises(package):
+    with pytest.raises(
+        RuntimeError, match="the kernel is structured, but it returned a new tensor"
+    ):
+        package.filled(torch.ones(2), "not")

@@ -10,7 +10,7 @@ from ._runtime.autograd.formulas import plus
 from ._runtime.autograd.node import Node, has_large, needs_of_this_pass
 from ._runtime.calls.checks import check_arguments, wrong_rank
 from ._runtime.calls.kernels import UserFunction, as_kernel
-from ._runtime.calls.results import conformed, owned
+from ._runtime.calls.results import check_was_filled, conformed, owned
 from ._runtime.errors import broken_rule
 from ._runtime.loading.library import Library
 from ._runtime.loading.provenance import Provenance
@@ -48,7 +48,7 @@ def scale_rows_autograd(keys, /, x, w):
         out = SCALE_ROWS.redispatch(keys & AFTER_AUTOGRAD, x, w)
     finally:
         set_grad_enabled(True)
-    SCALE_ROWS_NODE.apply([x, w, out], x, w)
+    SCALE_ROWS_NODE.apply([x, w, out], x, w)  # gives the results their history
     return out
 
 
@@ -76,10 +76,13 @@ def scale_rows_cpu(x, w):
     x = x.contiguous()
     w = w.contiguous()
     out = torch.empty((N, D), dtype=T, device=device)
-    SCALE_ROWS_CPU.find()(x, w, out)
+    returned = SCALE_ROWS_CPU.find()(x, w, out)
+    if returned is not None:
+        check_was_filled(SCALE_ROWS, returned, [out], x, w)
+        del returned
     out = conformed(SCALE_ROWS, "out", out, T, (N, D), device)
     if not is_own(out):
-        out = owned(out, x, w)
+        out = owned(out, x, w)  # a copy, if it is shared
     return out
 
 
@@ -90,6 +93,7 @@ def scale_rows_fake(x, w):
 
 
 def scale_rows_forward(ctx, values, *inputs):
+    # The kernel has run. This saves what the backward will read.
     x, w, out = values
     _, needs_x, needs_w = ctx.needs_input_grad
     ctx.save_for_backward(x if needs_w else None, w if needs_x else None)
@@ -104,14 +108,15 @@ def scale_rows_backward(ctx, grad):
         with without_autocast():
             return scale_rows_backward(ctx, grad)
     x, w = ctx.saved_tensors
+    # For large tensors, it pays to ask which gradients this pass will use.
     is_large = has_large(grad, x, w)
     _, needs_x, needs_w = needs_of_this_pass(ctx) if is_large else ctx.needs_input_grad
-    grad_x = grad_w = None
+    x_grad = w_grad = None
     if needs_x:
-        grad_x = SCALE_ROWS.overload(grad, w)
+        x_grad = SCALE_ROWS.overload(grad, w)
     if needs_w:
-        grad_w = (grad * x).sum(0)
-    return None, grad_x, grad_w
+        w_grad = (grad * x).sum(0)
+    return None, x_grad, w_grad
 
 
 def scale_rows_tangents(call: Derivative):

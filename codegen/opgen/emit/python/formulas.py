@@ -22,6 +22,8 @@ class Locals:
         self.call = rules.scope.local("call")  # a Derivative
 
     def grad(self, name: str) -> str:
+        if name in self.op.autograd.inputs:  # in the YAML, `grad_x` is that of a new value
+            return self.scope.local("{}_grad", name)
         is_the_result = self.op.autograd.results == (name,)
         return self.scope.local("grad") if is_the_result else self.scope.local("grad_{}", name)
 

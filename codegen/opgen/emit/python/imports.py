@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 _BY_MODULE = {
     "autograd.derivative": "Derivative gradients_by",
@@ -24,8 +25,8 @@ _BY_MODULE = {
     "calls.kernels": "UserFunction as_kernel on_device",
     "calls.layouts": "check_sizes copy_back empty_items fill laid_out",
     "calls.results": (
-        "alias conformed conformed_dynamic conformed_like counted owned picked unpacked"
-        " without_rule"
+        "alias check_was_filled conformed conformed_dynamic conformed_like counted owned picked"
+        " unpacked without_rule"
     ),
     "errors": "broken_rule failure not_implemented unmet wrong_arithmetic",
     "integrations.inline": "inline launch",
@@ -71,9 +72,8 @@ def names_in(code: str) -> set[str]:
     return names
 
 
-def imports_of(code: str) -> dict[str, list[str]]:
-    """By module of the runtime."""
-    used = names_in(code)
+def imports_of(used: Collection[str]) -> dict[str, list[str]]:
+    """Those of the names that come from the runtime, by its module."""
     found = {
         module: [n for n in names.split() if n in used]
         for module, names in sorted(_BY_MODULE.items())

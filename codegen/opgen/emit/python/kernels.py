@@ -130,7 +130,7 @@ class _Kernel:
     def printed(self, job: str, parameters: list[str], prelude: list[str]) -> str:
         rules, kernel, scope = self.rules, self.kernel, self.scope
         allocated = rules.steps.results if self.is_structured else ()
-        if any(one.name in self.op.rules.scratch for one in self.mentioned):
+        if self.has_scratch:
             allocated += rules.steps.scratch
         copied = (one.name for one in self.laid_out if one.is_mutated)
         return render(
@@ -151,10 +151,6 @@ class _Kernel:
             returns=text.one_or_several(self.returned()) if self.op.schema.returns else "",
         ).rstrip("\n")
 
-    @property
-    def mentioned(self) -> list[e.ValueRef | e.Variable]:
-        return [one for passed in self.kernel.arguments for one in e.mentions(passed.expr)]
-
     def lay_out(self, argument: Value) -> str:
         given = self.expanded.get(argument.name) or self.scope.value(argument.name)
         order = self.op.rules.inputs[argument.name].order
@@ -171,6 +167,8 @@ class _Kernel:
         else:
             call = text.call(f"{self.user_function}.find()", *arguments)
         returns = self.op.schema.returns
+        if self.fills_results:
+            return f"{self.scope.local('returned')} = {call}"
         if self.is_structured or not any(map(self.comes_from_kernel, returns)):
             return call
         if self.kernel.picks:
@@ -178,6 +176,29 @@ class _Kernel:
         if len(returns) > 1:
             call = self.scope.call("unpacked", call)
         return f"{text.one_or_several(self.scope.values(one.name for one in returns))} = {call}"
+
+    @property
+    def fills_results(self) -> bool:
+        is_real = not self.is_composite and self.kernel.key != "Meta"
+        return self.is_structured and is_real and bool(self.new_tensors)
+
+    def check_filled(self) -> list[str]:
+        scope, returned = self.scope, self.scope.local("returned")
+        results = text.listed(scope.values(one.name for one in self.new_tensors))
+        scratch = scope.values(self.op.rules.scratch if self.has_scratch else ())
+        call = scope.call("check_was_filled", returned, results, *self.tensor_arguments, *scratch)
+        # What it returned may be a result, which must have no other holder.
+        return text.branch(f"{returned} is not None", [call, f"del {returned}"])
+
+    @property
+    def has_scratch(self) -> bool:
+        mentioned = (one for passed in self.kernel.arguments for one in e.mentions(passed.expr))
+        return any(one.name in self.op.rules.scratch for one in mentioned)
+
+    @property
+    def tensor_arguments(self) -> list[str]:
+        names = (one.name for one in self.op.schema.tensor_arguments)
+        return [self.arranged.get(name) or self.scope.value(name) for name in names]
 
     def passed(self, passed: Passed) -> str:
         expr = passed.expr
@@ -201,6 +222,8 @@ class _Kernel:
         return [one for one in self.op.schema.returns if one.holds_tensors and not one.is_mutated]
 
     def conform(self) -> Iterator[str]:
+        if self.fills_results:
+            yield from self.check_filled()
         yield from Conformations(self.rules.context, self.arranged).lines(self.rules.steps.results)
         for result in self.new_tensors:
             if result.name not in self.op.rules.results:
@@ -214,10 +237,10 @@ class _Kernel:
             earlier.append(name)
 
     def owned(self, result: str, earlier: list[str]) -> list[str]:
-        tensors = (one.name for one in self.op.schema.tensor_arguments)
-        arguments = [self.arranged.get(name) or self.scope.value(name) for name in tensors]
-        call = text.call("owned", result, *arguments, *earlier)
-        return text.branch(f"not is_own({result})", [f"{result} = {call}"])
+        call = text.call("owned", result, *self.tensor_arguments, *earlier)
+        return text.branch(
+            f"not is_own({result})", [f"{result} = {call}  # a copy, if it is shared"]
+        )
 
     def choose_returns(self) -> Iterator[str]:
         """A return that is an optional argument is the kernel's own where that is None."""

@@ -50,13 +50,16 @@ def module(project: Project, checksum: str, cpp_checksum: str) -> Module:
         extensions=late_imports.extensions(project),
         late_imports=late_imports.statements(project),
     )
-    imports = imports_of(body)
+    used: set[str] = set()
+    for part in body.split("\n\n\n"):  # a function at a time, which bounds the memory
+        used |= names_in(part)
+    imports = imports_of(used)
     head = render(
         "python/ops_head.py",
         project=project,
         wrap=text.wrap,
         imports=imports,
-        needs_math="math" in names_in(body),
+        needs_math="math" in used,
     )
     return Module(head + body, list(imports))
 

@@ -13,9 +13,10 @@ from torch import Tensor
 
 from ..errors import failure, wrong_result
 from ..op import Op
+from ..private.autograd import version_of
 from ..private.memory import is_own, share_memory
 from ..shapes import Dynamic, Shape
-from ..sizes import equal, holds, is_same
+from ..sizes import equal, holds, is_known, is_same
 from ..values import LISTS, PLAIN_TENSORS, show, show_tensor, tensors_in
 from .layouts import dense
 
@@ -35,6 +36,21 @@ def picked(op: Op, returned: object, *indices: int) -> object:
     if not isinstance(returned, LISTS) or max(indices) >= len(returned):
         raise failure(op, f"the kernel returned {show(returned)}, which has no item {max(indices)}")
     return op.pack([returned[index] for index in indices])
+
+
+def check_was_filled(op: Op, returned: object, results: Sequence[object], *others: object) -> None:
+    """Catch a structured kernel that has made a result of its own, and left ours as it was.
+
+    A write through a pointer leaves no trace, so only a new tensor of that very kind counts.
+    """
+    given = [tensor for value in (*results, *others) for tensor in tensors_in(value)]
+    new = [t for t in tensors_in(returned) if not any(share_memory(t, other) for other in given)]
+    for result in (tensor for value in results for tensor in tensors_in(value)):
+        is_untouched = not result.is_inference() and version_of(result) == 0
+        is_untouched = is_untouched and not is_known(result.numel() == 0)
+        if is_untouched and any(is_same(tensor.shape, result.shape) for tensor in new):
+            cure = "Write to the tensor that it is given, or remove `structured`"
+            raise failure(op, f"the kernel is structured, but it returned a new tensor. {cure}")
 
 
 def counted(op: Op, name: str, value: object, count: int) -> list[object]:
