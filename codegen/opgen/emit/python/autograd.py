@@ -39,21 +39,21 @@ def autograd_kernel(rules: Rules) -> str:
     keys, tensors = scope.local("keys"), [one.name for one in op.schema.tensor_arguments]
     values = text.listed(scope.values(op.schema.values))
     are_all_inputs = autograd.non_differentiable.isdisjoint(tensors)
+    node = scope.node if has_node(op) else ""
     redispatch = f"{scope.constant}.redispatch"
     return render(
         "python/autograd.py",
         call=text.call,
         definition=text.wrap(f"def {scope.function('autograd')}(", [keys, "/", *parameters], "):"),
         prelude=prelude,
-        node=has_node(op) and scope.node,
+        node=node,
         is_always_below=_is_always_below(scope.module.project, op),
         tensors=_each_tensor(scope, tensors),
         differentiable=[] if are_all_inputs else _each_tensor(scope, autograd.inputs),
         passed=[keys, *passed_on(scope)],
         redispatch=text.call(redispatch, f"{keys} & AFTER_AUTOGRAD", *passed_on(scope)),
         results=text.one_or_several(scope.values(one.name for one in op.schema.returns)),
-        apply=has_node(op)
-        and text.call(f"{scope.node}.apply", values, *scope.values(autograd.inputs)),
+        apply=text.call(f"{node}.apply", values, *scope.values(autograd.inputs)),
     ).rstrip("\n")
 
 
@@ -93,10 +93,8 @@ class NodeFunctions:
     def printed(self) -> str:
         scope, names, autograd = self.scope, self.names, self.op.autograd
         ctx, values, unused = scope.local("ctx"), scope.local("values"), scope.local("_")
-        needs, grads = (
-            list(map(names.needs, autograd.inputs)),
-            list(map(names.grad, autograd.results)),
-        )
+        needs = list(map(names.needs, autograd.inputs))
+        grads = list(map(names.grad, autograd.results))
         to_save = [self._if_needed(scope.value(name), by) for name, by in self.tensors.items()]
         kept = self._kept()
         has_lists = self.op.schema.has_tensor_lists

@@ -211,7 +211,7 @@ class _Kernel:
 
     def is_new_list(self, expr: e.Expr) -> bool:
         if isinstance(expr, e.ValueRef):
-            return expr.name in self.op.rules.results  # which the kernel is to fill
+            return expr.name in (*self.op.rules.results, *(one.name for one in self.laid_out))
         return isinstance(expr, e.Sequence | e.Joined | e.Slice | e.WrappedAxis)
 
     def comes_from_kernel(self, result: Value) -> bool:

@@ -80,6 +80,11 @@ class Matches:
         scope = self.context.rules.scope
         tensor, label = self.context.spell(line.name), self.context.label(line.name)
         lines = []
+        if self.checks and (line.is_list or len(line.fits) > 1):
+            # As in C++, a form's expressions must have a value even if no tensor is tried on it.
+            tests = (test for fit in line.fits for test in fit.tests if isinstance(test, m.Expect))
+            early = dict.fromkeys(test.expr for test in tests if not r.is_computed(test.expr))
+            lines += [code for expr in early for code in self.context.evaluated(expr)]
         if self.checks and not line.fits:
             error = scope.call("broken_rule", label, tensor, '"it must be None"')
             lines += text.branch(f"{tensor} is not None", [f"raise {error}"])

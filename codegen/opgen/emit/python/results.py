@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from opgen.emit.python import text
-from opgen.emit.python.imports import EXPRESSIONS_THAT_MAY_FAIL, names_in
 from opgen.emit.python.matches import Matches
 from opgen.emit.python.rules import Context
 from opgen.lowering import steps as s
@@ -104,11 +103,13 @@ class SizeChecks(Plans):
 
     def step(self, step: s.Step) -> list[str]:
         lines = super().step(step)
-        return self.evaluated(step.test) if isinstance(step, s.Branch) and not lines else lines
+        return (
+            self.context.evaluated(step.test) if isinstance(step, s.Branch) and not lines else lines
+        )
 
     def plan(self, step: s.Plan) -> list[str]:
         rules, rule = self.context.rules, step.rule
-        lines = [] if isinstance(rule, r.Absent) else self.evaluated(rule.dtype)
+        lines = [] if isinstance(rule, r.Absent) else self.context.evaluated(rule.dtype)
         if isinstance(rule, r.Form) and rules.may_fail(rule):
             shape = self.shape(step.name, rule)
             if step.name in rules.named_shapes:
@@ -116,11 +117,7 @@ class SizeChecks(Plans):
             lines.append(
                 rules.scope.call("check_sizes", text.literal(step.name), self.dtype(rule), shape)
             )
-        return lines + self.evaluated(step.start)
-
-    def evaluated(self, expr: e.Expr | None) -> list[str]:
-        code = self.context.python.code(expr) if expr else ""
-        return [code] if names_in(code) & EXPRESSIONS_THAT_MAY_FAIL else []
+        return lines + self.context.evaluated(step.start)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from opgen.emit.python import text
 from opgen.emit.python.expressions import Expressions
+from opgen.emit.python.imports import EXPRESSIONS_THAT_MAY_FAIL, names_in
 from opgen.emit.python.scopes import OpScope
 from opgen.lowering import steps as s
 from opgen.lowering.matching import Matching, lower_matching
@@ -120,6 +121,11 @@ class Context:
         """The code for a tensor's label."""
         is_item = self.group and name in (*self.group.inputs, *self.group.results)
         return f'f"{name}[{{{self.index}}}]"' if is_item else text.literal(name)
+
+    def evaluated(self, expr: e.Expr | None) -> list[str]:
+        """A statement that raises if the expression has no value, or none if it always has one."""
+        code = self.python.code(expr) if expr else ""
+        return [code] if names_in(code) & EXPRESSIONS_THAT_MAY_FAIL else []
 
     def inside(self, group: ItemGroup) -> Context:
         return replace(self, group=group)

@@ -1,4 +1,4 @@
-// `each`: rules that see one item of their lists at a time. items.py does the same.
+// `each`: rules that see one item of their lists at a time. `items_of` in checks.py does the same.
 #include <utility>
 
 #include "definition.h"

@@ -1,5 +1,5 @@
 // The fast path's Autograd kernel. It does what torch's generated kernels do for built-in ops,
-// which is why torch.func can see through it. Any other call goes to the kernel of autograd.py.
+// which is why torch.func can see through it. Any other call goes to the Python kernel.
 #include <torch/csrc/autograd/VariableTypeUtils.h>
 #include <torch/csrc/autograd/functions/utils.h>
 
