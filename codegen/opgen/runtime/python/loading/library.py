@@ -15,7 +15,9 @@ from .provenance import FOLDER, Provenance, refuse_stale_reloads
 
 if TYPE_CHECKING:
     from ..integrations.splits import Splitting
-    from .binary import Binary
+
+    # A package that has no binary is not given this module.
+    from .binary import Binary  # type: ignore[import-not-found, unused-ignore]
 
 
 class Library:
