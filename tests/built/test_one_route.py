@@ -175,19 +175,19 @@ def test_an_override_takes_effect_though_another_library_has_gone(package):
 
 
 def test_memory_does_not_grow_with_the_number_of_shapes(ops):
-    def call_on(sizes):
-        for size in sizes:
-            ops.square(torch.ones(size, requires_grad=True)).sum().backward()
+    def bytes_kept_by(sizes):
+        tracemalloc.start()
+        try:
+            for size in sizes:
+                ops.square(torch.ones(size, requires_grad=True)).sum().backward()
+            gc.collect()
+            return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
 
-    call_on(range(1, 10))
-    tracemalloc.start()
-    try:
-        call_on(range(10, 1010))
-        gc.collect()
-        kept, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert kept < 20_000  # under 20 bytes for each
+    # The count is the whole process's. What is kept for each shape shows in every round.
+    rounds = (range(start, start + 1000) for start in (1, 1001, 2001))
+    assert min(map(bytes_kept_by, rounds)) < 20_000  # under 20 bytes for each
 
 
 def test_a_traceback_passes_through_the_ops_own_functions(ops):
