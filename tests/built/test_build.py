@@ -214,11 +214,26 @@ def test_headers_are_read_by_one_file_and_a_wrong_call_is_located(project, build
     assert 0 < output.find(expected) < output.find("The build failed with:")
     assert "    at::Tensor old::f(const at::Tensor& x, int64_t argument1)" in output
     replace_in(project / "ops.yaml", "(x, 2)", "(x)")
-    assert "calls.cpp" in compiled(build())
+    assert "host_calls.cpp" in compiled(build())
     assert python_in(project, PRINT_F).endswith("2.0\n")
     with (project / "ops.yaml").open("a") as spec:
         spec.write("  - func: g(Tensor x) -> Tensor\n    dispatch: {CPU: old::f}\n")
-    assert compiled(build()) == {"g.cpp", "calls.cpp", "stamp.cpp"}
+    assert compiled(build()) == {"g.cpp", "host_calls.cpp", "stamp.cpp"}
+
+
+def test_editing_a_rule_compiles_no_kernel(project, build):
+    kernel = "at::Tensor f(const at::Tensor& x, int k) { return x.mul(k); }"
+    write(project, {"csrc/old.cpp": f"#include <ATen/core/Tensor.h>\nnamespace old {{ {kernel} }}"})
+    write(project, {"gpu.h": "#include <no_such_cuda_header.h>"})
+    options = "build: {headers: [old.cpp], cuda_headers: [gpu.h]}\nops:"
+    replace_in(project / "ops.yaml", "ops:", options)
+    entry = "\n      CPU: old::f(x, D)\n      CUDA: g\n    tensors:\n      x: T[_, D]"
+    replace_in(project / "ops.yaml", "{CPU: old::f}", entry)
+    assert "host_calls.cpp" in compiled(build())
+    replace_in(project / "ops.yaml", "T[_, D]", "T[N, D]\n    require: N > 1")
+    assert compiled(build()) == {"f.cpp", "stamp.cpp"}
+    script = "import small, torch; print(small.f(torch.ones(2, 3)).mean().item())"
+    assert python_in(project, script).endswith("3.0\n")
 
 
 def test_a_kernel_in_a_header_keeps_its_assertions(project, build):

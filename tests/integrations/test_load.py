@@ -174,7 +174,7 @@ def test_a_build_leaves_the_cache_only_for_lack_of_room(cache, monkeypatch, outp
 def test_a_glob_finds_headers_on_disk_and_among_the_sources(tmp_path, monkeypatch):
     def show_the_calls(manifest, _lock):
         assert (manifest.root / "csrc/a.h").exists() and (manifest.root / "native/c.h").exists()
-        raise BuildError((manifest.root / "csrc/generated/calls.cpp").read_text())
+        raise BuildError((manifest.root / "csrc/generated/host_calls.cpp").read_text())
 
     spec = """
         namespace: globbed

@@ -18,7 +18,7 @@ def project_with(folder, build):
 
 
 def included(project):
-    text = (project / "csrc/generated/calls.cpp").read_text()
+    text = (project / "csrc/generated/host_calls.cpp").read_text()
     return " ".join(re.findall(r"#include (.*)", text)[1:]).replace('"', "")
 
 
@@ -52,3 +52,9 @@ def test_a_build_sees_a_new_header(tmp_path, monkeypatch):
     invoke(project_with(tmp_path, "headers: [csrc/*.h]"), "build")
     invoke(write(tmp_path, {"csrc/new.h": ""}), "build")
     assert included(tmp_path) == "csrc/a.h csrc/b.h csrc/new.h"
+
+
+def test_a_header_that_both_keys_match_is_for_cuda(tmp_path):
+    invoke(project_with(tmp_path, "headers: [csrc/*.h], cuda_headers: [csrc/a.h]"), "generate")
+    text = (tmp_path / "csrc/generated/host_calls.cpp").read_text()
+    assert '#include "csrc/b.h"\n#ifdef OPGEN_WITH_CUDA\n#include "csrc/a.h"\n#endif\n' in text

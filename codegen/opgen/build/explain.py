@@ -31,7 +31,7 @@ def explain_undefined(manifest: Manifest, symbols: list[str]) -> str:
             kernels.append(_wanted(manifest, kernel, "is missing, or has another signature"))
         else:
             others.append(f"nothing defines {symbol}. Does `build` lack a source or a library?")
-    if kernels and not manifest.options["headers"]:
+    if kernels and not manifest.headers:
         kernels.append(
             "To keep a signature that takes these arguments in another form, name the header"
             " that declares it in `build.headers`."

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-from opgen.model.layout import GENERATED, MANIFEST, PYTHON, UNFINISHED
+from opgen.model.layout import GENERATED, HEADER_KEYS, MANIFEST, PYTHON, UNFINISHED
 
 
 class BuildError(Exception):
@@ -50,6 +50,10 @@ class Manifest:
         is_whole = bool(self.files) and all((self.root / path).is_file() for path in self.files)
         is_finished = not (self.root / self.generated_dir / UNFINISHED).exists()
         return is_whole and is_finished and (spec_digest, abi) == (self.spec_digest, self.abi)
+
+    @property
+    def headers(self) -> list[str]:
+        return [header for key in HEADER_KEYS for header in self.options[key]]
 
     @property
     def package_dir(self) -> Path:

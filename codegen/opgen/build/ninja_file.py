@@ -7,6 +7,8 @@ import os
 import shlex
 from pathlib import Path
 
+from opgen.model.layout import CUDA_CALLS, HOST_CALLS
+
 from .batches import plan_batches
 from .files import write_if_changed
 from .sources import missing_declarations
@@ -84,8 +86,8 @@ class _Graph:
         self.toolchain = toolchain
         self.manifest = toolchain.manifest
         self.runtime = f"{self.manifest.generated_dir}/opgen/runtime.cpp"
-        self.calls = f"{self.manifest.generated_dir}/calls.cpp"
-        self.cuda_calls = f"{self.manifest.generated_dir}/calls.cu"
+        self.calls = f"{self.manifest.generated_dir}/{HOST_CALLS}"
+        self.cuda_calls = f"{self.manifest.generated_dir}/{CUDA_CALLS}"
         self.lines = [_RULES]
         self.objects: list[str] = []
         # Another compiler behind the same name must not reuse these objects.

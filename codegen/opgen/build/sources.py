@@ -37,7 +37,7 @@ def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
     found += _matches(manifest, "sources") + for_cuda
     # A source that serves as a header is compiled where it is included.
     folders = header_folders(manifest.options["include_dirs"])
-    left_out = {Path(folder, name) for folder in folders for name in manifest.options["headers"]}
+    left_out = {Path(folder, name) for folder in folders for name in manifest.headers}
     left_out.add(Path(manifest.generated_dir))
     left_out.update(map(Path, _matches(manifest, "exclude")))
     kept = [
@@ -62,7 +62,7 @@ def _matches(manifest: Manifest, key: str) -> list[str]:
 def distributed_files(manifest: Manifest) -> list[str]:
     """All that a source distribution needs for the binary."""
     sources = [path for paths in user_sources(manifest) for path in paths]
-    named = [path for path in manifest.options["headers"] if (manifest.root / path).is_file()]
+    named = [path for path in manifest.headers if (manifest.root / path).is_file()]
     folders = {*manifest.options["include_dirs"], *map(os.path.dirname, sources + named)}
     found = [manifest.spec_file, *files_under(manifest.root, "csrc"), *sources, *named]
     for folder in sorted({os.path.normpath(folder) for folder in folders}):

@@ -85,7 +85,7 @@ class Stage:
                 pattern if self.root and not pattern.startswith("..") else str(root / pattern)
                 for pattern in options[key]
             ]
-        has_headers = bool(options["headers"]) and self.root is None
+        has_headers = manifest.headers and self.root is None
         folders = [*options["include_dirs"], *(["."] if has_headers else [])]
         options["include_dirs"] = options["include_dirs"] + [str(root / one) for one in folders]
         options["library_dirs"] = [str(root / one) for one in options["library_dirs"]]

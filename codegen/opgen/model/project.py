@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from opgen.model.derivatives import Autograd
 from opgen.model.devices import DEVICES, Device
 from opgen.model.expr import Binary, Expr, Kind, kind_of
+from opgen.model.layout import HEADER_KEYS
 from opgen.model.rules import Absent, Form, Rule, expressions, forms, has_computed_dims, leaves
 from opgen.model.schema import BaseType, Schema, Value
 from opgen.model.targets import Target
@@ -387,6 +388,11 @@ class Project:
     @property
     def package_dir(self) -> str:
         return PurePosixPath(self.python_dir, *self.package.split(".")).as_posix()
+
+    @property
+    def has_headers(self) -> bool:
+        """Whether the user's own headers declare the kernels of `dispatch` mappings."""
+        return any(self.build[key] for key in HEADER_KEYS)
 
     @property
     def registered_ops(self) -> list[Op]:

@@ -1,4 +1,4 @@
-"""Expands the globs in `build.headers`."""
+"""Expands the globs in `build.headers` and `build.cuda_headers`."""
 
 from __future__ import annotations
 
@@ -18,14 +18,21 @@ from opgen.model.project import Project
 
 def with_headers_expanded(project: Project, *roots: Path) -> Project:
     """The project's files are those of all `roots` together."""
+    for_cuda = _expanded(project, "cuda_headers", roots)
+    always = [n for path, n in _expanded(project, "headers", roots).items() if path not in for_cuda]
+    expanded = {"headers": tuple(always), "cuda_headers": tuple(for_cuda.values())}
+    return replace(project, build={**project.build, **expanded})
+
+
+def _expanded(project: Project, key: str, roots: tuple[Path, ...]) -> dict[str, str]:
     headers: dict[str, str] = {}  # by path, since a header that defines a function can't come twice
-    for written in project.build["headers"]:
-        for path, name in _find(project, written.strip("<>"), roots).items():
+    for written in project.build[key]:
+        for path, name in _find(project, key, written.strip("<>"), roots).items():
             headers.setdefault(path, f"<{name}>" if written.startswith("<") else name)
-    return replace(project, build={**project.build, "headers": tuple(headers.values())})
+    return headers
 
 
-def _find(project: Project, pattern: str, roots: tuple[Path, ...]) -> dict[str, str]:
+def _find(project: Project, key: str, pattern: str, roots: tuple[Path, ...]) -> dict[str, str]:
     """Names for #include, by their paths in the project. The first folder with a match decides."""
     folders = header_folders(project.build["include_dirs"])
     for folder in folders:
@@ -36,7 +43,7 @@ def _find(project: Project, pattern: str, roots: tuple[Path, ...]) -> dict[str, 
     for folder in folders:
         if names := {name for root in roots for name in _matches(project, root, folder, pattern)}:
             return {_path(folder, name): name for name in sorted(names)}
-    raise BuildError(f"{project.file_name}: no file matches '{pattern}' in build.headers.")
+    raise BuildError(f"{project.file_name}: no file matches '{pattern}' in build.{key}.")
 
 
 def _matches(project: Project, root: Path, folder: str, pattern: str) -> Iterator[str]:

@@ -165,6 +165,7 @@ BUILD = Record({
     "cuda_sources": Key(_WORDS, "More files to compile, only when CUDA is built."),
     "exclude": Key(_WORDS, "Files and folders that are not compiled. Globs work."),
     "headers": Key(_WORDS, "Headers that declare the kernels of `dispatch` mappings. Globs work."),
+    "cuda_headers": Key(_WORDS, "As `headers`, but read only when CUDA is built."),
     "include_dirs": Key(_WORDS, "More folders to search for headers."),
     "libraries": Key(_WORDS, "Libraries to link, without `-l`."),
     "library_dirs": Key(_WORDS, "More folders to search for libraries."),

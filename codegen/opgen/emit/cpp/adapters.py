@@ -27,6 +27,7 @@ class Adapter:
     macro: str  # without which the kernel is not compiled
     lines: list[str]
     namespace: str  # empty if it stands in its op's own file
+    variables: frozenset[str]  # of the rules, that it reads
 
     @property
     def qualified_name(self) -> str:
@@ -35,12 +36,14 @@ class Adapter:
 
 def adapter(project: Project, op: Op, kernel: Kernel) -> Adapter:
     body = _Body(project, op, kernel)
+    nodes = [*kernel.expressions, *(node for part in kernel.template for node in part.walk())]
     return Adapter(
         kernel,
         _NAMES.get(kernel.key, f"run_{kernel.key.lower()}"),
         DEVICES[kernel.key].macro if kernel.key in DEVICES else "",
         body.unbox() + body.with_types(body.check_numbers_fit() + body.call()),
         "" if body.is_declared else f"calls_of_{op.schema.flat_name}",
+        frozenset(node.name for node in nodes if isinstance(node, e.Variable)),
     )
 
 

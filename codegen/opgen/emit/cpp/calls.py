@@ -12,6 +12,7 @@ from opgen.emit.cpp import text
 from opgen.emit.cpp.adapters import Adapter, adapter
 from opgen.emit.cpp.expressions import Expressions
 from opgen.emit.templating import render
+from opgen.model.layout import CUDA_CALLS, HOST_CALLS
 from opgen.model.project import Op, Project
 
 _FOR_NVCC = (".cuh", ".cu", ".cuh>")
@@ -21,15 +22,17 @@ def files(project: Project) -> dict[str, str]:
     ops = project.registered_ops
     made = ((op, adapter(project, op, kernel)) for op in ops for kernel in op.cpp_kernels)
     adapters = [(op, one) for op, one in made if one.namespace]
-    headers, found = list(project.build["headers"]), {}
+    headers, cuda_headers = project.build["headers"], project.build["cuda_headers"]
+    for_cuda = [(op, one) for op, one in adapters if one.kernel.key == "CUDA"]
+    found = {}
     # Only nvcc can instantiate a CUDA kernel's template, or read the header that defines it.
-    if any(one.kernel.key == "CUDA" and one.kernel.template for _, one in adapters):
-        for_cuda = [(op, one) for op, one in adapters if one.kernel.key == "CUDA"]
-        found["calls.cu"] = _source(for_cuda, headers)
+    has_template = any(one.kernel.template for _, one in for_cuda)
+    if for_cuda and (has_template or any(header.endswith(_FOR_NVCC) for header in cuda_headers)):
+        found[CUDA_CALLS] = _source(for_cuda, headers, cuda_headers)
         adapters = [pair for pair in adapters if pair not in for_cuda]
-        headers = [header for header in headers if not header.endswith(_FOR_NVCC)]
+        headers, cuda_headers = tuple(h for h in headers if not h.endswith(_FOR_NVCC)), ()
     if adapters:
-        found["calls.cpp"] = _source(adapters, headers)
+        found[HOST_CALLS] = _source(adapters, headers, cuda_headers)
     return {f"{project.generated_dir}/{name}": content for name, content in found.items()}
 
 
@@ -37,15 +40,27 @@ def _includes(headers: Iterable[str]) -> list[str]:
     return [header if header.startswith("<") else text.string(header) for header in headers]
 
 
-def _source(adapters: list[tuple[Op, Adapter]], headers: list[str]) -> str:
+def _source(
+    adapters: list[tuple[Op, Adapter]], headers: Iterable[str], cuda_headers: Iterable[str]
+) -> str:
     ops = {one.namespace: op for op, one in adapters}
     sections = [
-        {
-            "namespace": namespace,
-            "places": cpp_op.places(Expressions(op), op),
-            "variables": cpp_op.variables(Expressions(op), op),
-            "adapters": [one for _, one in adapters if one.namespace == namespace],
-        }
+        _section(op, [one for _, one in adapters if one.namespace == namespace])
         for namespace, op in ops.items()
     ]
-    return render("calls.cpp", includes=_includes(["opgen/entry.h", *headers]), sections=sections)
+    return render(
+        "calls.cpp",
+        includes=_includes(["opgen/entry.h", *headers]),
+        cuda_includes=_includes(cuda_headers),
+        sections=sections,
+    )
+
+
+def _section(op: Op, adapters: list[Adapter]) -> dict[str, object]:
+    cpp = Expressions(op)
+    return {
+        "namespace": adapters[0].namespace,
+        "places": cpp_op.places(cpp, op),
+        "variables": [cpp_op.declaration(cpp, op, n) for n in cpp_op.shared_variables(adapters)],
+        "adapters": adapters,
+    }

@@ -15,8 +15,9 @@ _UNFILLED = "kernel yet: fill in"
 
 
 def declared_kernels(project: Project, op: Op) -> list[Kernel]:
-    has_headers = bool(project.build["headers"])
-    return [k for k in op.cpp_kernels if k.origin is Origin.NAMED_BY_OPGEN or not has_headers]
+    if not project.has_headers:
+        return list(op.cpp_kernels)
+    return [kernel for kernel in op.cpp_kernels if kernel.origin is Origin.NAMED_BY_OPGEN]
 
 
 def header_path(project: Project, op: Op) -> str:

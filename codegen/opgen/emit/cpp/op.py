@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from opgen.emit.cpp import adapters, text
 from opgen.emit.cpp.expressions import TYPES, Expressions
 from opgen.emit.cpp.fast_path import FastFormula, choose_fast_path
@@ -28,6 +30,8 @@ def source(project: Project, op: Op) -> str:
     formulas = fast_path.formulas if fast_path else []
     nodes = (node for fast in formulas for node in fast.formula.expressions)
     callees = {callee_name(n.callee): n.callee for n in nodes if isinstance(n, e.OpCall)}
+    made = [adapters.adapter(project, op, kernel) for kernel in op.cpp_kernels]
+    variables = _variables(cpp, op)
     return render(
         "op.cpp",
         project=project,
@@ -37,14 +41,15 @@ def source(project: Project, op: Op) -> str:
         wrap=wrap,
         includes=_includes(project, op, has_formulas=bool(formulas)),
         places=places(cpp, op),
-        variables=variables(cpp, op),
+        variables=list(variables.values()),
+        shared_variables=[variables[name] for name in shared_variables(made)],
         group_count=list(op.rules.variables.values()).count(Kind.INTS),
         arguments=[_parameter(op, value) for value in op.schema.arguments],
         returns=[_parameter(op, value) for value in op.schema.returns],
         scratch=[_parameter(op, value) for value in op.rules.scratch_values],
         types=[text.string(_bare(value.type)) for value in op.schema.values.values()],
         rules=rule_functions(op, cpp),
-        adapters=[adapters.adapter(project, op, kernel) for kernel in op.cpp_kernels],
+        adapters=made,
         has_fast_path=fast_path is not None,
         castable=list(map(text.dtype, CASTABLE)),
         callees=callees,
@@ -68,15 +73,27 @@ def places(cpp: Expressions, op: Op) -> list[str]:
     return lines
 
 
-def variables(cpp: Expressions, op: Op) -> list[str]:
+def _variables(cpp: Expressions, op: Op) -> dict[str, str]:
     """Dims and dtypes share one numbering; groups have their own."""
     groups = [name for name, kind in op.rules.variables.items() if kind is Kind.INTS]
     singles = [name for name in op.rules.variables if name not in groups]
-    return [
-        f'{_VARIABLE_TYPES[op.rules.variables[name]]} {cpp.names[name]}{{{index}, "{name}"}}'
+    return {
+        name: f'{declaration(cpp, op, name)}{{{index}, "{name}"}}'
         for names in (singles, groups)
         for index, name in enumerate(names)
-    ]
+    }
+
+
+def declaration(cpp: Expressions, op: Op, variable: str) -> str:
+    return f"{_VARIABLE_TYPES[op.rules.variables[variable]]} {cpp.names[variable]}"
+
+
+def shared_variables(of_op: Iterable[adapters.Adapter]) -> list[str]:
+    """The variables that an op's file defines for its adapters in other files.
+
+    Those files hold the user's kernels, and so must not change when a rule renumbers a variable.
+    """
+    return sorted({name for one in of_op if one.namespace for name in one.variables})
 
 
 def _saved_for(cpp: Expressions, op: Op, fast: FastFormula) -> list[str]:

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from opgen.model.layout import BUILD_FOLDER, GENERATED, PYTHON
+from opgen.model.layout import BUILD_FOLDER, GENERATED, HEADER_KEYS, PYTHON
 from opgen.model.position import Position
 from opgen.spec import keys, limits
 from opgen.spec.analysis.fields import Fields, read_fields
@@ -123,7 +123,7 @@ def read_build(fields: Fields, diagnostics: Diagnostics) -> dict[str, tuple[str,
         for text in options.texts(key):
             if not text.value or not text.value.isprintable():
                 diagnostics.error(text.position, "expected text on one line", "use one item a line")
-            elif key == "headers" and not _can_include(text.value):
+            elif key in HEADER_KEYS and not _can_include(text.value):
                 message = f"#include can't take '{text.value}'"
                 diagnostics.error(text.position, message, "write `csrc/ops.h` or `<lib/ops.h>`")
             elif key == "cuda_defines" and not re.fullmatch(r"[A-Za-z_]\w*(=.*)?", text.value):

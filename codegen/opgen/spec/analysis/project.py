@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from opgen.model.layout import HEADER_KEYS
 from opgen.model.project import IMPLICIT, Batching, Op, Origin, Project
 from opgen.model.schema import Schema
 from opgen.model.targets import CPP_NAMESPACES, TARGETS, Target
@@ -105,10 +106,11 @@ def _read_file(
     kernel_api = fields.word("kernel_api", "aten")
     types = read_types(fields, {entry.schema.flat_name for entry in entries}, diagnostics)
     target = TARGETS[abi or fields.word("abi", "native")]
+    has_headers = any(build[key] for key in HEADER_KEYS)
     methods: set[tuple[str, str]] = set()
     ops = [
         replace(
-            _read_op(entry, callees, kernel_api, target, bool(build["headers"]), diagnostics),
+            _read_op(entry, callees, kernel_api, target, has_headers, diagnostics),
             typing=read_typing(entry.fields, entry.schema, types, methods, diagnostics),
         )
         for entry in entries
