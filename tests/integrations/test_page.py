@@ -1,7 +1,6 @@
 """docs/integrations.md, followed as it is written, and the example that it links to."""
 
 import shutil
-import socket
 import sys
 
 import pytest
@@ -10,7 +9,7 @@ import torch
 from support.commands import invoke
 from support.docs import write_files
 from support.frozen import freeze_and_run
-from support.projects import ROOT, python_in, run
+from support.projects import ROOT, python_in, run, torchrun
 
 
 @pytest.fixture(scope="module")
@@ -22,26 +21,16 @@ def page(tmp_path_factory):
     return folder / "myops", blocks
 
 
-def torchrun(folder, script):
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
-    return run(
-        *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2),
-        *("--master-addr", "127.0.0.1", "--master-port", port, script),
-        cwd=folder,
-        env={"PYTHONPATH": "python", "GLOO_SOCKET_IFNAME": "lo"},
-    )
-
-
 def test_dtensor(page):
     assert "assert y.placements" in (page[0] / "sharded.py").read_text()
-    torchrun(page[0], "sharded.py")
+    torchrun(page[0], "sharded.py", {"PYTHONPATH": "python"})
 
 
 def test_the_tensor_parallel_example(tmp_path):
     folder = shutil.copytree(ROOT / "examples/tensor_parallel", tmp_path / "example")
     invoke(folder, "generate")
-    assert "The loss fell from 0.38 to 0.14, as in one process." in torchrun(folder, "train.py")
+    output = torchrun(folder, "train.py", {"PYTHONPATH": "."})
+    assert "The loss fell from 0.38 to 0.14, as in one process." in output
 
 
 @pytest.mark.parametrize("is_scripted", [False, pytest.param(True, marks=pytest.mark.torchscript)])

@@ -37,6 +37,22 @@ def python_in(project, script, code=0):
     return run(sys.executable, "-c", textwrap.dedent(script), cwd=project, env=path, code=code)
 
 
+def torchrun(folder, script, env):
+    """Run a script on two gloo processes, which then end without finalizing Python.
+
+    A gloo thread that drops its last work while Python finalizes aborts the process. That happens
+    with torch alone, and `destroy_process_group` doesn't stop the threads of a group still in use.
+    """
+    then_exit = f"import os, runpy; runpy.run_path({script!r}, run_name='__main__'); os._exit(0)"
+    return run(
+        *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"),
+        *("--local-addr=127.0.0.1", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"),
+        *(sys.executable, "-u", "-c", then_exit),
+        cwd=folder,
+        env=env | {"GLOO_SOCKET_IFNAME": "lo"},
+    )
+
+
 def write(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from opgen import parallel
-from support.projects import run, write
+from support.projects import run, torchrun, write
 
 TWO_CPUS = [-1, -1]
 
@@ -132,15 +132,9 @@ TRAIN = """
 
 def test_two_gloo_processes_end_with_the_weights_of_one(lie, lie_folder, tmp_path):
     write(tmp_path, {"train.py": TRAIN})
-    env = {
-        "PYTHONPATH": str(lie_folder / "python"),
-        "GLOO_SOCKET_IFNAME": "lo",
-        "CUDA_VISIBLE_DEVICES": "",
-    }
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
-    for launcher in ([], torchrun):
-        run(sys.executable, *launcher, "train.py", cwd=tmp_path, env=env)
+    env = {"PYTHONPATH": str(lie_folder / "python"), "CUDA_VISIBLE_DEVICES": ""}
+    run(sys.executable, "train.py", cwd=tmp_path, env=env)
+    torchrun(tmp_path, "train.py", env)
     alone, *shared = (torch.load(tmp_path / f"{name}.pt") for name in ("1-0", "2-0", "2-1"))
     assert type(shared[0]) is lie.so3
     assert_close(shared, [alone, alone])
