@@ -96,7 +96,7 @@ benchmark: build
 gpu:
 	PYTHON=$(PYTHON) .ci/gpu $(PARTS)
 
-$(VENV)/.ready: pyproject.toml requirements-dev.txt
+$(VENV)/.ready: pyproject.toml setup.py requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
 	$(RUN) pip install --quiet torch==$(TORCH) -r requirements-dev.txt
 	OPGEN_SKIP_BUILD=1 $(RUN) pip install --quiet -e .

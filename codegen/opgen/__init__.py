@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from opgen.loading.load import load
+    from opgen.project.for_setup import generate
 
-__all__ = ["__version__", "load"]
+__all__ = ["__version__", "generate", "load"]
 __version__ = "0.3.0"
+
+_HOMES = {"generate": "opgen.project.for_setup", "load": "opgen.loading.load"}
 
 
 def __getattr__(name: str) -> Any:
-    """Import `load` on first use, so that no command or build waits for it."""
-    if name != "load":
+    """Import a function on first use, so that no command or build waits for it."""
+    if name not in _HOMES:
         raise AttributeError(f"module 'opgen' has no attribute '{name}'")
-    from opgen.loading.load import load
-
-    return load
+    return getattr(importlib.import_module(_HOMES[name]), name)

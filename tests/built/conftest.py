@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.projects import ROOT, run
+from support.projects import ROOT, commit_all, run
 
 
 class Environment:
@@ -51,12 +51,17 @@ def sources(tmp_path_factory):
     ignored = shutil.ignore_patterns("__pycache__", "*.so", "*.egg-info", "generated", "_generated")
     for name in ("codegen", "templates", "csrc", "python"):
         shutil.copytree(ROOT / name, folder / name, ignore=ignored)
-    for name in ("pyproject.toml", "ops.yaml", "README.md", ".gitignore"):
+    for name in (
+        "pyproject.toml",
+        "ops.yaml",
+        "setup.py",
+        "MANIFEST.in",
+        "README.md",
+        ".gitignore",
+    ):
         shutil.copy(ROOT / name, folder)
-    git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    for step in (["init"], ["add", "."], ["commit", "-m", "test"]):
-        run(*git, *step, cwd=folder)
-    run(sys.executable, "-m", "build", "--no-isolation", cwd=folder, env={"OPGEN_SKIP_BUILD": "1"})
+    commit_all(folder)
+    run(sys.executable, "-m", "build", "--no-isolation", cwd=folder)
     return {
         "git": f"git+file://{folder}",
         "sdist": next(folder.glob("dist/*.tar.gz")),

@@ -92,6 +92,8 @@ def test_projects_share_the_runtime_and_the_precompiled_header(tmp_path, quick_b
         opgen("init", name, cwd=tmp_path)
         opgen("build", name, cwd=tmp_path, env=quick_build | {"OPGEN_CACHE_DIR": "cache"})
         entries.append({path.name for path in (tmp_path / "cache/compiled").iterdir()})
+        (header,) = (tmp_path / name).glob("build/**/*.gch")
+        assert header.is_symlink()
     assert len(entries[0]) == 2 and entries[1] == entries[0]
 
 

@@ -82,6 +82,33 @@ def test_it_is_never_needed(new_project, setting):
     assert {path.name for path in project.iterdir()} == {*FILES, "out.tmp", "out.d"}
 
 
+def test_a_precompiled_header_is_a_link_that_is_made_again_when_it_breaks(
+    new_project, entries, monkeypatch
+):
+    def precompile(project):
+        monkeypatch.chdir(project)
+        assert (
+            cache.compile_through_cache("value.h", "value.h.receipt", ["c++", "-x", "c++-header"])
+            == 0
+        )
+        return (project / "value.h.receipt.tmp").replace(project / "value.h.receipt")
+
+    first, second = new_project("first"), new_project("second")
+    receipts = [precompile(first), precompile(second)]
+    (entry,) = entries()
+    assert (first / "value.h.gch").readlink() == (second / "value.h.gch").readlink() == entry
+    cache.forget_lost_headers(first)
+    assert receipts[0].exists()
+    entry.write_bytes(b"damaged")
+    cache.forget_lost_headers(first)
+    entry.unlink()
+    cache.forget_lost_headers(second)
+    assert not any(receipt.exists() for receipt in receipts)
+    monkeypatch.setenv("OPGEN_CACHE_DIR", "off")
+    precompile(first)
+    assert (first / "value.h.gch").is_file() and not (first / "value.h.gch").is_symlink()
+
+
 def test_by_default_it_is_in_the_users_cache_folder(monkeypatch, tmp_path):
     monkeypatch.delenv("OPGEN_CACHE_DIR")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)

@@ -68,6 +68,7 @@ def test_torch_is_asked_for_before_a_setup_py_imports_it(project, tmp_path):
     for name in ("setuptools", "_distutils_hack"):
         (site / name).symlink_to(Path(setuptools.__file__).parents[1] / name)
     write(project, {"setup.py": "import torch"})
+    write(project, {"PKG-INFO": ""})
     system = tomllib.loads((project / "pyproject.toml").read_text())["build-system"]
     ask = f"import {system['build-backend']} as b; print(b.get_requires_for_build_wheel())"
     env = {"PYTHONPATH": system["backend-path"][0], "PATH": ""}

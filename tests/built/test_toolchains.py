@@ -3,11 +3,12 @@
 import os
 import shutil
 import sys
+import sysconfig
 
 import pytest
 
 from support.commands import invoke
-from support.projects import opgen, python_in, run, write
+from support.projects import opgen, python_in, replace_in, run, write
 
 THREADS = {
     "ops.yaml": """
@@ -67,9 +68,12 @@ def test_uv_installs_a_project(bare, project):
     assert bare.run(bare.python, "-c", CALL).endswith("2.0\n")
 
 
-def test_elsewhere_than_on_linux_cpp_is_refused_at_once(project, monkeypatch):
-    monkeypatch.setattr(sys, "platform", "darwin")
-    expected = "opgen: error: C++ kernels build only on Linux, so use `abi: python`.\n"
-    assert invoke(project, "build", code=1) == expected
-    invoke(project.parent, "init", "--python", "plain")
-    assert "python/plain is up to date" in invoke(project.parent / "plain", "build")
+def test_a_free_threaded_python_is_told_why_it_has_no_stable_abi(project, monkeypatch):
+    replace_in(project / "ops.yaml", "ops:", "kernel_api: stable\nabi: stable\nops:")
+    variable = sysconfig.get_config_var
+    monkeypatch.setattr(
+        sysconfig, "get_config_var", lambda n: n == "Py_GIL_DISABLED" or variable(n)
+    )
+    assert "free-threaded Python lacks. Build with OPGEN_ABI=native" in invoke(
+        project, "build", code=1
+    )

@@ -53,6 +53,19 @@ def torchrun(folder, script, env):
     )
 
 
+def commit_all(folder):
+    git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for step in (["init"], ["add", "."], ["commit", "-m", "test"]):
+        run(*git, *step, cwd=folder)
+
+
+def fresh_clone(folder):
+    """What someone gets who clones the project, once all that git doesn't ignore is committed."""
+    commit_all(folder)
+    run("git", "clone", folder, clone := folder.with_name(f"{folder.name}-clone"))
+    return clone
+
+
 def write(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

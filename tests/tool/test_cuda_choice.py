@@ -1,5 +1,6 @@
 """Which toolkit and GPUs a build takes. Scripts stand in for nvcc and nvidia-smi."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from torch.utils import cpp_extension
 
 from opgen.build.architectures import gencode_flags
 from opgen.build.cuda import choose_cuda
-from opgen.build.manifest import BuildError
+from opgen.build.manifest import BuildError, Manifest
 from opgen.build.torch_install import Torch, find_torch
 from support.projects import replace_in, write
 
@@ -40,7 +41,14 @@ def add_tool(tmp_path, monkeypatch):
 def choose(tmp_path, add_tool):
     write(tmp_path, {"site/torch/__init__.py": FAKE_TORCH})
     found = Torch(tmp_path / "site/torch", "2.14.1", "13.0")
-    return lambda *flags, **facts: choose_cuda(replace(found, **facts), True, flags, tmp_path)
+    write(tmp_path, {"csrc/kernel.cu": ""})
+
+    def choose(*flags, **facts):
+        options = defaultdict(list, nvcc_flags=flags)
+        manifest = Manifest(tmp_path, "ops.yaml", "", "mine", "aten", "native", options, [], [])
+        return choose_cuda(manifest, replace(found, **facts))
+
+    return choose
 
 
 def codes(cuda):
@@ -158,7 +166,6 @@ def test_pips_toolkit_serves_where_the_one_on_the_path_does_not_suit(choose, add
     ("facts", "nvcc", "why"),
     [
         ({"cuda": None}, "release 13.0", "not a CUDA build"),
-        ({"cuda": None, "is_rocm": True}, "release 13.0", "for ROCm, which opgen doesn't support"),
         ({}, "release 12.8", "nvcc is 12.8 and torch was built with CUDA 13.0"),
         ({}, "", "no working nvcc in CUDA_HOME"),
     ],

@@ -8,11 +8,12 @@ from support.projects import snapshot, write
 
 
 def init(folder, files, *flags):
-    """What it prints and its ops.yaml, which must be all that it adds, and must generate."""
+    """What it prints and its ops.yaml, which must generate. It may add only that and one file."""
     before = snapshot(write(folder, files))
     output = invoke(folder, "init", ".", *flags)
     after = snapshot(folder)
     spec = after.pop("ops.yaml")
+    assert (after.pop("opgen_build.py", None) is None) == ("--vendor" in flags)
     assert after == before
     invoke(folder, "generate")
     assert before.items() <= snapshot(folder).items()
@@ -27,7 +28,8 @@ def test_the_package_is_found(tmp_path, python_dir):
     assert (tmp_path / python_dir / "mine/_generated").is_dir()
     assert "If the ops belong to aids," in output
     assert "from ._generated import *" in output
-    assert 'backend-path = ["generated/backend"]' in output
+    assert 'build-backend = "opgen_build"' in output
+    assert 'GENERATED = "generated"' in (tmp_path / "opgen_build.py").read_text()
 
 
 @pytest.mark.parametrize(
@@ -68,18 +70,20 @@ def test_the_sources_give_the_build_key(tmp_path):
     }
     assert "hold kernels: ext/npu/*.cpp\n" in (tmp_path / "ops.yaml").read_text()
     assert "opgen import mine._ext --pybind --into ops.yaml" in output
-    assert '"mine._opgen_C"' in output
-    assert output.endswith("Add to .gitignore:\n\n  *.so\n")
+    assert 'ops = generate("ops.yaml")' in output
+    assert output.endswith(".gitignore:\n\n  *.so\n  *.pyd\n  /generated/\n  /mine/_generated/\n")
 
 
-def test_a_python_project_needs_no_other_build(tmp_path):
-    output, spec = init(tmp_path, {"mine/__init__.py": "", "setup.py": "setup()"}, "--python")
+def test_a_vendored_python_project_needs_no_other_build(tmp_path):
+    files = {"mine/__init__.py": "", "setup.py": "setup()"}
+    output, spec = init(tmp_path, files, "--python", "--vendor")
     assert spec["abi"] == "python"
     assert "build-system" not in output
 
 
-def test_a_second_run_changes_nothing(tmp_path):
-    invoke(tmp_path, "init", "myops")
+@pytest.mark.parametrize("flags", [[], ["--vendor"]])
+def test_a_second_run_changes_nothing(tmp_path, flags):
+    invoke(tmp_path, "init", "myops", *flags)
     before = snapshot(tmp_path)
     assert (
         invoke(tmp_path, "init", "myops") == "kept your ops.yaml, for the package in python/myops\n"

@@ -26,7 +26,7 @@ def newer(tmp_path_factory):
 
 @pytest.fixture
 def project(tmp_path):
-    invoke(tmp_path, "init", "--python", "mine")
+    invoke(tmp_path, "init", "--python", "--vendor", "mine")
     return tmp_path / "mine"
 
 

@@ -1,11 +1,12 @@
-"""A setuptools command, which the backend puts before `sdist` and `bdist_wheel`."""
+"""A setuptools command, which the backend puts before the one that does a hook's work."""
 
 import atexit
 import tempfile
 
 from setuptools import Command
 
-from .backend import extension, generated, of_spec_file
+from .hooks import extension, generated
+from .sources import sdist_files
 
 
 class add_generated(Command):
@@ -16,15 +17,14 @@ class add_generated(Command):
     def run(self) -> None:
         distribution, manifest = self.distribution, generated()
         if "sdist" in distribution.commands:
-            specs = [manifest.spec_file, *map(str, of_spec_file(manifest, "included"))]
-            files = [*specs, *manifest.files, f"{manifest.generated_dir}/manifest.json"]
-            if extension():
-                files += extension().distributed_files(manifest)
-            distribution.data_files = [*(distribution.data_files or []), ("", files)]
-            return
-        # In a folder that lasts, files of ops that are gone would find their way into the wheel.
-        scratch = tempfile.TemporaryDirectory()
-        atexit.register(scratch.cleanup)
-        distribution.get_option_dict("build")["build_base"] = ("opgen", scratch.name)
+            distribution.data_files = [
+                *(distribution.data_files or []),
+                ("", sdist_files(manifest)),
+            ]
+        if "bdist_wheel" in distribution.commands:
+            # In a folder that lasts, the files of ops that are gone would get into the wheel.
+            scratch = tempfile.TemporaryDirectory()
+            atexit.register(scratch.cleanup)
+            distribution.get_option_dict("build")["build_lib"] = ("opgen", scratch.name)
         if extension():
-            extension().add_to_wheel(distribution, manifest)
+            extension().add_binary(distribution, manifest)

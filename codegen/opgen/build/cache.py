@@ -10,12 +10,14 @@ import os
 import re
 import subprocess
 import sys
+import time
 import uuid
 import zlib
 from contextlib import suppress
 from pathlib import Path
 
 LARGEST = 4 << 30  # bytes
+HEADER_RECEIPT = ".receipt"
 _SUFFIX = ".opgen"  # no other file is ever removed
 # With these, an object holds the name of the folder that it was compiled in.
 _FLAGS_OF_ONE_FOLDER = ("-g", "--coverage", "-fprofile")
@@ -35,13 +37,44 @@ def compile_through_cache(source: str, output: str, command: list[str]) -> int:
     rest += ["-MMD", "-MT", output, "-MF", f"{output}.d"]
     root = cache_root()
     key = _key(command, rest) if root else None
-    if root and key and _fetch(root / "compiled", key, made):
-        return 0
-    code = subprocess.run([*command, *rest, "-c", "-o", made]).returncode
-    if root and key and code == 0:
+    entry = _fetch(root / "compiled", key, made) if root and key else None
+    if entry is None:
+        if code := subprocess.run([*command, *rest, "-c", "-o", made]).returncode:
+            return code
+        if root and key:
+            with suppress(OSError):
+                entry = _store(root / "compiled", key, made.read_bytes())
+    if output.endswith(HEADER_RECEIPT):
+        _install_header(made, entry, _header_of(Path(output)))
+    return 0
+
+
+def _header_of(receipt: Path) -> Path:
+    return receipt.with_suffix(".gch")
+
+
+def _install_header(made: Path, entry: Path | None, header: Path) -> None:
+    """Link to the cache's copy, since a precompiled header takes hundreds of megabytes.
+
+    ninja would judge a link by the age of its target, so a receipt is the step's output.
+    """
+    made.replace(header)
+    if entry:
         with suppress(OSError):
-            _store(root / "compiled", key, made.read_bytes())
-    return code
+            made.symlink_to(entry)
+            made.replace(header)
+    made.write_text(_state(header))
+
+
+def forget_lost_headers(folder: Path) -> None:
+    """Make ninja precompile a header again if the cache has lost or changed it."""
+    for receipt in folder.glob(f"*{HEADER_RECEIPT}"):
+        if receipt.read_text() != _state(_header_of(receipt)):
+            receipt.unlink()
+
+
+def _state(path: Path) -> str:
+    return f"{path.stat().st_size} {path.stat().st_mtime_ns}" if path.exists() else "missing"
 
 
 def _key(command: list[str], rest: list[str]) -> str | None:
@@ -62,7 +95,7 @@ def _name(key: str, content: bytes) -> str:
     return f"{key}.{zlib.crc32(content):08x}{_SUFFIX}"
 
 
-def _fetch(folder: Path, key: str, target: Path) -> bool:
+def _fetch(folder: Path, key: str, target: Path) -> Path | None:
     with suppress(OSError):
         for entry in folder.glob(f"{key}.*{_SUFFIX}"):
             content = entry.read_bytes()
@@ -71,18 +104,18 @@ def _fetch(folder: Path, key: str, target: Path) -> bool:
                 continue
             target.write_bytes(content)
             with suppress(OSError):
-                os.utime(entry)
-            return True
-    return False
+                os.utime(entry, ns=(time.time_ns(), entry.stat().st_mtime_ns))  # receipts hold that
+            return entry
+    return None
 
 
-def _store(folder: Path, key: str, content: bytes) -> None:
+def _store(folder: Path, key: str, content: bytes) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     trim(folder, LARGEST - len(content))
     partial = folder / f"partial.{uuid.uuid4().hex}{_SUFFIX}"
     try:
         partial.write_bytes(content)
-        partial.replace(folder / _name(key, content))
+        return partial.replace(folder / _name(key, content))
     finally:
         partial.unlink(missing_ok=True)
 
@@ -90,7 +123,7 @@ def _store(folder: Path, key: str, content: bytes) -> None:
 def trim(folder: Path, room: int) -> None:
     """Remove the entries that were used longest ago, until the rest fit."""
     entries = [(entry.stat(), entry) for entry in folder.glob(f"*{_SUFFIX}")]
-    for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
+    for status, entry in sorted(entries, key=lambda pair: -pair[0].st_atime):
         room -= status.st_size
         if room < 0:
             entry.unlink(missing_ok=True)

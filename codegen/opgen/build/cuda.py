@@ -6,13 +6,13 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .architectures import choose_architectures
-from .manifest import BuildError
-from .programs import output_of
+from .manifest import BuildError, Manifest
+from .programs import nvcc_flags, output_of
+from .sources import needs_cuda
 from .torch_install import Torch
 
 
@@ -34,17 +34,20 @@ class _Unavailable(Exception):
     pass
 
 
-def choose_cuda(
-    torch: Torch, is_needed: bool, flags: Sequence[str], folder: Path
-) -> tuple[Cuda | None, str]:
-    """The choice, and a sentence that says why. `flags` are the user's, for nvcc."""
+def cuda_mode() -> str:
     mode = os.environ.get("OPGEN_CUDA", "").lower() or "auto"
     mode = {"1": "on", "0": "off"}.get(mode, mode)
     if mode not in ("auto", "on", "off"):
         raise BuildError(f"OPGEN_CUDA is '{mode}'. Set it to auto, on or off.")
+    return mode
+
+
+def choose_cuda(manifest: Manifest, torch: Torch) -> tuple[Cuda | None, str]:
+    """The choice, and a sentence that says why."""
+    mode = cuda_mode()
     if mode == "off":
         return None, "CUDA is off: OPGEN_CUDA=off"
-    if not is_needed:
+    if not needs_cuda(manifest):
         return None, "CUDA is off: the project has no CUDA kernel to compile"
     try:
         nvcc, version = _find_nvcc(torch)
@@ -52,7 +55,9 @@ def choose_cuda(
         if mode == "on":
             raise BuildError(f"OPGEN_CUDA=on, but {why}.") from None
         return None, f"CUDA is off: {why}"
-    architectures, gpus = choose_architectures(nvcc, flags, torch, folder)
+    architectures, gpus = choose_architectures(
+        nvcc, nvcc_flags(manifest), torch, manifest.build_dir
+    )
     steps = output_of(nvcc, "--dryrun", "-c", "x.cu")
     # ATen/cuda includes cusparse.h, which a small toolkit lacks and pip's torch brings.
     includes = _folders(steps, "-I") + torch.beside("nvidia/*/include")
@@ -62,8 +67,6 @@ def choose_cuda(
 
 
 def _find_nvcc(torch: Torch) -> tuple[Path, str]:
-    if torch.is_rocm:
-        raise _Unavailable(f"torch {torch.version} is for ROCm, which opgen doesn't support")
     if torch.cuda is None:
         raise _Unavailable(f"torch {torch.version} is not a CUDA build")
     if home := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):

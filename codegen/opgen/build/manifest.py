@@ -1,12 +1,24 @@
 """Reads the manifest that `opgen generate` writes."""
 
 import json
+import os
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-from opgen.model.layout import GENERATED, HEADER_KEYS, MANIFEST, PYTHON, UNFINISHED
+from opgen.model.layout import (
+    BINARY,
+    BUILD_FOLDER,
+    GENERATED,
+    HEADER_KEYS,
+    MANIFEST,
+    PYTHON,
+    UNFINISHED,
+)
+from opgen.model.targets import CUDA_MACROS
+from opgen.spec.spec_file import current_digest
 
 
 class BuildError(Exception):
@@ -46,10 +58,31 @@ class Manifest:
     opgen_version: str = "0.1.0"
     files: Sequence[str] = ()  # that are generated
 
-    def is_current(self, spec_digest: str | None, abi: str) -> bool:
+    def is_current(self, abi: str = "") -> bool:
+        """Whether the generated files are whole, and are for the YAML as it is now."""
+        abi = abi or os.environ.get("OPGEN_ABI", "").lower() or self.abi
+        spec = self.root / self.spec_file
         is_whole = bool(self.files) and all((self.root / path).is_file() for path in self.files)
         is_finished = not (self.root / self.generated_dir / UNFINISHED).exists()
-        return is_whole and is_finished and (spec_digest, abi) == (self.spec_digest, self.abi)
+        is_unchanged = spec.is_file() and current_digest(spec, self.include) == self.spec_digest
+        return is_whole and is_finished and is_unchanged and abi == self.abi
+
+    @property
+    def module(self) -> str:
+        return f"{self.package}.{BINARY}"
+
+    @property
+    def cuda_macros(self) -> list[str]:
+        return [*CUDA_MACROS, *self.options["cuda_defines"]]
+
+    @property
+    def build_dir(self) -> Path:
+        return self.root / BUILD_FOLDER / self.package
+
+    def variant_dir(self, torch_version: str, *traits: str) -> Path:
+        """The folder of one kind of build, whose objects no other kind can use."""
+        parts = ("torch", torch_version, sys.implementation.cache_tag, self.abi, *traits)
+        return self.build_dir / "-".join(filter(None, parts))
 
     @property
     def headers(self) -> list[str]:
@@ -70,3 +103,18 @@ def read_manifest(root: Path, generated_dir: str | Path) -> Manifest | None:
         return Manifest(root, **{key: content[key] for key in known & content.keys()})
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None
+
+
+def current_manifest(root: Path, generated_dir: str | Path) -> Manifest:
+    """The manifest of files that are fit to build or to ship."""
+    manifest = read_manifest(root, generated_dir)
+    if manifest and manifest.is_current():
+        return manifest
+    spec = manifest.spec_file if manifest else "ops.yaml"
+    if not (root / spec).is_file():
+        raise BuildError(f"there is no {spec} in {root}.")
+    raise BuildError(
+        f"{spec} or OPGEN_ABI has changed, or a generated file is missing. Install opgen from a"
+        f" clone or a git+ URL, run `opgen generate {spec}`, and build again. If `generated_dir`"
+        " has changed, change it in opgen_build.py or pyproject.toml too."
+    )

@@ -7,9 +7,10 @@ import os
 import shlex
 from pathlib import Path
 
-from opgen.model.layout import CUDA_CALLS, HOST_CALLS
+from opgen.model.cpp_files import CUDA_CALLS, HOST_CALLS
 
 from .batches import plan_batches
+from .cache import HEADER_RECEIPT
 from .files import write_if_changed
 from .sources import missing_declarations
 from .toolchain import Toolchain
@@ -179,12 +180,12 @@ class _Graph:
         if not self.toolchain.can_precompile:
             return [], ""
         self.lines += [
-            f"build {header}.gch: compile_shared {header} | {self.compiler_stamp}",
+            f"build {header}{HEADER_RECEIPT}: compile_shared {header} | {self.compiler_stamp}",
             f"  tool = $shared_{tool}",
             "  more = -x c++-header",
             f"  shown = {header}",
         ]
-        return ["-include", header], f"{header}.gch"
+        return ["-include", header], header + HEADER_RECEIPT
 
     def add_user_sources(self, sources: list[str]) -> None:
         for source, headers in missing_declarations(self.manifest, sources).items():

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from .manifest import BuildError, Manifest
@@ -22,6 +24,23 @@ def output_of(*command: str | Path) -> str:
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def find_ninja() -> str:
+    # An environment that is not activated has its scripts off PATH.
+    search = os.pathsep.join([os.environ.get("PATH", ""), sysconfig.get_path("scripts")])
+    if ninja := shutil.which("ninja", path=search):
+        return ninja
+    raise BuildError("ninja is not installed. Run `pip install ninja`.")
+
+
+def job_count() -> int:
+    jobs = os.environ.get("MAX_JOBS", "").strip()
+    if not jobs:
+        return core_count()
+    if not jobs.isdecimal() or int(jobs) == 0:
+        raise BuildError(f"MAX_JOBS is '{jobs}'. Set it to a positive number.")
+    return int(jobs)
 
 
 def words_of(variable: str) -> list[str]:

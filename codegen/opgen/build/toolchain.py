@@ -10,14 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from opgen.model.targets import OLDEST_TORCH, TARGETS, Target
+from opgen.model.targets import STABLE_MACRO, TARGETS, Target
 
 from .cuda import Cuda
 from .manifest import BuildError, Manifest
 from .programs import flags_of, nvcc_flags, output_of, words_of
 from .torch_install import Torch
-
-_STABLE_TARGET = "-DTORCH_TARGET_VERSION=0x{:02x}{:02x}000000000000".format(*OLDEST_TORCH)
 
 # torch builds its own extensions so, and existing kernels count on it.
 _HALF_MACROS = (
@@ -88,7 +86,7 @@ class Toolchain:
         system = [folder for folder in system if folder != Path("/usr/include")]
         return [
             "-std=c++20",
-            *([_STABLE_TARGET] if self.target.uses_stable_abi else []),
+            *(["-D{}={}".format(*STABLE_MACRO)] if self.target.uses_stable_abi else []),
             *(word for folder in system for word in ("-isystem", str(folder))),
         ]
 
@@ -105,8 +103,7 @@ class Toolchain:
 
     @property
     def cuda_macros(self) -> list[str]:
-        macros = ["OPGEN_WITH_CUDA", "USE_CUDA", *self.manifest.options["cuda_defines"]]
-        return [f"-D{macro}" for macro in macros] if self.cuda else []
+        return [f"-D{macro}" for macro in self.manifest.cuda_macros] if self.cuda else []
 
     @property
     def wants_openmp(self) -> bool:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 import runpy
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from opgen.model.targets import OLDEST_TORCH, TORCH_REQUIREMENT
 
-from .environment import is_isolated_by_pip, run_in_target
 from .manifest import BuildError
 
 
@@ -37,14 +39,26 @@ class Torch:
     def evaluate(self, expression: str) -> str:
         """Import this torch in another process, and return what `expression` prints as."""
         script = f"import sys; sys.path.insert(0, sys.argv[1]); import torch; print({expression})"
-        return run_in_target(["-c", script, str(self.folder.parent)]).stdout
+        return _run_in_target(script, str(self.folder.parent))
+
+
+def _is_isolated_by_pip() -> bool:
+    return "pip-build-env" in os.environ.get("PYTHONPATH", "")
+
+
+def _run_in_target(script: str, *arguments: str) -> str:
+    """Run Python as it is outside pip's build isolation, which works through PYTHONPATH."""
+    python = [sys.executable, "-PE" if _is_isolated_by_pip() else "-P"]
+    return subprocess.run(
+        [*python, "-c", script, *arguments], capture_output=True, text=True
+    ).stdout
 
 
 def find_torch() -> Torch | None:
     origin = None
-    if is_isolated_by_pip():
+    if _is_isolated_by_pip():
         script = "import importlib.util as u; print(u.find_spec('torch').origin)"
-        origin = run_in_target(["-c", script]).stdout.strip()
+        origin = _run_in_target(script).strip()
     if not origin or origin == "None":
         spec = importlib.util.find_spec("torch")
         origin = spec.origin if spec else None

@@ -71,8 +71,13 @@ def main() -> None:
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if generated files are stale.")
 @click.option("--force", is_flag=True, help="Overwrite the files of a newer opgen.")
 @click.option("--verify-calls", "verifies", is_flag=True, hidden=True)  # for the build backend
-def generate(spec: Path, abi: str | None, check: bool, force: bool, verifies: bool) -> None:
+@click.option("--if-stale", is_flag=True, hidden=True)  # for a build from an sdist
+def generate(
+    spec: Path, abi: str | None, check: bool, force: bool, verifies: bool, if_stale: bool
+) -> None:
     """Write the generated files, and a stub for each missing kernel."""
+    if if_stale and steps.has_current_output(spec, abi):
+        return
     if verifies and importlib.util.find_spec("torch"):
         verify_calls(load_project(spec, abi), spec)
     changes = steps.stale_files(spec, abi) if check else steps.generate(spec, abi, force)
@@ -190,9 +195,10 @@ def bench(
 @main.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
 @click.option("--python", "is_python", is_flag=True, help="A Python kernel, and no compiler.")
-def init(folder: Path, is_python: bool) -> None:
+@click.option("--vendor", is_flag=True, help="Commit the generated files, so builds need no opgen.")
+def init(folder: Path, is_python: bool, vendor: bool) -> None:
     """Start a project with one working op, or add an ops.yaml to an existing repository."""
-    click.echo(initialize(folder, is_python))
+    click.echo(initialize(folder, is_python, vendor))
 
 
 @main.command("import")

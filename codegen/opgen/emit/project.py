@@ -6,7 +6,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 
-from opgen.emit import manifest
+from opgen.emit import cmake, manifest
 from opgen.emit.cpp import calls, kernels
 from opgen.emit.cpp import op as cpp_op
 from opgen.emit.cpp import runtime as cpp_runtime
@@ -32,7 +32,7 @@ class Output:
 
 def emit(project: Project) -> Output:
     files, cpp_checksum, folder = {}, "", project.generated_dir
-    backend = ["backend", "add_generated"]
+    backend = ["backend", "add_generated", "own_build"]
     if project.target.has_binary:
         files = _cpp_files(project)
         cpp_checksum = _checksum(files)
@@ -43,8 +43,7 @@ def emit(project: Project) -> Output:
 
     sources = [path for path in files if path.endswith((".cpp", ".cu"))]
     if sources:
-        within = [path.removeprefix(f"{folder}/") for path in sources]
-        files[f"{folder}/sources.cmake"] = render("sources.cmake", sources=within)
+        files[f"{folder}/sources.cmake"] = cmake.script(project, sources)
     for_editors = json.dumps({"$comment": MARK, **keys.json_schema()})
     files[f"{folder}/ops.schema.json"] = f"{for_editors}\n"
     files |= module_copies("build", f"{folder}/backend/opgen_backend", backend)

@@ -4,10 +4,8 @@ GENERATED = "csrc/generated"
 PYTHON = "python"
 MANIFEST = "manifest.json"  # in the generated folder
 HEADER_KEYS = ("headers", "cuda_headers")  # of `build`
-# In the generated folder. Their stems differ, since setuptools names an object file by the stem.
-HOST_CALLS = "host_calls.cpp"
-CUDA_CALLS = "calls.cu"
 BINARY = "_opgen_C"
 BUILD_FOLDER = "build/opgen"  # with a folder for each package
 BUILD_RECORD = "inputs.json"  # in that one: the files that the binary was compiled from
+BOOTSTRAP = "opgen_build.py"  # beside ops.yaml, where the generated files are not committed
 UNFINISHED = ".opgen-unfinished"  # in the generated folder, while it is being written

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 OLDEST_TORCH = (2, 11)
 TORCH_REQUIREMENT = "torch>={}.{}".format(*OLDEST_TORCH)
+STABLE_MACRO = ("TORCH_TARGET_VERSION", "0x{:02x}{:02x}000000000000".format(*OLDEST_TORCH))
+CUDA_MACROS = ("OPGEN_WITH_CUDA", "USE_CUDA")
 CPP_NAMESPACES = frozenset(["at", "c10", "opgen", "std", "torch"])  # that generated C++ names
 
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from opgen import __version__
-from opgen.build.compile import check_can_compile, compile_library, compile_project
+from opgen.build.compile import compile_library, compile_project
 from opgen.build.files import has_content, locked, write_if_changed
 from opgen.build.manifest import BuildError, Manifest, read_manifest
 from opgen.emit.cpp import library
 from opgen.emit.project import Output, emit
-from opgen.model.layout import BUILD_FOLDER
+from opgen.model.layout import BOOTSTRAP, BUILD_FOLDER
 from opgen.model.project import Project
 from opgen.model.targets import TARGETS
 from opgen.project import writer
@@ -37,17 +37,25 @@ def stale_files(spec: Path, abi: str | None) -> writer.Changes:
     return writer.find_changes(root_of(spec), emit(load(spec, abi)))
 
 
+def has_current_output(spec: Path, abi: str | None) -> bool:
+    """Whether any version of opgen has generated the files for the YAML as it is."""
+    manifest = read_manifest(root_of(spec), load_project(spec, abi).generated_dir)
+    return manifest is not None and manifest.is_current(abi or "")
+
+
 def generate(spec: Path, abi: str | None, force: bool = False) -> writer.Changes:
-    output = emit(load(spec, abi))
-    with locked(root_of(spec)):
-        return _write(root_of(spec), output, force)
+    return write(root_of(spec), load(spec, abi), force)
+
+
+def write(root: Path, project: Project, force: bool = False) -> writer.Changes:
+    output = emit(project)
+    with locked(root):
+        return _write(root, output, force)
 
 
 def build(spec: Path, abi: str | None) -> Path:
     """Return the binary, or the package if it has none."""
     project, root = load(spec, abi), root_of(spec)
-    if project.target.has_binary:
-        check_can_compile()
     verify_calls(project, spec)
     if hint := compiler_hint(project):
         print(f"opgen: {hint}")
@@ -66,9 +74,9 @@ def compiler_hint(project: Project) -> str:
 
 def _generate_for_build(root: Path, project: Project) -> Manifest:
     manifest = read_manifest(root, project.generated_dir)
-    if manifest and (theirs := manifest.opgen_version) != __version__:
+    if manifest and (theirs := manifest.opgen_version) != __version__ and _is_vendored(root):
         print(f"opgen: the generated files are from opgen {theirs}, and this is {__version__}")
-        if manifest.is_current(project.digest, project.target.name):
+        if manifest.is_current(project.target.name):
             print("opgen: they are built as they are. `opgen generate` replaces them.")
             return manifest
     record = root / BUILD_FOLDER / project.package / "generated.txt"
@@ -85,6 +93,11 @@ def _generate_for_build(root: Path, project: Project) -> Manifest:
     if changes.written:
         print(f"opgen: generated files: {len(changes.written)} written")
     return manifest
+
+
+def _is_vendored(root: Path) -> bool:
+    """Whether the generated files may be committed, and so are not to be replaced in passing."""
+    return not (root / BOOTSTRAP).is_file()
 
 
 def check_is_own_output(root: Path, project: Project) -> None:
@@ -121,7 +134,7 @@ def build_library(spec: Path, abi: str | None) -> Path:
 
 def _write(root: Path, output: Output, force: bool = False) -> writer.Changes:
     changes = writer.find_changes(root, output)
-    if not force:
+    if not force and _is_vendored(root):
         writer.check_is_no_downgrade(root, changes, output.project.file_name)
     writer.apply(root, output, changes)
     for path in changes.left:

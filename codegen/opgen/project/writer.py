@@ -17,7 +17,7 @@ from opgen.model.layout import BINARY, UNFINISHED
 from opgen.project.neighbours import earlier_outputs
 from opgen.project.ownership import Ownership, journal_of, read_ownership
 
-_BINARY_NAME = re.compile(rf"{BINARY}\.(abi3|cpython-\w+-\w+-linux-\w+)\.so")
+_BINARY_NAME = re.compile(rf"{BINARY}(\.abi3\.so|\.cpython-[\w-]+\.so|(\.cp[\w-]+)?\.pyd)")
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _old_binaries(root: Path, previous: Manifest, output: Output) -> list[str]:
     is_outdated = has_moved or previous.abi != output.project.target.name
     if not is_outdated or not folder.resolve().is_relative_to(root.resolve()):
         return []
-    binaries = (path for path in folder.glob("*.so") if _BINARY_NAME.fullmatch(path.name))
+    binaries = (path for path in folder.glob(f"{BINARY}.*") if _BINARY_NAME.fullmatch(path.name))
     return [path.relative_to(root).as_posix() for path in binaries]
 
 

@@ -8,9 +8,11 @@ import os
 import re
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from opgen.model.cpp_files import OWN_BUILD_RECORD
 from opgen.model.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
 
 from ..op import Kernel, Op
@@ -52,7 +54,7 @@ def _find_problem(origin: Provenance) -> str:
     binary = next(filter(Path.is_file, candidates), None)
     if binary is None:
         return "has not been built for this Python"
-    checksum, built_for = _read_stamp(binary)
+    checksum, built_for = _read_stamp(binary, b"<opgen-stamp ") or ("", "")
     if checksum != origin.cpp_checksum:
         return f"has a binary that is older than its {origin.spec_file}"
     if origin.spec and (edited := _edited_source(origin.spec.parent, binary)):
@@ -67,24 +69,32 @@ def _find_problem(origin: Provenance) -> str:
     return ""
 
 
-def _read_stamp(binary: Path) -> tuple[str, str]:
+def _read_stamp(binary: Path, start: bytes) -> list[str]:
+    """The words that follow `start` in the binary, up to a `>`."""
     if binary.stat().st_size == 0:
-        return "", ""
+        return []
     with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        start = data.find(b"<opgen-stamp ")
-        stamp = re.match(rb"<opgen-stamp (\w+) ([!-~]+)>", data[start : start + 200])
-    return (stamp[1].decode(), stamp[2].decode()) if stamp else ("", "")
+        offset = data.find(start)
+        stamp = re.match(start + rb"([ -~]+)>\0", data[offset : offset + 200])
+    return stamp[1].decode().split() if stamp else []
 
 
 def _edited_source(root: Path, binary: Path) -> str:
-    """A source or header that has changed since opgen's build made this binary."""
-    if not (recorded := root / BUILD_FOLDER / PACKAGE / BUILD_RECORD).is_file():
-        return ""
-    record = json.loads(recorded.read_text("utf-8"))
-    if record["binary"] != [binary.stat().st_mtime_ns, binary.stat().st_size]:
-        return ""  # it was built by other means
+    """A source or header that has changed since this binary was built."""
+    folder = root / BUILD_FOLDER / PACKAGE
+    record = _read_record(folder / BUILD_RECORD)
+    if record.get("binary") != [binary.stat().st_mtime_ns, binary.stat().st_size]:
+        record = _read_record(folder / OWN_BUILD_RECORD)
+        if not record or not (digest := _read_stamp(binary, b"<opgen-inputs ")):
+            return ""  # its build kept no record
+        if digest != [record["digest"]]:
+            return "its sources"  # a later build began, and made no binary
     for name, checksum in record["sources"].items():
         path = root / name
         if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() != checksum:
             return str(name)
     return ""
+
+
+def _read_record(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path.is_file() else {}

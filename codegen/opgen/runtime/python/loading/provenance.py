@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+from opgen.model.cpp_files import OWN_BUILD_RECORD
+from opgen.model.layout import BUILD_FOLDER
 from opgen.spec.spec_file import current_digest
 
 from ..private.dispatch import is_registered
@@ -33,14 +35,20 @@ class Provenance:
     def spec(self) -> Path | None:
         """The ops.yaml, if the package is imported from its project."""
         within = Path(self.python_dir, *PACKAGE.split(".")).parts
-        spec = Path(*FOLDER.parts[: -len(within)], self.spec_file)
-        return spec if FOLDER.parts[-len(within) :] == within and spec.is_file() else None
+        # A strict editable install imports from a tree of links.
+        for folder in (FOLDER, Path(__file__).resolve().parents[3]):
+            spec = Path(*folder.parts[: -len(within)], self.spec_file)
+            if folder.parts[-len(within) :] == within and spec.is_file():
+                return spec
+        return None
 
     @property
     def cure(self) -> str:
         if self.spec is None:
             command = "pip install --no-build-isolation --force-reinstall --no-deps ."
             return f"Build it from source: `{command}`"
+        if (self.spec.parent / BUILD_FOLDER / PACKAGE / OWN_BUILD_RECORD).is_file():
+            return f"Run the build of {self.spec.parent} again, with pip or CMake as before."
         command = (
             f"opgen {'build' if self.cpp_checksum else 'generate'} {shlex.quote(str(self.spec))}"
         )

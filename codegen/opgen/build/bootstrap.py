@@ -1,0 +1,64 @@
+"""Runs opgen at each build: as the build backend, from a setup.py, or as a script for CMake."""
+
+import importlib
+import os
+import shutil
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+OPGEN = ""  # git+URL@COMMIT, for each build to install. If it is empty, your own opgen runs.
+TORCH = ""  # installed with that, for a build that compiles where there is no torch
+GENERATED = "csrc/generated"  # the `generated_dir` of ops.yaml
+_ROOT = Path(__file__).parent
+_IS_SDIST = (_ROOT / "PKG-INFO").exists()  # which holds the generated files
+_OUTSIDE = os.environ | {"PYTHONPATH": "", "PYTHONNOUSERSITE": ""}  # pip isolates with these
+_run = partial(subprocess.run, capture_output=True, text=True)
+
+
+def generate(spec: str = "ops.yaml", generated_dir: str = GENERATED) -> Any:
+    """Regenerate, and return what a build of your own needs, as `opgen.generate` does."""
+    return _generated("own_build", spec, generated_dir).describe(_ROOT / spec, generated_dir)
+
+
+def run_opgen(*arguments: str) -> subprocess.CompletedProcess[str] | None:
+    module, script = [sys.executable, "-P", "-m", "opgen"], [shutil.which("opgen") or ""]
+    for command, env in ((module, None), (module, _OUTSIDE), (script, _OUTSIDE)):
+        if command[0] and "opgen, version" in _run([*command, "--version"], env=env).stdout:
+            return _run([*command, *arguments], env=env)
+    return None
+
+
+def _generated(module: str, spec: str = "ops.yaml", generated_dir: str = GENERATED) -> Any:
+    path = _ROOT / spec
+    if done := run_opgen("generate", "--if-stale" if _IS_SDIST else "--verify-calls", str(path)):
+        print(done.stderr, end="", file=sys.stderr)
+        if done.returncode and not _IS_SDIST:
+            sys.exit(done.returncode)
+    if not (path.parent / generated_dir / f"backend/opgen_backend/{module}.py").is_file():
+        cure = f"`pip install {OPGEN or 'git+<URL of opgen>'}` (PyPI's opgen is another project)"
+        sys.exit(f"opgen: error: the build needs opgen, to write {generated_dir}. Run {cure}.")
+    sys.path.append(str(path.parent / generated_dir / "backend"))
+    return importlib.import_module(f"opgen_backend.{module}")
+
+
+def _hook(name: str, *args: Any, **kwargs: Any) -> Any:
+    if not name.startswith("get_requires") or not OPGEN or _IS_SDIST:
+        return getattr(_generated("hooks"), name)(*args, **kwargs)
+    if _run(["git", "ls-remote", "--", OPGEN.removeprefix("git+").rpartition("@")[0]]).returncode:
+        sys.exit(f"opgen: error: can't fetch {OPGEN}. Change OPGEN in {Path(__file__).name}.")
+    find_torch = [sys.executable, "-P", "-c", "import importlib.metadata as m; m.version('torch')"]
+    lacks_torch = TORCH and "sdist" not in name and _run(find_torch, env=_OUTSIDE).returncode
+    return [f"opgen @ {OPGEN}", *([TORCH] if lacks_torch else [])]
+
+
+def __getattr__(name: str) -> Any:
+    if not name.startswith(("get_requires_for_build_", "prepare_metadata_for_build_", "build_")):
+        raise AttributeError(name)
+    return partial(_hook, name)
+
+
+if __name__ == "__main__":
+    generate(*sys.argv[1:])

@@ -1,0 +1,99 @@
+"""Tells a project's own setup.py or CMake what to compile."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from opgen.model.cpp_files import MSVC_FLAGS, OWN_BUILD_RECORD, OWN_BUILD_STAMP, include_dirs
+from opgen.model.targets import STABLE_MACRO, TARGETS
+
+from .files import locked, write_if_changed
+from .manifest import BuildError, Manifest, current_manifest
+from .sources import checksums, code_files, sdist_files, user_sources
+
+Macro = tuple[str, str | None]
+
+_STAMP = """\
+// The package compares this with {record}, and refuses a binary that is stale.
+#include "{generated}/opgen/platform.h"
+
+extern "C" OPGEN_EXPORT const char opgen_inputs[] = "<opgen-inputs {digest}>";
+"""
+
+
+@dataclass(frozen=True)
+class Generated:
+    """Arguments for a `CppExtension` or a `CUDAExtension`. Files are relative to this folder."""
+
+    module: str
+    sources: list[str]  # that opgen wrote
+    cuda_sources: list[str]
+    kernels: list[str]  # your own sources, as ops.yaml gives them
+    cuda_kernels: list[str]
+    include_dirs: list[str]
+    define_macros: list[Macro]
+    cuda_macros: list[Macro]
+    cxx_flags: list[str]
+    nvcc_flags: list[str]
+    depends: list[str]  # all that an sdist must hold
+    py_limited_api: bool
+
+
+def describe(spec: str | Path, generated_dir: str) -> Generated:
+    try:
+        manifest = current_manifest(Path(spec).parent.resolve(), generated_dir)
+        stamps = [_record_inputs(manifest)] if manifest.sources else []
+        return arguments_for(manifest, stamps)
+    except BuildError as error:
+        raise SystemExit(f"opgen: error: {error}") from None
+
+
+def arguments_for(manifest: Manifest, stamps: Iterable[Path] = ()) -> Generated:
+    def near(paths: Iterable[str | Path]) -> list[str]:
+        return [Path(os.path.relpath(manifest.root / path)).as_posix() for path in paths]
+
+    kernels, cuda_kernels = user_sources(manifest) if manifest.sources else ([], [])
+    is_stable = TARGETS[manifest.abi].uses_stable_abi
+    folders = include_dirs(manifest.options["include_dirs"], bool(manifest.headers))
+    return Generated(
+        module=manifest.module,
+        sources=near([*(path for path in manifest.sources if path.endswith(".cpp")), *stamps]),
+        cuda_sources=near(path for path in manifest.sources if path.endswith(".cu")),
+        kernels=near(kernels),
+        cuda_kernels=near(cuda_kernels),
+        include_dirs=[str(manifest.root / folder) for folder in folders],
+        define_macros=[STABLE_MACRO] if is_stable else [],
+        cuda_macros=list(map(_macro, manifest.cuda_macros)),
+        cxx_flags=["/std:c++20", *MSVC_FLAGS] if sys.platform == "win32" else ["-std=c++20"],
+        nvcc_flags=["-std=c++20"],
+        depends=near(sdist_files(manifest)),
+        py_limited_api=is_stable,
+    )
+
+
+def _macro(definition: str) -> Macro:
+    name, has_value, value = definition.partition("=")
+    return name, value if has_value else None
+
+
+def _record_inputs(manifest: Manifest) -> Path:
+    """Record the sources' checksums, and return a source that ties the next binary to them."""
+    sources = checksums(manifest.root, code_files(manifest))
+    digest = hashlib.sha256(json.dumps(sources).encode()).hexdigest()[:16]
+    record = json.dumps({"digest": digest, "sources": sources}, indent=2)
+    generated = (manifest.root / manifest.generated_dir).as_posix()
+    stamp = _STAMP.format(record=OWN_BUILD_RECORD, generated=generated, digest=digest)
+    with locked(manifest.root):
+        write_if_changed(manifest.build_dir / OWN_BUILD_RECORD, record.encode())
+        write_if_changed(manifest.build_dir / OWN_BUILD_STAMP, stamp.encode())
+    return manifest.build_dir / OWN_BUILD_STAMP
+
+
+if __name__ == "__main__":  # for CMake, before each build
+    describe(*sys.argv[1:])

@@ -1,0 +1,114 @@
+"""Builds through `torch.utils.cpp_extension`, which knows MSVC, macOS and ROCm."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from . import torch_setup
+from .cuda import Cuda, choose_cuda, cuda_mode
+from .files import write_if_changed
+from .manifest import BuildError, Manifest
+from .own_build import arguments_for
+from .programs import find_ninja, flags_of, job_count, nvcc_flags, words_of
+from .sources import needs_cuda
+from .torch_install import Torch
+
+
+def is_chosen(manifest: Manifest, torch: Torch) -> bool:
+    setting = os.environ.get("OPGEN_BUILDER", "").lower() or "auto"
+    if setting not in ("auto", "torch"):
+        raise BuildError(f"OPGEN_BUILDER is '{setting}'. Set it to auto or torch.")
+    return setting == "torch" or sys.platform != "linux" or _wants_rocm(manifest, torch)
+
+
+def _wants_rocm(manifest: Manifest, torch: Torch) -> bool:
+    return torch.is_rocm and needs_cuda(manifest) and cuda_mode() != "off"
+
+
+def build(manifest: Manifest, torch: Torch) -> Path:
+    """Return the binary, which is in the build folder."""
+    cuda = None
+    if _wants_rocm(manifest, torch):
+        with_gpu, why = _choose_rocm()
+    else:
+        cuda, why = choose_cuda(manifest, torch)
+        with_gpu = cuda is not None
+    print(f"opgen: building {manifest.package} with the cpp_extension of torch {torch.version}")
+    print(f"opgen: {why}", flush=True)
+
+    folder = manifest.variant_dir(torch.version, "cpp_extension", "gpu" if with_gpu else "")
+    request = {
+        "site": str(torch.folder.parent),
+        "folder": str(folder),
+        "with_gpu": with_gpu,
+        "extension": _extension(manifest, torch, cuda, with_gpu),
+    }
+    write_if_changed(folder / "request.json", json.dumps(request, indent=2).encode())
+    path = os.pathsep.join([os.path.dirname(find_ninja()), os.environ.get("PATH", "")])
+    variables = {"PATH": path, "MAX_JOBS": str(job_count())}
+    if cuda:
+        variables["CUDA_HOME"] = str(cuda.nvcc.parents[1])
+    # hipify translates only the headers that are under the working folder.
+    command = [sys.executable, "-P", torch_setup.__file__, str(folder / "request.json")]
+    if subprocess.run(command, cwd=manifest.root, env=os.environ | variables).returncode:
+        raise BuildError("the build with torch.utils.cpp_extension failed, as shown above.")
+    return next((folder / "lib").rglob(f"{manifest.module.rpartition('.')[2]}.*"))
+
+
+def _choose_rocm() -> tuple[bool, str]:
+    home = os.environ.get("ROCM_HOME") or os.environ.get("ROCM_PATH")
+    usual = os.pathsep.join([os.environ.get("PATH", ""), "/opt/rocm/bin"])
+    if hipcc := shutil.which("hipcc", path=f"{home}/bin" if home else usual):
+        return True, f"ROCm is on: the CUDA kernels go through hipify and {hipcc}"
+    if cuda_mode() == "on":
+        raise BuildError("OPGEN_CUDA=on, but torch is for ROCm and there is no hipcc.")
+    return False, "ROCm is off: there is no hipcc in ROCM_HOME, on PATH or in /opt/rocm"
+
+
+def _extension(
+    manifest: Manifest, torch: Torch, cuda: Cuda | None, with_gpu: bool
+) -> dict[str, Any]:
+    """The arguments of `CppExtension` or `CUDAExtension`."""
+    ops, options = arguments_for(manifest), manifest.options
+    # The generated files come first: the linker keeps the first copy of an inline function.
+    sources = ops.sources + ops.kernels + (ops.cuda_sources + ops.cuda_kernels if with_gpu else [])
+    library_dirs = [str(manifest.root / folder) for folder in options["library_dirs"]]
+    compile_flags, link_flags = _platform_flags(manifest, torch)
+    cxx = [*ops.cxx_flags, *compile_flags, *flags_of(manifest, "cxx_flags"), *words_of("CXXFLAGS")]
+    nvcc = [*ops.nvcc_flags, "-O3"]
+    if cuda:
+        nvcc += ["--extended-lambda", *cuda.architecture_flags, *nvcc_flags(manifest)]
+    beside_torch = torch.beside("nvidia/*/include") if cuda else []
+    return {
+        "name": ops.module,
+        "sources": [os.path.relpath(source, manifest.root) for source in sources],
+        "include_dirs": ops.include_dirs + list(map(str, beside_torch)),
+        "define_macros": ops.define_macros + (ops.cuda_macros if with_gpu else []),
+        "undef_macros": ["NDEBUG"],  # which Python's own flags would set for the kernels
+        "extra_compile_args": {"cxx": cxx, "nvcc": nvcc},
+        "extra_link_args": link_flags,
+        "libraries": options["libraries"],
+        "library_dirs": library_dirs,
+        "runtime_library_dirs": [] if sys.platform == "win32" else library_dirs,
+        "py_limited_api": ops.py_limited_api,
+    }
+
+
+def _platform_flags(manifest: Manifest, torch: Torch) -> tuple[list[str], list[str]]:
+    """The flags for compiling and for linking. at::parallel_for needs OpenMP for its threads."""
+    wants_openmp = manifest.kernel_api == "aten"
+    if sys.platform == "win32":
+        return ["/O2", *(["/openmp"] if wants_openmp else [])], []
+    flags = ["-O3", "-g0", "-fvisibility=hidden"]
+    if not wants_openmp:
+        return flags, []
+    if sys.platform == "darwin":  # Apple's clang has no OpenMP library, but torch has loaded one
+        has_openmp = (torch.folder / "include/omp.h").is_file()
+        return [*flags, *(["-Xpreprocessor", "-fopenmp"] if has_openmp else [])], []
+    return [*flags, "-fopenmp"], ["-fopenmp"]

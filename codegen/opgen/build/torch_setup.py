@@ -1,0 +1,33 @@
+"""What a setup.py with `torch.utils.cpp_extension` does.
+
+This runs as a script, so that only its process imports torch. It imports nothing of opgen.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def build(request: dict[str, Any]) -> None:
+    sys.path.append(request["site"])  # which pip hides from a build
+    from setuptools import Distribution
+    from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
+
+    arguments = request["extension"]
+    arguments["define_macros"] = list(map(tuple, arguments["define_macros"]))
+    make: Any = CUDAExtension if request["with_gpu"] else CppExtension
+    extension = make(**arguments)
+    command: Any = BuildExtension(Distribution({"ext_modules": [extension]}))
+    command.build_lib = str(Path(request["folder"], "lib"))
+    command.build_temp = str(Path(request["folder"], "objects"))
+    command.force = True  # setuptools sees no change of a header or a flag, and ninja does
+    command.ensure_finalized()
+    try:
+        command.run()
+    except RuntimeError as error:  # the compiler has already said why
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    build(json.loads(Path(sys.argv[1]).read_bytes()))
