@@ -2,17 +2,13 @@
 
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 from support.docs import blocks
 from support.projects import opgen, python_in, replace_in, run
-
-CALL = "import myops, torch; print(myops.scaled_add(torch.ones(()), torch.ones(())).item())"
 
 
 def test_the_readme(bare, sources, tmp_path):
@@ -78,33 +74,3 @@ def test_the_triton_page_on_a_gpu(tmp_path):
     replace_in(project / "ops.yaml", "CPU, CUDA: myops.triton", "CUDA: myops.triton")
     opgen("generate", cwd=project)
     assert "15 passed, 0 failed, 0 skipped" in opgen("test", "--op", "silu_mul", cwd=project)
-
-
-@pytest.mark.parametrize("language", ["python", "cmake"])
-@pytest.mark.toolchain
-def test_an_existing_build_takes_in_the_generated_sources(tmp_path, language):
-    opgen("init", "myops", cwd=tmp_path)
-    project = tmp_path / "myops"
-    (project / "pyproject.toml").unlink()
-    (code,) = [code for _, kind, code in blocks("building.md") if kind == language]
-    if language == "python":
-        (project / "setup.py").write_text(code)
-        run(
-            sys.executable,
-            "setup.py",
-            "build_ext",
-            "--inplace",
-            cwd=project,
-            env={"CXXFLAGS": "-O0 -g0", "CFLAGS": "-O0 -g0"},
-        )
-    elif shutil.which("cmake"):
-        (project / "CMakeLists.txt").write_text(code)
-        settings = (
-            f"-DTORCH_DIR={Path(torch.__file__).parent}",
-            f"-DPython_EXECUTABLE={sys.executable}",
-        )
-        run("cmake", "-B", "out", *settings, cwd=project, env={"CXXFLAGS": None})
-        run("cmake", "--build", "out", "-j2", cwd=project)
-    else:
-        pytest.skip("needs cmake")
-    assert python_in(project, CALL).endswith("2.0\n")

@@ -24,7 +24,7 @@ def metadata_of(wheel):
         return archive.read(next(n for n in archive.namelist() if "/METADATA" in n)).decode()
 
 
-@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("source", ["wheel", "sdist"])
 def test_opgen_installs_as_the_tool_alone(bare, sources, source):
     bare.install(sources[source], env=bare.variables | {"CXX": "no-compiler"})
     assert not list(bare.folder.glob("lib/*/site-packages/opgen_vision"))
@@ -33,8 +33,7 @@ def test_opgen_installs_as_the_tool_alone(bare, sources, source):
     assert "Requires-Dist: torch" not in metadata.read_text()
     bare.run("opgen", "init", "--python", "my-ops")
     assert bare.run(bare.python, "-c", CALL, cwd=bare.folder / "my-ops/python").endswith("2.0\n")
-    is_pinned = f'OPGEN = "{sources["git"]}@' in (bare.folder / "my-ops/opgen_build.py").read_text()
-    assert is_pinned == (source == "git")
+    assert 'OPGEN = ""' in (bare.folder / "my-ops/opgen_build.py").read_text()
 
 
 @pytest.mark.toolchain
@@ -76,10 +75,11 @@ def test_what_is_shipped_installs_where_opgen_is_absent(bare, quick_build, proje
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_a_git_url_brings_the_opgen_that_it_names(bare, sources, tmp_path, installer):
-    opgen("init", "--python", "my-ops", cwd=tmp_path)
-    commit = run("git", "ls-remote", sources["git"].removeprefix("git+"), "HEAD").split()[0]
-    pin = f'OPGEN = "{sources["git"]}@{commit}"'
-    replace_in(tmp_path / "my-ops/opgen_build.py", 'OPGEN = ""', pin)
+    bare.install(sources["git"])
+    assert "each build installs opgen from" in bare.run(
+        "opgen", "init", "--python", tmp_path / "my-ops"
+    )
+    bare.run(bare.python, "-m", "pip", "uninstall", "--yes", "opgen")
     url = f"git+file://{fresh_clone(tmp_path / 'my-ops')}"
     if installer == "pip":
         bare.install(url)

@@ -1,4 +1,4 @@
-"""Other compilers, installers and systems. docs/building.md lists the slower trials."""
+"""Other compilers, installers and systems. docs/platforms.md lists the slower trials."""
 
 import os
 import shutil

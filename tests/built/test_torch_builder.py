@@ -13,13 +13,22 @@ from opgen.build import torch_builder
 from opgen.build.torch_install import Torch
 from support.commands import invoke
 from support.docs import project_with_the_cuda_launch
-from support.projects import opgen, python_in, write
+from support.projects import opgen, python_in, replace_in, run, write
 
 CHECK = """
     import myops, torch
     x = torch.ones(2, requires_grad=True)
-    myops.scaled_add(x, x, 3).sum().backward()
-    print(x.grad.tolist(), "\\nCUDA: " in torch._C._dispatch_dump("myops::scaled_add"))
+    (out := myops.scaled_add(x, 2 * x, 3)).sum().backward()
+    print(out.tolist(), x.grad.tolist())
+    """
+STABLE_KERNEL = """
+    #include "../generated/kernels/scaled_add.h"
+    using torch::stable::Tensor;
+    void myops::cpu::scaled_add(const Tensor& x, const Tensor& y, double a, Tensor& out) {
+      const float *xs = x.const_data_ptr<float>(), *ys = y.const_data_ptr<float>();
+      float* sums = out.mutable_data_ptr<float>();
+      for (int64_t i = 0; i < out.numel(); ++i) sums[i] = a * xs[i] + ys[i];
+    }
     """
 
 
@@ -27,11 +36,18 @@ CHECK = """
 @pytest.mark.parametrize("abi", ["native", "stable"])
 def test_it_builds_an_op_that_runs_and_is_refused_when_stale(tmp_path, abi):
     project = project_with_the_cuda_launch(tmp_path, "stable" if abi == "stable" else "aten")
+    if abi == "stable":
+        replace_in(project / "ops.yaml", "[CUDA]", "[CPU, CUDA]")
+        write(project, {"csrc/cpu/scaled_add.cpp": STABLE_KERNEL})
     has_cuda = abi == "stable" and bool(shutil.which("nvcc"))
     env = {"OPGEN_BUILDER": "torch", "OPGEN_CUDA": "on" if has_cuda else "off", "OPGEN_ABI": abi}
     env["CXXFLAGS"] = "-O0 -Werror"
     assert "with the cpp_extension of torch" in opgen("build", cwd=project, env=env)
-    assert python_in(project, CHECK).endswith(f"[4.0, 4.0] {has_cuda}\n")
+    assert python_in(project, CHECK).endswith("[5.0, 5.0] [5.0, 5.0]\n")
+    assert (
+        "add<float>"
+        in run("nm", "-C", *project.glob("python/myops/*.so")).replace("scaled_add", "")
+    ) == has_cuda
     with (project / "csrc/cpu/scaled_add.cpp").open("a") as kernel:
         kernel.write("#error edited\n")
     assert "older than csrc/cpu/scaled_add.cpp" in python_in(project, CHECK, code=1)

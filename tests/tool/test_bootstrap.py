@@ -106,9 +106,7 @@ def test_a_vendored_project_can_stop_committing(tmp_path):
 def test_generate_gives_a_setup_py_the_same_with_or_without_opgen(tmp_path):
     invoke(tmp_path, "init", "mine")
     project = fresh_clone(tmp_path / "mine")
-    script = (
-        "import opgen, sys; print(opgen.generate('ops.yaml')); assert 'torch' not in sys.modules"
-    )
+    script = "import opgen, sys; print(opgen.generate()); assert 'torch' not in sys.modules"
     direct = run(sys.executable, "-c", script, cwd=project)
     assert "module='mine._opgen_C'" in direct and "kernels=['csrc/cpu/scaled_add.cpp']" in direct
     assert hook(project, "generate()") == hook(project, "generate()", WITHOUT_OPGEN) == direct

@@ -84,17 +84,18 @@ def _extension(
     nvcc = [*ops.nvcc_flags, "-O3"]
     if cuda:
         nvcc += ["--extended-lambda", *cuda.architecture_flags, *nvcc_flags(manifest)]
-    beside_torch = torch.beside("nvidia/*/include") if cuda else []
+    # cpp_extension looks only under CUDA_HOME, and each packager lays out a toolkit differently.
+    cuda_includes, cuda_libraries = (cuda.include_dirs, cuda.library_dirs) if cuda else ([], [])
     return {
         "name": ops.module,
         "sources": [os.path.relpath(source, manifest.root) for source in sources],
-        "include_dirs": ops.include_dirs + list(map(str, beside_torch)),
+        "include_dirs": ops.include_dirs + list(map(str, cuda_includes)),
         "define_macros": ops.define_macros + (ops.cuda_macros if with_gpu else []),
         "undef_macros": ["NDEBUG"],  # which Python's own flags would set for the kernels
         "extra_compile_args": {"cxx": cxx, "nvcc": nvcc},
         "extra_link_args": link_flags,
         "libraries": options["libraries"],
-        "library_dirs": library_dirs,
+        "library_dirs": library_dirs + list(map(str, cuda_libraries)),
         "runtime_library_dirs": [] if sys.platform == "win32" else library_dirs,
         "py_limited_api": ops.py_limited_api,
     }

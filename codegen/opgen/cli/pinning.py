@@ -16,7 +16,8 @@ def installed_from() -> str:
     origin = json.loads((found and found.read_text("direct_url.json")) or "{}")
     if origin.get("vcs_info", {}).get("vcs") != "git":
         return ""
-    return f"git+{origin['url']}@{origin['vcs_info']['commit_id']}"
+    url = origin["url"].replace("file:///", "file://localhost/", 1)  # older pips demand a host
+    return f"git+{url}@{origin['vcs_info']['commit_id']}"
 
 
 def bootstrap(project: Project) -> str:
