@@ -100,9 +100,24 @@ def generate(
 @main.command()
 @_spec
 @_abi
-def check(spec: Path, abi: str | None) -> None:
+@click.option(
+    "--against",
+    metavar="OLD",
+    help="Compare with an earlier ops.yaml or a git ref; exit 1 if a change breaks callers.",
+)
+def check(spec: Path, abi: str | None, against: str | None) -> None:
     """Validate the file, and show what each op has and lacks."""
-    click.echo(summarize(steps.load(spec, abi), steps.root_of(spec)))
+    project = steps.load(spec, abi)
+    if against is None:
+        click.echo(summarize(project, steps.root_of(spec)))
+        return
+    from opgen.compatibility.change import report
+    from opgen.compatibility.compare import compare
+    from opgen.compatibility.earlier import load_earlier
+
+    changes = compare(load_earlier(against, spec), project)
+    click.echo(report(changes, against))
+    sys.exit(1 if any(change.is_breaking for change in changes) else 0)
 
 
 @main.command()

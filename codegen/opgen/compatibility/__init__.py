@@ -1,0 +1,1 @@
+"""`opgen check --against`: what a change to ops.yaml does to callers and saved programs."""
