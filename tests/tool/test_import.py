@@ -1,21 +1,21 @@
 """`opgen import`, on modules that need no compiler."""
 
 import shutil
-import sys
-import types
+from functools import partial
 
 import pytest
 import yaml
 
 from opgen.spec.analysis.project import read_project
 from support.commands import invoke
+from support.importing import import_pybind
 from support.projects import ROOT, opgen, snapshot, write
 
 CATCH_ALL = {
     "csrc/cpu/pool.h": "Tensor pool_cpu(Tensor x, std::string mode);",
     "csrc/pool.cpp": """
         PyMODINIT_FUNC PyInit__pool_cpu(void) { return NULL; }
-        Tensor sum(Tensor x) { return x.is_cuda() ? x : pool_cpu(x, "sum"); }
+        Tensor sum(Tensor x) { return x.is_cuda() ? x.sum() : pool_cpu(x, "sum"); }
         static auto registry = torch::RegisterOperators().op("fakes::catch_all", &sum);
     """,
 }
@@ -97,33 +97,17 @@ def test_each_kernel_keeps_its_key_and_name(drafted):
     assert "derivatives" not in drafted["decorated"]
 
 
-def test_a_catch_all_stays_a_composite_and_the_kernels_near_it_are_named(drafted):
+def test_a_catch_all_becomes_a_kernel_for_each_device(drafted):
+    kernels = {"CPU": 'pool_cpu(x, "sum")', "CUDA": "sum"}
     assert yaml.safe_load(drafted["catch_all"]) == [
-        {"func": "catch_all(Tensor x) -> Tensor", "dispatch": {"CompositeImplicitAutograd": "sum"}}
+        {"func": "catch_all(Tensor x) -> Tensor", "dispatch": kernels}
     ]
-    assert "calls pool_cpu(x, mode), of csrc/cpu/pool.h" in drafted["catch_all"]
-    assert "PyInit" not in drafted["catch_all"]
     assert "TODO" not in drafted["implicit"]
 
 
 @pytest.fixture
-def pybind(tmp_path, monkeypatch):
-    """Runs the command on a module whose functions have these docstrings."""
-    monkeypatch.setattr(sys, "path", list(sys.path))
-
-    class Function:
-        __class__ = types.BuiltinFunctionType
-
-    def run(docstrings, *arguments, code=0):
-        module = types.ModuleType("bound")
-        for docstring in docstrings:
-            function = Function()
-            function.__name__, function.__doc__ = docstring.partition("(")[0], docstring
-            setattr(module, function.__name__, function)
-        monkeypatch.setitem(sys.modules, "bound", module)
-        return invoke(tmp_path, "import", "bound", "--pybind", *arguments, code=code)
-
-    return run
+def pybind(tmp_path):
+    return partial(import_pybind, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -205,7 +189,10 @@ def test_the_sources_give_functions_names_and_headers(pybind, tmp_path):
     write(tmp_path, SOURCES)
     text = pybind(FUNCTIONS, "--namespace", "img")
     found = yaml.safe_load(text)
-    assert found["build"] == {"headers": ["ext/blur.h", "ext/fill.cpp", "ext/bind.cpp"]}
+    assert found["build"] == {
+        "headers": ["ext/blur.h", "ext/fill.cpp"],
+        "cuda_headers": ["ext/bind.cpp"],
+    }
     assert [(op["func"], op["dispatch"]) for op in found["ops"]] == [
         ("blur(Tensor image, int radius) -> Tensor", {"CPU, CUDA": "img::blur_any"}),
         ("fill(Tensor x, Tensor! out) -> ()", {"CPU, CUDA": "fill"}),
@@ -261,7 +248,8 @@ def test_into_adds_to_a_file_and_loses_nothing(pybind, tmp_path, rest):
     new = read_project(after)
     assert [op.doc for op in new.ops[: len(old.ops)]] == [op.doc for op in old.ops]
     assert [op.schema.name for op in new.ops[len(old.ops) :]] == ["blur", "fill", "sum", "anon"]
-    assert new.build["headers"][:-2] == (*old.build["headers"], "ext/blur.h")
+    assert new.build["headers"] == (*old.build["headers"], "ext/blur.h", "ext/fill.cpp")
+    assert new.build["cuda_headers"] == ("ext/bind.cpp",)
     assert all(line.partition("#")[2] in after.decode() for line in before.splitlines())
     assert (b"\r\n" in after) == ("\r" in before)
     pybind([*FUNCTIONS, "bad(x: dict) -> None"], "--into", "ops.yaml")

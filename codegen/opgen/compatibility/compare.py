@@ -36,7 +36,7 @@ def compare(old: Project, new: Project) -> list[Change]:
 
 
 def _public_ops(project: Project) -> dict[str, Op]:
-    found = {}
+    found: dict[str, Op] = {}
     for op in project.ops:
         variants = [op.variants[kind] for kind in VARIANTS if kind in op.variants]
         found |= {one.schema.full_name: one for one in (op, *variants)}

@@ -4,33 +4,73 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from opgen.build.files import is_marked
+from opgen.importing.cpp_text import (
+    Nesting,
+    block_at,
+    lines_that_need_cuda,
+    split_list,
+    without_comments,
+    without_strings,
+)
 
 SOURCES = (".cpp", ".cc", ".cxx", ".cu")
 _HEADERS = (".h", ".hpp", ".hh", ".cuh")
+FOR_NVCC = (".cu", ".cuh")
 _SKIPPED = ("build", "dist", "third_party", "node_modules", "site-packages", "__pycache__")
 _MAX_FOLDERS = 5000
 _MAX_BYTES = 2**21
 
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
-_COMMENT_OR_TEXT = re.compile(rf"//[^\n]*|/\*.*?\*/|({_STRING}|'(?:[^'\\\n]|\\.)')", re.DOTALL)
 _LIBRARY = re.compile(r"\b(?:STABLE_)?TORCH_LIBRARY\w*\s*\(\s*(\w+)\s*,(?:\s*(\w+)\s*,)?")
 _MODULE = re.compile(r"\bPYBIND11_MODULE\s*\(")
 _BINDING = re.compile(
     r"""\.\s*(?:def|impl|op)\s*\(\s*(?:TORCH_SELECTIVE_\w+\s*\(\s*)?
-    "(?:(?P<namespace>\w+)::)?(?P<name>[\w.]+)[^"]*"(?:\s*"[^"]*")*\s*(?:\)\s*)?,\s*
+    "(?:\\n|\s)*(?:(?P<namespace>\w+)::)?(?P<name>[\w.]+)(?:[^"\\]|\\.)*"
+    (?:\s*"(?:[^"\\]|\\.)*")*\s*(?:\)\s*)?,\s*
     (?:(?:torch::dispatch\s*\(\s*)?(?:\w+::)+(?:k|DispatchKey::)(?P<key>[A-Z]\w+)\s*,\s*)?
     (?:(?:TORCH_FN|TORCH_BOX|[\w:]*wrap_pybind_function\w*|[\w:]*_cast\s*<[^;"]*?>)\s*\(\s*)?
     (?:&?\s*(?P<function>[A-Za-z_:][\w:]*)\s*(?P<template><[\w:, -]*>)?\s*[,)])?""",
     re.VERBOSE | re.ASCII,
 )
-_DEVICE_CALL = re.compile(r"(?<![\w.:])(?!PyInit_)([\w:]+_(?:cpu|cuda))\s*\(")
+_PARAMETERS = r"\((?P<parameters>(?:[^;(){}]|\([^;()]*\)|{})*)\)"
+_SPECIFIERS = r"[\w\s]*(?:->[^;{}]*)?"  # such as `noexcept`, and a trailing return type
+_LAMBDA = re.compile(rf"\[[^\]]*\]\s*(?:{_PARAMETERS})?{_SPECIFIERS}{{")
+_CALL = re.compile(r"(?<![\w.:>])([A-Za-z_][\w:]*)\s*(?:<[^;(){}]*>\s*)?\(")
+_ONLY_A_CALL = re.compile(r"\s*(?:return\s+)?([A-Za-z_:][\w:]*)\s*\(([^;]*)\)\s*;\s*")
+_NOT_THE_REPOSITORYS = re.compile(r"(at|c10|std|torch)::.*|if|for|while|switch|return|sizeof")
 _TYPE_WORDS = {"int", "long", "short", "char", "float", "double", "bool", "unsigned", "const"}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    path: str
+    offset: int
+    function: str  # with its namespaces
+    parameters: tuple[str, ...]
+    body: str | None
+
+    @property
+    def is_definition(self) -> bool:
+        return self.body is not None
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each parameter, or "" where it has none."""
+        pattern = r".*\w.*[\s&*>](\w+)"
+        found = (re.fullmatch(pattern, re.sub(r"\bconst\b", "", p)) for p in self.parameters)
+        return [m[1] if m and m[1] not in _TYPE_WORDS else "" for m in found]
+
+    @property
+    def types(self) -> list[str]:
+        """The type of each parameter, without what two declarations may spell differently."""
+        pairs = zip(self.parameters, self.names, strict=True)
+        return [re.sub(r"\w+::|\bconst\b|\s", "", text.removesuffix(name)) for text, name in pairs]
 
 
 @dataclass(frozen=True)
@@ -42,62 +82,49 @@ class Binding:
     name: str
     key: str  # none for a catch-all
     function: str  # none for a lambda or the like
-    template: str  # its arguments, as in `<2>`
+    template: str = ""  # its arguments, as in `<2>`
+    needs_cuda: bool = False  # whether a build without CUDA leaves it out
+    lambda_: Declaration | None = None
 
 
-@dataclass(frozen=True)
-class Declaration:
-    path: str
-    function: str  # with its namespaces
-    parameters: tuple[str, ...]
-    is_definition: bool
-
-    @property
-    def names(self) -> list[str]:
-        """The name of each parameter, or "" where it has none."""
-        pattern = r".*\w.*[\s&*>](\w+)"
-        found = (re.fullmatch(pattern, re.sub(r"\bconst\b", "", p)) for p in self.parameters)
-        return [m[1] if m and m[1] not in _TYPE_WORDS else "" for m in found]
+def only_call(code: str) -> tuple[str, list[str]] | None:
+    """The function and its arguments, if the code is one call and nothing else."""
+    match = _ONLY_A_CALL.fullmatch(code)
+    if match is None:
+        return None
+    return match[1], [re.sub(r"^std::move\((\w+)\)$", r"\1", one) for one in split_list(match[2])]
 
 
-def split_list(text: str) -> list[str]:
-    """Split at the commas that are outside brackets and strings."""
-    parts, depth = [""], 0
-    for token in re.findall(rf"{_STRING}|'(?:[^'\\]|\\.)*'|.", text, re.DOTALL):
-        if token in ("(", "[", "{", "<"):
-            depth += 1
-        elif token in (")", "]", "}", ">"):
-            depth -= 1
-        if token == "," and depth == 0:
-            parts.append("")
-        else:
-            parts[-1] += token
-    return [part.strip() for part in parts if part.strip()]
+def repository_files(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    """The files that the repository's authors wrote, and no build's or environment's."""
+    for parent, folders, names in islice(os.walk(root), _MAX_FOLDERS):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if name not in _SKIPPED
+            and not name.startswith(".")
+            and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
+        )
+        for path in (Path(parent, name) for name in sorted(names)):
+            if path.suffix not in suffixes or not os.access(path, os.R_OK):
+                continue
+            if path.is_file() and path.stat().st_size < _MAX_BYTES and not is_marked(path):
+                yield path
 
 
 class Sources:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._nestings: dict[str, Nesting] = {}
+        self._declarations: dict[str, list[Declaration]] = {}  # by name, without namespaces
 
     @cached_property
     def texts(self) -> dict[str, str]:
         """The code of each C++ file, without comments, by its path."""
         texts = {}
-        for parent, folders, names in islice(os.walk(self.root), _MAX_FOLDERS):
-            folders[:] = sorted(
-                name
-                for name in folders
-                if name not in _SKIPPED
-                and not name.startswith(".")
-                and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
-            )
-            for path in (Path(parent, name) for name in sorted(names)):
-                if path.suffix not in SOURCES + _HEADERS or not os.access(path, os.R_OK):
-                    continue
-                if path.is_file() and path.stat().st_size < _MAX_BYTES and not is_marked(path):
-                    text = path.read_text("utf-8", errors="replace")
-                    code = _COMMENT_OR_TEXT.sub(lambda match: match[1] or " ", text)
-                    texts[path.relative_to(self.root).as_posix()] = code
+        for path in repository_files(self.root, SOURCES + _HEADERS):
+            text = path.read_text("utf-8", errors="replace")
+            texts[path.relative_to(self.root).as_posix()] = without_comments(text)
         return texts
 
     @cached_property
@@ -106,28 +133,58 @@ class Sources:
         return [path for path, text in self.texts.items() if _MODULE.search(text)]
 
     @cached_property
-    def bindings(self) -> list[Binding]:
-        found = []
-        for path, text in self.texts.items():
-            blocks = [*_LIBRARY.finditer(text), *_MODULE.finditer(text)]
-            for match in _BINDING.finditer(text):
-                earlier = [block for block in blocks if block.start() < match.start()]
-                block = max(earlier, key=re.Match.start, default=None)
-                namespace, key = block.groups() if block and block.groups() else ("", "")
-                namespace, key = match["namespace"] or namespace, match["key"] or key or ""
-                function = match["function"] or ""
-                if function and not function.startswith("::"):
-                    function = self._qualified(function, path, match.start())
-                function, template = function.lstrip(":"), match["template"] or ""
-                found.append(Binding(path, namespace, match["name"], key, function, template))
-        return found
+    def mention_cuda(self) -> bool:
+        return any(re.search(r"\.cu\b|cuda", p + t, re.I) for p, t in self.texts.items())
 
-    def _qualified(self, function: str, path: str, offset: int) -> str:
-        """A name is looked up from the namespace of its use outwards, then through `using`."""
+    @cached_property
+    def bindings(self) -> list[Binding]:
+        return [binding for path in self.texts for binding in self._bindings_in(path)]
+
+    def _bindings_in(self, path: str) -> Iterator[Binding]:
         text = self.texts[path]
-        scopes = _namespaces(text, offset)[0]
+        matches = list(_BINDING.finditer(text))
+        if not matches:
+            return
+        blocks = [*_LIBRARY.finditer(text), *_MODULE.finditer(text)]
+        cuda_lines = lines_that_need_cuda(text)
+        for match in matches:
+            earlier = [block for block in blocks if block.start() < match.start()]
+            block = max(earlier, key=re.Match.start, default=None)
+            namespace, key = block.groups() if block and block.groups() else ("", "")
+            function, lambda_ = match["function"] or "", None
+            if not function and (found := _LAMBDA.match(text, match.end())):
+                lambda_ = _declared(path, "", found)
+                call = only_call(lambda_.body or "")
+                if (
+                    call
+                    and call[1] == lambda_.names
+                    and not _NOT_THE_REPOSITORYS.fullmatch(call[0])
+                ):
+                    function, lambda_ = call[0], None
+            yield Binding(
+                path,
+                match["namespace"] or namespace,
+                match["name"],
+                (match["key"] or key or "").removeprefix("CatchAll"),
+                self.qualified(function, path, match.start()) if function else "",
+                match["template"] or "",
+                path.endswith(FOR_NVCC) or text.count("\n", 0, match.start()) in cuda_lines,
+                lambda_,
+            )
+
+    def _nesting(self, path: str) -> Nesting:
+        if path not in self._nestings:
+            self._nestings[path] = Nesting(self.texts[path])
+        return self._nestings[path]
+
+    def qualified(self, function: str, path: str, offset: int) -> str:
+        """A name is looked up from the namespace of its use outwards, then through `using`."""
+        if function.startswith("::"):
+            return function.removeprefix("::")
+        scopes = self._nesting(path).namespaces(offset)
         prefixes = [scopes[:count] for count in range(len(scopes), -1, -1)]
-        prefixes += [[used] for used in re.findall(r"\busing\s+namespace\s+([\w:]+)", text)]
+        used = re.findall(r"\busing\s+namespace\s+([\w:]+)", self.texts[path])
+        prefixes += [[namespace] for namespace in used]
         if len(prefixes) == 1:
             return function
         names = ("::".join([*prefix, function]) for prefix in prefixes)
@@ -136,21 +193,21 @@ class Sources:
     def declarations(self, function: str, near: str) -> list[Declaration]:
         """Find a function's declarations, starting with the closest to the file `near`."""
         name = function.rpartition("::")[2]
-        pattern = re.compile(rf"{name}\s*\(((?:[^;(){{}}]|\([^;()]*\)|{{}})*)\)[\w\s]*([;{{])")
-        found = []
+        if name not in self._declarations:
+            self._declarations[name] = list(self._search(name))
+        return _nearest_first([d for d in self._declarations[name] if d.function == function], near)
+
+    def _search(self, name: str) -> Iterator[Declaration]:
+        pattern = re.compile(rf"{name}\s*{_PARAMETERS}{_SPECIFIERS}[;{{]")
         for path, text in self.texts.items():
             if name not in text:  # which is much quicker to tell than a match
                 continue
             for match in pattern.finditer(text):
                 before = text[max(match.start() - 80, 0) : match.start()]
-                if not re.search(r"(\w\s|[>&*])\s*$", before):
-                    continue
-                scopes, is_outermost = _namespaces(text, match.start())
-                if is_outermost and "::".join([*scopes, name]) == function:
-                    listed = [" ".join(p.partition("=")[0].split()) for p in split_list(match[1])]
-                    parameters = tuple(p for p in listed if p != "void")
-                    found.append(Declaration(path, function, parameters, match[2] == "{"))
-        return sorted(found, key=lambda one: -len(os.path.commonpath([one.path, near])))
+                has_type = re.search(r"(\w\s|[>&*])\s*$", before)
+                if has_type and self._nesting(path).is_outermost(match.start()):
+                    scopes = self._nesting(path).namespaces(match.start())
+                    yield _declared(path, "::".join([*scopes, name]), match)
 
     def declaration(self, binding: Binding, count: int) -> Declaration | None:
         """Find the declaration with `count` parameters whose file best serves as a header."""
@@ -165,7 +222,8 @@ class Sources:
             ]
 
         # A header that neither file includes may be another framework's, with the same names.
-        users = [binding.path, *[one.path for one in found if one.is_definition][:1]]
+        defined = [one for one in found if one.is_definition][:1]
+        users = [binding.path, *(one.path for one in defined)]
         code = "\n".join(self.texts[path] for path in users)
         included = " ".join(re.findall(r"#\s*include.*", code))
 
@@ -174,38 +232,65 @@ class Sources:
             return name in included or folder in map(os.path.dirname, users)
 
         def cost(one: Declaration) -> int:
-            if one.path.endswith((".cu", ".cuh")):
-                return 4  # only nvcc reads these
+            if one.path.endswith(FOR_NVCC):
+                return 4
             if one.is_definition and one.path in self.modules:
                 return -1  # it is excluded from the build, so nothing else would compile it
             if one.path.endswith(_HEADERS):
-                return 0 if is_related(one.path) else 2
+                is_stale = any(one.types != other.types for other in defined)
+                return 0 if is_related(one.path) and not is_stale else 2
             return 1 if one.is_definition else 3
 
         return min(found, key=cost, default=None)
 
-    def definitions(self, binding: Binding) -> list[str]:
-        """The files that define its function, the nearest first."""
-        found = self.declarations(binding.function, binding.path) if binding.function else []
-        return [one.path for one in found if one.is_definition]
+    def definition(self, binding: Binding, count: int) -> Declaration | None:
+        """Find the nearest definition, with `count` parameters, of what a binding names."""
+        if not binding.function:
+            return binding.lambda_
+        found = self.declarations(binding.function, binding.path)
+        return next((d for d in found if d.is_definition and len(d.parameters) == count), None)
 
-    def device_functions(self, binding: Binding) -> list[Declaration]:
-        """Find the functions named `*_cpu` or `*_cuda` that the bound function's file calls."""
-        found = []
-        for path in self.definitions(binding)[:1]:
-            for name in sorted(set(_DEVICE_CALL.findall(self.texts[path])) - {binding.function}):
-                declared = [one for one in self.declarations(name, path) if one.parameters]
-                found += sorted(declared, key=lambda one: not one.path.endswith(_HEADERS))[:1]
+    def callees(self, caller: Declaration) -> Iterator[Declaration]:
+        """Find the repository's functions and macros that a body calls, defined if possible."""
+        for name in dict.fromkeys(_CALL.findall(without_strings(caller.body or ""))):
+            if _NOT_THE_REPOSITORYS.fullmatch(name):
+                continue
+            if name.endswith("::apply"):
+                found = _nearest_first(list(self._forwards(name)), caller.path)
+            elif name.isupper():
+                found = _nearest_first(self._macros.get(name, []), caller.path)
+            else:
+                function = self.qualified(name, caller.path, caller.offset)
+                found = self.declarations(function, caller.path)
+                is_hidden = all(one.path.endswith(FOR_NVCC) for one in found)
+                if is_hidden and not caller.path.endswith(FOR_NVCC):
+                    continue  # the caller can't see these, so it means another of the name
+            yield from sorted(found, key=lambda one: not one.is_definition)[:1]
+
+    def _forwards(self, apply: str) -> Iterator[Declaration]:
+        """`Name::apply` runs the `forward` of the autograd::Function of that name."""
+        name = apply.split("::")[-2]
+        pattern = re.compile(rf"Function<\s*{name}\s*>.*?\bforward\s*{_PARAMETERS}\s*{{", re.DOTALL)
+        for path, text in self.texts.items():
+            if name in text and (match := pattern.search(text)):
+                yield _declared(path, apply, match)
+
+    @cached_property
+    def _macros(self) -> dict[str, list[Declaration]]:
+        found: dict[str, list[Declaration]] = {}
+        for path, text in self.texts.items():
+            for match in re.finditer(r"#\s*define\s+(\w+)\([^)]*\)((?:.*\\\n)*.*)", text):
+                macro = Declaration(path, match.start(), match[1], (), match[2])
+                found.setdefault(match[1], []).append(macro)
         return found
 
 
-def _namespaces(text: str, offset: int) -> tuple[list[str], bool]:
-    """Return the namespaces open at `offset`, and whether it is outside any class or function."""
-    opened: list[str | None] = []
-    pattern = rf"""\bnamespace\s*([\w:]*)\s*{{|(extern\s*"C"\s*{{)|{_STRING}|'.'|[{{}}]"""
-    for match in re.finditer(pattern, text[:offset]):
-        if match[0].endswith("{"):
-            opened.append("" if match[2] else match[1])
-        elif match[0] == "}" and opened:
-            opened.pop()
-    return [name for name in opened if name], None not in opened
+def _declared(path: str, function: str, match: re.Match[str]) -> Declaration:
+    """`match` has the parameters, and ends with a semicolon or the brace of a body."""
+    listed = [" ".join(p.partition("=")[0].split()) for p in split_list(match["parameters"] or "")]
+    body = block_at(match.string, match.end() - 1) if match[0].endswith("{") else None
+    return Declaration(path, match.start(), function, tuple(p for p in listed if p != "void"), body)
+
+
+def _nearest_first(found: list[Declaration], near: str) -> list[Declaration]:
+    return sorted(found, key=lambda one: -len(os.path.commonpath([one.path, near])))

@@ -17,8 +17,10 @@ from opgen.importing import registered, repository
 from opgen.importing.cpp_search import Sources
 from opgen.importing.editing import with_headers, with_ops
 from opgen.importing.entry import Entry, comment, quoted
+from opgen.importing.kernels import left_out_of_the_build
 from opgen.importing.pybind import pybind_entries
 from opgen.importing.validation import problem_in, problem_of
+from opgen.model.layout import HEADER_KEYS
 from opgen.model.project import Origin, Project
 from opgen.project.headers import with_headers_expanded
 from opgen.spec.analysis.project import load_project
@@ -80,8 +82,12 @@ def add_to(spec: Path, request: Request) -> str:
     report = [f"{spec}: ops added: {len(added)}; TODOs added: {todos}"]
     report += [f"left out {entry.name}: {entry.problem}" for entry in entries if entry.problem]
     is_mapped = any(kernel.origin is Origin.CPP for op in project.ops for kernel in op.kernels)
-    if is_mapped and not project.build["headers"] and any(entry.headers for entry in added):
+    if is_mapped and not project.has_headers and any(entry.headers for entry in added):
         report.append("`build.headers` is new: it must declare your earlier C++ kernels too")
+    needed = {path for entry in added for path in entry.needed_without_cuda}
+    for header in _listed(project, spec)["cuda_headers"]:
+        if header in needed:
+            report.append(f"move {header} to `build.headers`: a build without CUDA needs it now")
     return "\n".join(report)
 
 
@@ -115,8 +121,18 @@ def _entries(
         found = sorted({name.partition("::")[0] for name in after - before})
         hint = f"It adds ops to {', '.join(found)}." if found else "For functions, add --pybind."
         raise BuildError(f"{request.module} registers no op in the namespace '{namespace}'. {hint}")
-    chosen = _chosen(names, request.patterns, known)
-    return [registered.registered_entry(prefix + name, sources, noted) for name in chosen]
+    unbuilt = {
+        binding.name: binding
+        for binding in sources.bindings
+        if binding.namespace == namespace and binding.name not in names
+        if binding.needs_cuda or binding.key == "CUDA"
+    }
+    return [
+        left_out_of_the_build(unbuilt[name])
+        if name in unbuilt
+        else registered.registered_entry(prefix + name, sources, noted)
+        for name in _chosen([*names, *unbuilt], request.patterns, known)
+    ]
 
 
 def _chosen(names: list[str], patterns: tuple[str, ...], known: set[str] | None) -> list[str]:
@@ -129,6 +145,14 @@ def _chosen(names: list[str], patterns: tuple[str, ...], known: set[str] | None)
     return [name for name in names if name in chosen and name not in (known or ())]
 
 
+def _listed(project: Project | None, spec: Path) -> dict[str, tuple[str, ...]]:
+    """The headers that the file has, by their key in `build`."""
+    if project is None:
+        return {}
+    build = with_headers_expanded(project, spec.parent).build
+    return {key: build[key] for key in HEADER_KEYS}
+
+
 def _extended(text: str, spec: Path, project: Project | None, entries: list[Entry]) -> str:
     taken = {op.schema.flat_name.lower() for op in project.ops} if project else set()
     for entry in entries:
@@ -137,9 +161,12 @@ def _extended(text: str, spec: Path, project: Project | None, entries: list[Entr
             entry.problem = "its files would have the name of another op's"
         elif not entry.problem:
             taken.add(flat_name)
-    listed = with_headers_expanded(project, spec.parent).build["headers"] if project else ()
-    headers = dict.fromkeys(h for entry in entries if not entry.problem for h in entry.headers)
-    text = with_headers(text, [header for header in headers if header not in listed])
+    drafted = [entry for entry in entries if not entry.problem]
+    listed = {header for headers in _listed(project, spec).values() for header in headers}
+    new = dict.fromkeys(h for entry in drafted for h in entry.headers if h not in listed)
+    always = {path for entry in drafted for path in entry.needed_without_cuda}
+    text = with_headers(text, "headers", [header for header in new if header in always])
+    text = with_headers(text, "cuda_headers", [header for header in new if header not in always])
     text = with_ops(text, [entry.text() for entry in entries])
     if problem := problem_in(text, str(spec)):
         raise BuildError(f"the ops don't fit {spec}: {problem}. Nothing was written.")

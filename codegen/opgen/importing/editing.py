@@ -19,17 +19,23 @@ def with_ops(text: str, entries: list[list[str]]) -> str:
     return _in_place_of(text, key, value, lines[1:])
 
 
-def with_headers(text: str, headers: list[str]) -> str:
+def with_headers(text: str, name: str, headers: list[str]) -> str:
+    """`name` is a key of `build`."""
     if not headers:
         return text
-    text = _with_key(_with_key(text, [], "build"), ["build"], "headers")
-    key, value = _find(text, ["build", "headers"])
+    more = ", ".join(quoted(header, in_list=True) for header in headers)
+    text = _with_key(text, [], "build")
+    build = _find(text, ["build"])[1]
+    if getattr(build, "flow_style", False) and build.value and name not in _pairs(build):
+        start = build.value[0][0].start_mark.index
+        return f"{text[:start]}{name}: [{more}], {text[start:]}"
+    text = _with_key(text, ["build"], name)
+    key, value = _find(text, ["build", name])
     lines = [f"- {quoted(header)}" for header in headers]
     if _is_empty(value):
         return _in_place_of(text, key, value, lines)
     if isinstance(value, yaml.SequenceNode) and not value.flow_style:
-        return _after(text, value, lines, _column(text, value, "headers"))
-    more = ", ".join(quoted(header, in_list=True) for header in headers)
+        return _after(text, value, lines, _column(text, value, name))
     if isinstance(value, yaml.ScalarNode):
         listed = f"[{quoted(value.value, in_list=True)}, {more}]"
         return text[: value.start_mark.index] + listed + text[value.end_mark.index :]

@@ -18,6 +18,7 @@ class Entry:
     func: str
     lines: list[str] = field(default_factory=list)
     headers: list[str] = field(default_factory=list)  # that declare its kernels
+    needed_without_cuda: set[str] = field(default_factory=set)  # of those, and of the sources
     problem: str = ""  # why it can't be an op
 
     def text(self) -> list[str]:

@@ -7,9 +7,19 @@ import re
 from collections.abc import Iterator
 from types import ModuleType
 
+from opgen.importing.cpp_devices import GUESSED, Devices, named_device
 from opgen.importing.cpp_search import Binding, Declaration, Sources
 from opgen.importing.entry import Entry, quoted, todo
-from opgen.importing.kernels import add_header, argument_names
+from opgen.importing.kernels import (
+    CHECK_DEVICES,
+    CppKernel,
+    add_headers,
+    argument_names,
+    devices_of,
+    dispatch_lines,
+    kernels_behind,
+    left_out_of_the_build,
+)
 from opgen.importing.pybind_signature import (
     Parameter,
     Unsupported,
@@ -17,51 +27,69 @@ from opgen.importing.pybind_signature import (
     schema_default,
     signatures,
 )
+from opgen.importing.python_wrappers import Writes, declared_writes
 from opgen.model.project import EXPLICIT, IMPLICIT
 
 
 def pybind_entries(module: ModuleType, sources: Sources) -> Iterator[Entry]:
-    for name, function in vars(module).items():
-        if not inspect.isbuiltin(function):
-            continue
+    functions = {name: one for name, one in vars(module).items() if inspect.isbuiltin(one)}
+    bindings = [binding for binding in sources.bindings if not binding.namespace]
+    writes = declared_writes(sources.root, module.__name__)
+    for name, function in functions.items():
         overloads = signatures(function.__name__, function.__doc__ or "")
         if not overloads:
             yield Entry(name, f"{name}(...)", problem="its docstring has no signature")
-        bound = [b for b in sources.bindings if b.name == name and not b.namespace]
-        if len({(binding.function, binding.template) for binding in bound}) == 1:
-            bound = bound[:1] * len(overloads)
+        bound = _by_overload([one for one in bindings if one.name == name], len(overloads))
+        # Nothing says which overload a wrapper calls.
+        declared = writes.get(name, {}) if len(overloads) == 1 else {}
         for index, (signature, doc) in enumerate(overloads):
             full_name = f"{name}.overload{index + 1}" if index else name
-            binding = bound[index] if len(bound) == len(overloads) else None
             try:
-                yield _entry(full_name, signature, doc, binding, sources)
+                yield _entry(full_name, signature, doc, bound[index], declared, sources)
             except Unsupported as error:
                 yield Entry(
                     full_name, f"{full_name}({signature.partition('(')[2]}", problem=str(error)
                 )
+    own_files = {binding.path for binding in bindings if binding.name in functions}
+    for binding in bindings:
+        if binding.needs_cuda and binding.path in own_files and binding.name not in functions:
+            yield left_out_of_the_build(binding)
 
 
-def _entry(name: str, signature: str, doc: str, binding: Binding | None, sources: Sources) -> Entry:
+def _by_overload(bound: list[Binding], count: int) -> list[list[Binding]]:
+    """Each overload has no known binding, or one, or one without CUDA and then one with it."""
+    if len({(binding.function, binding.template) for binding in bound}) == 1:
+        return [bound[:1]] * count
+    if len(bound) == count:
+        return [[binding] for binding in bound]
+    if count == 1 and sorted(binding.needs_cuda for binding in bound) == [False, True]:
+        return [sorted(bound, key=lambda binding: binding.needs_cuda)]
+    return [[]] * count
+
+
+def _entry(
+    name: str, signature: str, doc: str, bound: list[Binding], writes: Writes, sources: Sources
+) -> Entry:
     parameters, returns = parse(signature)
-    declaration = sources.declaration(binding, len(parameters)) if binding else None
+    declaration = sources.declaration(bound[0], len(parameters)) if bound else None
     names = argument_names([parameter.name for parameter in parameters], declaration)
     tensors = [n for n, p in zip(names, parameters, strict=True) if "Tensor" in p.type]
-    writable = _writable(names, tensors, declaration)
-    written = writable if returns == "()" else []
+    declared = {
+        one: writes.get(index, False) or writes.get(one, False)
+        for index, one in enumerate(names)
+        if one in tensors and (index in writes or one in writes)
+    }
+    writable = [one for one in _writable(names, tensors, declaration) if one not in declared]
+    guessed = writable if returns == "()" else []
+    written = guessed + [one for one, is_written in declared.items() if is_written]
     arguments, lost = _arguments(names, parameters, written)
     entry = Entry(name, f"{name}({', '.join(arguments)}) -> {returns}")
 
     plain_name = name.partition(".")[0]
     if re.sub(r"[\W_]+", "", doc.lower()) not in ("", plain_name.lower().replace("_", "")):
         entry.lines.append(f"doc: {quoted(doc)}")
-    function = binding.function if binding and binding.function else plain_name
-    keys = _keys(function, binding, sources) if tensors else EXPLICIT
-    template = binding.template if binding else ""
-    entry.lines += ["dispatch:", f"  {keys}: {quoted(function + template)}"]
-    if binding and binding.function:
-        add_header(entry, function, declaration)
-    else:
-        entry.lines += todo("the C++ function's real name, and its header in `build.headers`")
+    unknown = Binding("", "", plain_name, "", "")
+    _add_dispatch(entry, bound or [unknown], names, bool(tensors), sources)
 
     if declaration and _are_reordered(names, declaration.names):
         # Calls by position hide a wrong `py::arg`, but rules are written against the names.
@@ -69,9 +97,9 @@ def _entry(name: str, signature: str, doc: str, binding: Binding | None, sources
             "check the names: the binding and the function order them differently;"
             f" the function takes ({', '.join(declaration.names)})"
         )
-    if written:
-        entry.lines += todo("check each `!`: it marks a reference that isn't const")
-    elif returns == "()" and tensors:
+    if guessed:
+        entry.lines += todo(f"check the `!` of {', '.join(guessed)}: the reference isn't const")
+    elif returns == "()" and tensors and not written:
         entry.lines += todo(
             "it returns nothing, so it must write to a tensor: mark that `Tensor!`, or make it"
             " a return, with `structured: true` and a call in `dispatch`"
@@ -130,15 +158,33 @@ def _arguments(
     return arguments, lost[::-1]
 
 
-def _keys(function: str, binding: Binding | None, sources: Sources) -> str:
-    """pybind11 passes tensors of any device, so only names and files can narrow this."""
-    words = re.split(r"_|::", function.lower())
-    if ("cpu" in words) != ("cuda" in words):
-        return "CPU" if "cpu" in words else "CUDA"
-    if binding is None or not binding.function:
-        return "CPU, CUDA"
-    defined = sources.definitions(binding)
-    if defined and all(path.endswith(".cu") for path in defined):
-        return "CUDA"
-    has_cuda = any(re.search(r"\.cu\b|cuda", p + t, re.I) for p, t in sources.texts.items())
-    return "CPU, CUDA" if has_cuda else "CPU"
+def _add_dispatch(
+    entry: Entry, bound: list[Binding], names: list[str], takes_tensors: bool, sources: Sources
+) -> None:
+    kernels = {EXPLICIT: CppKernel(bound[0], len(names))}
+    notes: list[str] = []
+    if takes_tensors and len(bound) == 1:
+        devices = _devices(bound[0], len(names), sources)
+        kernels, notes = kernels_behind(bound[0], devices.keys, names, sources)
+        notes += todo(CHECK_DEVICES) if devices.is_guess else []
+    elif takes_tensors:
+        kernels = {}
+        for key, binding in zip(("CPU", "CUDA"), bound, strict=True):
+            found, more = kernels_behind(binding, (key,), names, sources)
+            kernels, notes = kernels | found, notes + more
+    texts = {key: quoted(one.text or one.binding.name) for key, one in kernels.items()}
+    entry.lines += dispatch_lines(texts)
+    if not all(kernel.text for kernel in kernels.values()):
+        entry.lines += todo("the C++ function's real name, and its header in `build.headers`")
+    add_headers(entry, kernels, sources)
+    entry.lines += notes
+
+
+def _devices(binding: Binding, count: int, sources: Sources) -> Devices:
+    """pybind11 passes tensors of any device, so only the sources can narrow this."""
+    for found in (devices_of(binding, count, sources), named_device(binding.name)):
+        if found.keys:
+            return found
+    if binding.needs_cuda:
+        return Devices(("CUDA",))
+    return GUESSED if sources.mention_cuda or not binding.function else Devices(("CPU",))

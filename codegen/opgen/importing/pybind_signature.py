@@ -8,7 +8,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from opgen.importing.cpp_search import split_list
+from opgen.importing.cpp_text import split_list
 
 _TYPES = {
     "Tensor": "Tensor", "int": "int", "SupportsInt": "int", "SupportsIndex": "int",

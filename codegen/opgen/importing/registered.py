@@ -13,9 +13,17 @@ from unittest.mock import patch
 import torch
 
 from opgen.importing.cpp_search import Binding, Sources
-from opgen.importing.entry import Entry, comment, quoted, todo
+from opgen.importing.entry import Entry, quoted, todo
 from opgen.importing.fake_calls import FakeKernel
-from opgen.importing.kernels import add_header, argument_names
+from opgen.importing.kernels import (
+    CHECK_DEVICES,
+    CppKernel,
+    add_headers,
+    argument_names,
+    devices_of,
+    dispatch_lines,
+    kernels_behind,
+)
 from opgen.importing.private import all_op_names, is_custom_op_without_backward
 from opgen.importing.rules import draft_rules
 from opgen.importing.validation import problem_of, schema_of
@@ -64,23 +72,7 @@ def registered_entry(name: str, sources: Sources, python_kernels: PythonKernels)
     op = getattr(getattr(getattr(torch.ops, namespace), plain_name), overload or "default")
     entry = Entry(full_name, _as_written(str(schemas.schema_of(op)).partition("::")[2]))
 
-    devices = [key for key in DEVICES if has(key)]
-    if has(EXPLICIT) or has(f"{EXPLICIT}NonFunctional"):
-        found = [*devices, EXPLICIT]
-    else:
-        found = devices or [IMPLICIT]
-    bindings = {
-        binding.key or IMPLICIT: binding
-        for binding in sources.bindings
-        if binding.function
-        and binding.name == full_name
-        # vLLM and its like name the namespace with a macro.
-        and (binding.namespace == namespace or binding.namespace.isupper())
-    }
-    functions = {key: _python_name(python_kernels.get((name, key))) for key in found}
-    _add_dispatch(entry, op, functions, bindings, sources)
-    if devices and has(IMPLICIT):
-        entry.lines += todo(f"other devices have a {IMPLICIT} kernel, which must stand alone here")
+    found = _add_kernels(entry, op, name, sources, python_kernels)
     if tags := [t.name for t in op.tags if t.name in keys.TAGS and t.name not in _DERIVED_TAGS]:
         entry.lines.append(f"tags: [{', '.join(tags)}]")
     entry.problem = problem_of(entry)
@@ -90,8 +82,11 @@ def registered_entry(name: str, sources: Sources, python_kernels: PythonKernels)
     if found == [IMPLICIT]:
         if not has(IMPLICIT):
             entry.lines += todo("the op has no kernel for a device that opgen knows")
-        elif not functions[IMPLICIT] and "Tensor" in entry.func:
-            entry.lines += _catch_all_doubt(bindings.get(IMPLICIT), sources)
+        elif not _python_name(python_kernels.get((name, IMPLICIT))) and "Tensor" in entry.func:
+            entry.lines += todo(
+                "this is right if the function only calls other ops. If it reads data or applies"
+                " an autograd::Function, name its device kernels, with `tensors` and `derivatives`"
+            )
         return entry
     # Without a Meta kernel, a composite one would be run on tensors that have no data.
     _add_rules(entry, op, "cuda" if found == ["CUDA"] else "cpu", has("Meta"))
@@ -104,16 +99,57 @@ def registered_entry(name: str, sources: Sources, python_kernels: PythonKernels)
     return entry
 
 
-def _catch_all_doubt(binding: Binding | None, sources: Sources) -> list[str]:
-    lines = todo(
-        "this is right if the function only calls other ops. If it reads data or applies"
-        " an autograd::Function, name its device kernels, with `tensors` and `derivatives`"
-    )
-    if binding is None:
-        return lines
-    for one in sources.device_functions(binding):
-        lines += comment(f"Its file calls {one.function}({', '.join(one.names)}), of {one.path}")
-    return lines
+def _add_kernels(
+    entry: Entry, op: Overload, name: str, sources: Sources, python_kernels: PythonKernels
+) -> list[str]:
+    """Add `dispatch` and the headers, and return the dispatch keys."""
+    bindings = _bindings(name, sources)
+    # The build that was imported may lack CUDA, which the sources still show.
+    keys = [k for k in DEVICES if has_kernel(name, k) or (k in bindings and k in DEFAULT_KEYS)]
+    if has_kernel(name, EXPLICIT) or has_kernel(name, f"{EXPLICIT}NonFunctional"):
+        keys.append(EXPLICIT)
+    elif not keys or has_kernel(name, IMPLICIT):
+        keys.append(IMPLICIT)
+    in_python = {key: _python_name(python_kernels.get((name, key))) for key in keys}
+    bound = {key: bindings[key] for key in keys if key in bindings and not in_python[key]}
+    names = _name_arguments(entry, op, list(bound.values()), sources)
+    in_cpp = {key: CppKernel(binding, len(names)) for key, binding in bound.items()}
+
+    notes: list[str] = []
+    catch_all = bound.get(IMPLICIT)
+    if catch_all and not catch_all.key and "Tensor" in entry.func.rpartition(" -> ")[0]:
+        # torch calls any catch-all a composite, even one that reads its tensors' memory.
+        served = devices_of(catch_all, len(names), sources)
+        if served.keys:
+            others = tuple(key for key in served.keys if key not in keys)
+            behind, notes = kernels_behind(catch_all, others, names, sources)
+            notes += todo(CHECK_DEVICES) if served.is_guess else []
+            in_cpp |= behind
+            keys = [key for key in DEVICES if key in keys or key in others]
+    if IMPLICIT in keys and len(keys) > 1:
+        keys.remove(IMPLICIT)
+        notes += todo(f"other devices have a {IMPLICIT} kernel, which must stand alone here")
+    for key in DEVICES:
+        if key in bindings and key not in keys:
+            notes += todo(f"{bindings[key].path} registers a kernel for {key}; this build has none")
+
+    in_cpp = {key: in_cpp[key] for key in keys if key in in_cpp}
+    _add_dispatch(entry, op, {k: in_cpp[k].text if k in in_cpp else in_python[k] for k in keys})
+    add_headers(entry, in_cpp, sources)
+    entry.lines += notes
+    return keys
+
+
+def _bindings(name: str, sources: Sources) -> dict[str, Binding]:
+    """The op's bindings by dispatch key. One that names a function is preferred."""
+    namespace, _, full_name = name.partition("::")
+    return {
+        binding.key or IMPLICIT: binding
+        for binding in sorted(sources.bindings, key=lambda one: bool(one.function))
+        if binding.name == full_name
+        # vLLM and its like name the namespace with a macro.
+        and (binding.namespace == namespace or binding.namespace.isupper())
+    }
 
 
 def _as_written(schema: str) -> str:
@@ -142,32 +178,26 @@ def _python_name(function: object) -> str:
     return ""
 
 
-def _add_dispatch(
-    entry: Entry,
-    op: Overload,
-    functions: dict[str, str],
-    bindings: dict[str, Binding],
-    sources: Sources,
-) -> None:
-    in_cpp = {key: bindings[key] for key in functions if key in bindings and not functions[key]}
-    functions = functions | {key: one.function + one.template for key, one in in_cpp.items()}
+def _name_arguments(
+    entry: Entry, op: Overload, bindings: list[Binding], sources: Sources
+) -> list[str]:
+    """Give the entry's arguments the names that the C++ has for them, and return those."""
+    given = names = [argument.name for argument in schemas.schema_of(op).arguments]
+    for binding in bindings:
+        names = argument_names(names, sources.declaration(binding, len(given)) or binding.lambda_)
+    for old, new in zip(given, names, strict=True):
+        entry.func = re.sub(rf"(?<= ){old}(?=[,)=])", new, entry.func, count=1)
+    return names
+
+
+def _add_dispatch(entry: Entry, op: Overload, functions: dict[str, str]) -> None:
     if not any(functions.values()) and set(functions) <= set(DEFAULT_KEYS):
         entry.lines.append(f"dispatch: [{', '.join(functions)}]")
         example = f"{{{next(iter(functions))}: ns::fn}}"
         entry.lines += todo(f"to keep a kernel, name it: `dispatch: {example}`")
         return
-    entry.lines.append("dispatch:")
-    guess = f"{op.namespace}::{entry.name.replace('.', '_')}"
-    for function in dict.fromkeys(functions.values()):
-        served = ", ".join(key for key in functions if functions[key] == function)
-        text = quoted(function) if function else f"{guess}  # TODO: the function's real name"
-        entry.lines.append(f"  {served}: {text}")
-    given = [argument.name for argument in schemas.schema_of(op).arguments]
-    for binding in {binding.function: binding for binding in in_cpp.values()}.values():
-        declaration = sources.declaration(binding, len(given))
-        add_header(entry, binding.function, declaration)
-        for old, new in zip(given, argument_names(given, declaration), strict=True):
-            entry.func = re.sub(rf"(?<= ){old}(?=[,)=])", new, entry.func, count=1)
+    guess = f"{op.namespace}::{entry.name.replace('.', '_')}  # TODO: the function's real name"
+    entry.lines += dispatch_lines({k: quoted(f) if f else guess for k, f in functions.items()})
 
 
 def _add_rules(entry: Entry, op: Overload, device: str, has_fake: bool) -> None:
