@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-OPGEN = ""  # git+URL@COMMIT, for each build to install. If it is empty, your own opgen runs.
+# The git+URL@COMMIT of the opgen that each build installs. If it is empty, your own opgen runs.
+OPGEN = ""
 TORCH = ""  # installed with that, for a build that compiles where there is no torch
 GENERATED = "csrc/generated"  # the `generated_dir` of ops.yaml
 _ROOT = Path(__file__).parent
