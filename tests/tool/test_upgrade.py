@@ -74,6 +74,24 @@ def test_the_backend_of_0_2_0_finds_what_it_reads_after_regenerating(tmp_path):
     assert "src/outer/moved_ops/_generated/_runtime/spec_file.py" in new["files"]
 
 
+def test_the_backend_of_0_2_0_can_load_the_new_extension_beside_its_own_modules(tmp_path):
+    """It has imported these two before it regenerates, so they have only its names."""
+    script = """
+        import sys
+        sys.path.insert(0, "csrc/generated/backend")
+        from opgen_backend import layout, manifest
+        known = "BINARY BUILD_FOLDER BUILD_RECORD GENERATED MANIFEST PYTHON UNFINISHED"
+        known += " BuildError ExpectedKernel Manifest read_manifest"
+        for module in (layout, manifest):
+            for name in [n for n in vars(module) if n not in known.split() and n[0] != "_"]:
+                delattr(module, name)
+        from opgen_backend import extension
+        print(extension.requirements())
+        """
+    invoke(tmp_path, "init", "--vendor", "mine")
+    assert python_in(tmp_path / "mine", script) == "[]\n"
+
+
 def test_every_schema_of_0_2_0_is_still_registered(tmp_path):
     """Saved TorchScript and exported programs call ops by these, the hidden ones included."""
     project = shutil.copytree(RELEASED / "0.2.0/hidden", tmp_path / "hidden")

@@ -13,6 +13,7 @@ from typing import Any
 OPGEN = ""
 TORCH = ""  # installed with that, for a build that compiles where there is no torch
 GENERATED = "csrc/generated"  # the `generated_dir` of ops.yaml
+HOOKS = ("get_requires_for_build_", "prepare_metadata_for_build_", "build_")
 _ROOT = Path(__file__).parent
 _IS_SDIST = (_ROOT / "PKG-INFO").exists()  # which holds the generated files
 _OUTSIDE = os.environ | {"PYTHONPATH": "", "PYTHONNOUSERSITE": ""}  # pip isolates with these
@@ -56,7 +57,7 @@ def _hook(name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    if not name.startswith(("get_requires_for_build_", "prepare_metadata_for_build_", "build_")):
+    if not name.startswith(HOOKS):
         raise AttributeError(name)
     return partial(_hook, name)
 

@@ -9,16 +9,15 @@ from typing import Any
 
 from setuptools.build_meta import __legacy__ as build_meta  # a setup.py may import its neighbours
 
-from .manifest import BuildError, Manifest, current_manifest
-
-GENERATED_DIR = Path(__file__).parents[2]  # this file runs only as a project's copy
+from .current import current_manifest
+from .manifest import BuildError, Manifest
 
 _Settings = dict[str, str | list[str]]  # pip's --config-settings
 
 
 @cache
 def generated() -> Manifest:
-    return current_manifest(Path.cwd(), GENERATED_DIR)
+    return current_manifest(Path.cwd(), Path(__file__).parents[2])  # a project's copy runs
 
 
 def extension() -> Any:

@@ -7,7 +7,7 @@ import os
 import shlex
 from pathlib import Path
 
-from opgen.model.cpp_files import CUDA_CALLS, HOST_CALLS
+from opgen.model.building import CUDA_CALLS, HOST_CALLS
 
 from .batches import plan_batches
 from .cache import HEADER_RECEIPT

@@ -10,11 +10,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgen.model.cpp_files import MSVC_FLAGS, OWN_BUILD_RECORD, OWN_BUILD_STAMP, include_dirs
+from opgen.model.building import MSVC_FLAGS, OWN_BUILD_RECORD, OWN_BUILD_STAMP, include_dirs
 from opgen.model.targets import STABLE_MACRO, TARGETS
 
+from .current import current_manifest
 from .files import locked, write_if_changed
-from .manifest import BuildError, Manifest, current_manifest
+from .manifest import BuildError, Manifest
 from .sources import checksums, code_files, sdist_files, user_sources
 
 Macro = tuple[str, str | None]

@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from opgen.model.layout import BOOTSTRAP, MANIFEST
+from opgen.model.building import BOOTSTRAP
+from opgen.model.layout import MANIFEST
 from opgen.spec.spec_file import included
 
 from .files import is_marked

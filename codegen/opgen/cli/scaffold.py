@@ -17,7 +17,8 @@ from opgen.emit.templating import render
 from opgen.importing import repository
 from opgen.importing.cpp_search import Sources
 from opgen.importing.validation import problem_in
-from opgen.model.layout import BINARY, BOOTSTRAP
+from opgen.model.building import BOOTSTRAP
+from opgen.model.layout import BINARY
 from opgen.model.project import Project
 from opgen.model.targets import TORCH_REQUIREMENT
 from opgen.project import writer

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from opgen.emit.templating import render
-from opgen.model.cpp_files import MSVC_FLAGS, OWN_BUILD_STAMP, include_dirs
+from opgen.model.building import MSVC_FLAGS, OWN_BUILD_STAMP, include_dirs
 from opgen.model.layout import BINARY, BUILD_FOLDER
 from opgen.model.project import Project
 from opgen.model.targets import CUDA_MACROS, STABLE_MACRO

@@ -32,7 +32,7 @@ class Output:
 
 def emit(project: Project) -> Output:
     files, cpp_checksum, folder = {}, "", project.generated_dir
-    backend = ["backend", "add_generated", "own_build"]
+    backend = ["backend", "hooks", "add_generated", "own_build"]
     if project.target.has_binary:
         files = _cpp_files(project)
         cpp_checksum = _checksum(files)

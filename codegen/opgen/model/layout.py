@@ -7,5 +7,4 @@ HEADER_KEYS = ("headers", "cuda_headers")  # of `build`
 BINARY = "_opgen_C"
 BUILD_FOLDER = "build/opgen"  # with a folder for each package
 BUILD_RECORD = "inputs.json"  # in that one: the files that the binary was compiled from
-BOOTSTRAP = "opgen_build.py"  # beside ops.yaml, where the generated files are not committed
 UNFINISHED = ".opgen-unfinished"  # in the generated folder, while it is being written

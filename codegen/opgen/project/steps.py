@@ -12,7 +12,8 @@ from opgen.build.files import has_content, locked, write_if_changed
 from opgen.build.manifest import BuildError, Manifest, read_manifest
 from opgen.emit.cpp import library
 from opgen.emit.project import Output, emit
-from opgen.model.layout import BOOTSTRAP, BUILD_FOLDER
+from opgen.model.building import BOOTSTRAP
+from opgen.model.layout import BUILD_FOLDER
 from opgen.model.project import Project
 from opgen.model.targets import TARGETS
 from opgen.project import writer

@@ -12,7 +12,7 @@ from opgen.emit.cpp import text
 from opgen.emit.cpp.adapters import Adapter, adapter
 from opgen.emit.cpp.expressions import Expressions
 from opgen.emit.templating import render
-from opgen.model.cpp_files import CUDA_CALLS, HOST_CALLS
+from opgen.model.building import CUDA_CALLS, HOST_CALLS
 from opgen.model.project import Op, Project
 
 _FOR_NVCC = (".cuh", ".cu", ".cuh>")

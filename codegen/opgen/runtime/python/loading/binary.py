@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from opgen.model.cpp_files import OWN_BUILD_RECORD
+from opgen.model.building import OWN_BUILD_RECORD
 from opgen.model.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
 
 from ..op import Kernel, Op

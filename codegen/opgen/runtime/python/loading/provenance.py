@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from opgen.model.cpp_files import OWN_BUILD_RECORD
+from opgen.model.building import OWN_BUILD_RECORD
 from opgen.model.layout import BUILD_FOLDER
 from opgen.spec.spec_file import current_digest
 

@@ -1,6 +1,8 @@
-"""What every way of building the binary must know. Projects carry a copy."""
+"""What every way of building a project must know. Projects carry a copy."""
 
 from collections.abc import Iterable
+
+BOOTSTRAP = "opgen_build.py"  # beside ops.yaml, where the generated files are not committed
 
 # The stems differ, since setuptools names an object file by its source's stem.
 HOST_CALLS = "host_calls.cpp"
