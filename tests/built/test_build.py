@@ -169,6 +169,17 @@ def test_the_build_after_one_that_ran_out_of_room_succeeds(project, build, quick
     assert python_in(project, PRINT_F).endswith("6.0\n")
 
 
+def test_a_source_that_is_saved_during_a_build_is_not_taken_for_built(project, quick_build):
+    replace_in(project / "csrc/factor.h", "2", "3")
+    replace_in(project / "ops.yaml", "grad * 2", "grad * 3")
+    with start_build(project, quick_build) as process:
+        next(line for line in process.stdout if "Compiling csrc/old.cpp" in line)
+        replace_in(project / "csrc/factor.h", "3", "4")
+        process.communicate()
+    script = f"try:\n  {PRINT_F}\nexcept ImportError as error:\n  print(error)"
+    assert re.search(r"4\.0\n$|older than csrc/factor\.h", python_in(project, script))
+
+
 def test_two_builds_at_once_take_turns(project, quick_build):
     replace_in(project / "csrc/factor.h", "2", "9")
     processes = [start_build(project, quick_build) for _ in range(2)]
@@ -187,6 +198,7 @@ def test_a_stale_binary_is_refused_with_the_cure(project):
 
     assert "this is torch 9.0" in complaint("import torch; torch.__version__ = '9.0'; import small")
     replace_in(project / "csrc/factor.h", "2", "3")
+    shutil.rmtree(project / "build")
     assert "is older than csrc/factor.h" in complaint()
     replace_in(project / "ops.yaml", "grad * 2", "grad * 3")
     assert "is older than its ops.yaml" in complaint()

@@ -40,7 +40,8 @@ def check_follows_edits(project, build):
     refusal = python_in(project, CALL, code=1)
     assert "older than csrc/cpu/scaled_add.cpp. Run the build of" in refusal
     run(sys.executable, "opgen_build.py", cwd=project)  # a build that gets no further
-    assert "older than its sources" in python_in(project, CALL, code=1)
+    shutil.rmtree(project / "build/opgen")
+    assert "older than csrc/cpu/scaled_add.cpp" in python_in(project, CALL, code=1)
     replace_in(project / "ops/add.yaml", "a=1.0", "a=5.0")
     assert "older than its ops.yaml" in python_in(project, CALL, code=1)
     build()

@@ -90,7 +90,9 @@ def test_a_git_url_brings_the_opgen_that_it_names(bare, sources, tmp_path, insta
 
 
 def test_a_clone_with_no_opgen_in_reach_says_what_to_install(bare, project):
-    assert "the build needs opgen, to write csrc/generated" in bare.install(project, code=1)
+    assert "csrc/generated is missing. To generate it, put opgen on PATH" in bare.install(
+        project, code=1
+    )
     assert run("git", "status", "--short", "--ignored", cwd=project) in ("", "!! __pycache__/\n")
 
 

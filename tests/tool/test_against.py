@@ -52,6 +52,7 @@ def check(tmp_path):
         ("f(int a, int b) -> int", "f(int b, int a) -> int", "order was (a, b), and is (b, a)"),
         ("f(int a=1) -> int", "f(int b=1, int a=1) -> int", "order was (a), and is (b, a)"),
         ("f(int a=1) -> int", "f(int a=2) -> int", "had the default 1, and has 2"),
+        ("f(Scalar a=1) -> int", "f(Scalar a=1.0) -> int", "had the default 1, and has 1.0"),
         ("f(int a=1) -> int", "f(int a) -> int", "lost its default"),
         ("f(int a) -> int", "f(*, int a) -> int", "is now keyword-only"),
         ("f(*, int a) -> int", "f(int a) -> int", "is no longer keyword-only"),
@@ -133,6 +134,14 @@ PAIR = {"func": "f(Tensor x) -> (Tensor a, Tensor b)"}
 def test_a_lost_ability_breaks_callers_and_a_gained_one_does_not(check, old, new, message):
     assert message in check(old, new, code=1)[0]
     check(new, old, code=0)
+
+
+def test_a_return_that_stops_following_its_input_breaks_callers(check):
+    old = {"dtypes": ["float32", "float64"], "tensors": RULES}
+    new = old | {"tensors": RULES | {"result": "float32[N]"}}
+    assert check(old, new, code=1) == [
+        "f: the return 'result' was float32, float64, and is float32"
+    ]
 
 
 def test_a_return_of_another_dtype_breaks_callers(check):

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tarfile
+import zipfile
 
 import pytest
 
@@ -80,7 +81,7 @@ def test_a_pinned_opgen_is_asked_for_and_brings_no_torch(project, tmp_path):
     for kind in ("wheel", "editable", "sdist"):
         assert hook(project, f"get_requires_for_build_{kind}()") == f"['opgen @ git+{url}@abc']\n"
     shutil.rmtree(tmp_path / "tool")
-    refusal = f"opgen: error: can't fetch git+{url}@abc. Change OPGEN in opgen_build.py.\n"
+    refusal = f"opgen: error: git can't fetch git+{url}@abc. Change OPGEN in opgen_build.py.\n"
     assert hook(project, "get_requires_for_build_wheel()", code=1) == refusal
 
 
@@ -101,6 +102,35 @@ def test_a_vendored_project_can_stop_committing(tmp_path):
     replace_in(settings, "csrc/generated/backend", ".")
     assert "  /csrc/generated/\n  /python/mine/_generated/" in invoke(tmp_path, "init", "mine")
     assert "mine-0.1.0-py3-none-any.whl" in hook(tmp_path / "mine", "build_wheel('dist')")
+
+
+def test_every_yaml_file_that_is_shipped_is_fresh(project):
+    op = "{func: 'neg(Tensor x) -> Tensor', dispatch: {CPU: 'operator:neg'}}"
+    write(project, {"more.yaml": f"namespace: more\nabi: python\ngenerated_dir: gen\nops: [{op}]"})
+    invoke(project, "generate", "more.yaml")
+    replace_in(project / "more.yaml", "Tensor x", "Tensor renamed")
+    assert "more.yaml or OPGEN_ABI has changed" in hook(project, "build_wheel('dist')", code=1)
+    assert "add more.yaml to GENERATED" in hook(project, "generate('more.yaml')", code=1)
+    replace_in(project / "opgen_build.py", 'generated"}', 'generated", "more.yaml": "gen"}')
+    assert "module='more._opgen_C'" in hook(project, "generate('more.yaml')")
+    sdist = unpacked_sdist(project)
+    assert "renamed" in (sdist / "python/more/_generated/_ops.py").read_text()
+    hook(sdist, "build_wheel('dist')", WITHOUT_OPGEN)
+
+
+@pytest.mark.parametrize("listed", ["", "[tool.setuptools]\npackages = ['flat']"])
+def test_a_flat_package_ships_its_generated_packages(tmp_path, listed):
+    settings = f"[project]\nname = 'flat'\nversion = '1'\n{listed}"
+    write(tmp_path, {"flat/__init__.py": "", "pyproject.toml": settings})
+    invoke(tmp_path, "init", "--python", ".")
+    hook(tmp_path, "build_wheel('dist')")
+    names = zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))).namelist()
+    assert "flat/_generated/_runtime/loading/library.py" in names
+
+
+def test_a_moved_generated_folder_is_named(project):
+    replace_in(project / "ops.yaml", "ops:", "generated_dir: gen\nops:")
+    assert "correct GENERATED in" in hook(project, "build_wheel('dist')", code=1)
 
 
 def test_generate_gives_a_setup_py_the_same_with_or_without_opgen(tmp_path):

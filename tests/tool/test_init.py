@@ -29,7 +29,7 @@ def test_the_package_is_found(tmp_path, python_dir):
     assert "If the ops belong to aids," in output
     assert "from ._generated import *" in output
     assert 'build-backend = "opgen_build"' in output
-    assert 'GENERATED = "generated"' in (tmp_path / "opgen_build.py").read_text()
+    assert 'GENERATED = {"ops.yaml": "_generated"}' in (tmp_path / "opgen_build.py").read_text()
 
 
 @pytest.mark.parametrize(
@@ -37,8 +37,8 @@ def test_the_package_is_found(tmp_path, python_dir):
     [
         ("csrc/a.h", None),
         ("csrc/generated/a.h", "csrc/opgen_generated"),
-        ("a.h", "generated"),
-        ("generated/a.h", "opgen_generated"),
+        ("a.h", "_generated"),
+        ("_generated/a.h", "_opgen_generated"),
     ],
 )
 def test_generated_files_get_a_folder_of_their_own(tmp_path, path, folder):
@@ -71,7 +71,7 @@ def test_the_sources_give_the_build_key(tmp_path):
     assert "hold kernels: ext/npu/*.cpp\n" in (tmp_path / "ops.yaml").read_text()
     assert "opgen import mine._ext --pybind --into ops.yaml" in output
     assert 'ops = generate("ops.yaml")' in output
-    assert output.endswith(".gitignore:\n\n  *.so\n  *.pyd\n  /generated/\n  /mine/_generated/\n")
+    assert output.endswith(".gitignore:\n\n  *.so\n  *.pyd\n  /_generated/\n  /mine/_generated/\n")
 
 
 def test_a_vendored_python_project_needs_no_other_build(tmp_path):

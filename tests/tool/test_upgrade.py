@@ -80,7 +80,7 @@ def test_the_backend_of_0_2_0_can_load_the_new_extension_beside_its_own_modules(
         import sys
         sys.path.insert(0, "csrc/generated/backend")
         from opgen_backend import layout, manifest
-        known = "BINARY BUILD_FOLDER BUILD_RECORD GENERATED MANIFEST PYTHON UNFINISHED"
+        known = "BINARY BUILD_FOLDER GENERATED MANIFEST PYTHON UNFINISHED"
         known += " BuildError ExpectedKernel Manifest read_manifest"
         for module in (layout, manifest):
             for name in [n for n in vars(module) if n not in known.split() and n[0] != "_"]:

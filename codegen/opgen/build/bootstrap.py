@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from typing import Any
 # The git+URL@COMMIT of the opgen that each build installs. If it is empty, your own opgen runs.
 OPGEN = ""
 TORCH = ""  # installed with that, for a build that compiles where there is no torch
-GENERATED = "csrc/generated"  # the `generated_dir` of ops.yaml
+GENERATED = {"ops.yaml": "csrc/generated"}  # each YAML file, and its `generated_dir`
 HOOKS = ("get_requires_for_build_", "prepare_metadata_for_build_", "build_")
 _ROOT = Path(__file__).parent
 _IS_SDIST = (_ROOT / "PKG-INFO").exists()  # which holds the generated files
@@ -20,9 +21,11 @@ _OUTSIDE = os.environ | {"PYTHONPATH": "", "PYTHONNOUSERSITE": ""}  # pip isolat
 _run = partial(subprocess.run, capture_output=True, text=True)
 
 
-def generate(spec: str = "ops.yaml", generated_dir: str = GENERATED) -> Any:
+def generate(spec: str = "ops.yaml") -> Any:
     """Regenerate, and return what a build of your own needs, as `opgen.generate` does."""
-    return _generated("own_build", spec, generated_dir).describe(_ROOT / spec, generated_dir)
+    if spec not in GENERATED:
+        sys.exit(f"opgen: error: add {spec} to GENERATED in {__file__}.")
+    return _generated("own_build").describe(_ROOT / spec, GENERATED[spec])
 
 
 def run_opgen(*arguments: str) -> subprocess.CompletedProcess[str] | None:
@@ -33,24 +36,27 @@ def run_opgen(*arguments: str) -> subprocess.CompletedProcess[str] | None:
     return None
 
 
-def _generated(module: str, spec: str = "ops.yaml", generated_dir: str = GENERATED) -> Any:
-    path = _ROOT / spec
-    if done := run_opgen("generate", "--if-stale" if _IS_SDIST else "--verify-calls", str(path)):
-        print(done.stderr, end="", file=sys.stderr)
-        if done.returncode and not _IS_SDIST:
-            sys.exit(done.returncode)
-    if not (path.parent / generated_dir / f"backend/opgen_backend/{module}.py").is_file():
-        cure = f"`pip install {OPGEN or 'git+<URL of opgen>'}` (PyPI's opgen is another project)"
-        sys.exit(f"opgen: error: the build needs opgen, to write {generated_dir}. Run {cure}.")
-    sys.path.append(str(path.parent / generated_dir / "backend"))
+def _generated(module: str) -> Any:
+    for spec, folder in GENERATED.items():
+        path, flag = _ROOT / spec, "--if-stale" if _IS_SDIST else "--verify-calls"
+        if done := run_opgen("generate", flag, str(path)):
+            print(done.stderr, end="", file=sys.stderr)
+            if done.returncode and not _IS_SDIST:
+                sys.exit(done.returncode)
+        sys.path.append(str(path.parent / folder / "backend"))
+        if not Path(sys.path[-1], "opgen_backend/hooks.py").is_file():
+            install = f"put opgen on PATH. Install it from {OPGEN or 'its git URL'}, not from PyPI"
+            cure = f"upgrade opgen, or correct GENERATED in {__file__}" if done else install
+            sys.exit(f"opgen: error: {folder} is missing. To generate it, {cure}.")
     return importlib.import_module(f"opgen_backend.{module}")
 
 
 def _hook(name: str, *args: Any, **kwargs: Any) -> Any:
     if not name.startswith("get_requires") or not OPGEN or _IS_SDIST:
         return getattr(_generated("hooks"), name)(*args, **kwargs)
-    if _run(["git", "ls-remote", "--", OPGEN.removeprefix("git+").rpartition("@")[0]]).returncode:
-        sys.exit(f"opgen: error: can't fetch {OPGEN}. Change OPGEN in {Path(__file__).name}.")
+    url = re.sub(r"^git\+(\w+://[^/]*[^@]*).*", r"\1", OPGEN)
+    if not shutil.which("git") or _run(["git", "ls-remote", "--", url]).returncode:
+        sys.exit(f"opgen: error: git can't fetch {OPGEN}. Change OPGEN in {Path(__file__).name}.")
     find_torch = [sys.executable, "-P", "-c", "import importlib.metadata as m; m.version('torch')"]
     lacks_torch = TORCH and "sdist" not in name and _run(find_torch, env=_OUTSIDE).returncode
     return [f"opgen @ {OPGEN}", *([TORCH] if lacks_torch else [])]

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import sys
 import sysconfig
 from collections.abc import Mapping
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from opgen.model.layout import BINARY, BUILD_RECORD
+from opgen.model.layout import BINARY
 from opgen.model.targets import TARGETS, TORCH_REQUIREMENT
 
 from . import explain, ninja_builder, torch_builder
 from .files import write_if_changed
 from .manifest import BuildError, Manifest
 from .ninja_file import LIBRARY, LINKED
-from .sources import checksums, code_files
 from .torch_install import Torch, find_torch
 
 _STAMP = b"<opgen-stamp "  # in every binary, from stamp.cpp
@@ -31,15 +29,13 @@ def compile_project(manifest: Manifest, lock: int) -> Path:
             " Build with OPGEN_ABI=native."
         )
     if torch_builder.is_chosen(manifest, torch):
-        built, read = torch_builder.build(manifest, torch), code_files(manifest)
+        built = torch_builder.build(manifest, torch)
         name = built.name
     else:
-        folder = ninja_builder.build(manifest, torch, lock, LINKED, {})
-        built, read = folder / LINKED, ninja_builder.compiled_files(manifest, folder)
+        built = ninja_builder.build(manifest, torch, lock, LINKED, {}) / LINKED
         name = BINARY + (".abi3.so" if is_stable else EXTENSION_SUFFIXES[0])
     binary = manifest.package_dir / name
     write_if_changed(binary, built.read_bytes(), mode=0o777)
-    _record_sources(manifest, binary, read)
     return binary
 
 
@@ -62,12 +58,3 @@ def _installed_torch() -> Torch:
     if torch := find_torch():
         return torch
     raise BuildError(f"torch is not installed. Run `pip install '{TORCH_REQUIREMENT}'`.")
-
-
-def _record_sources(manifest: Manifest, binary: Path, sources: list[str]) -> None:
-    """Record each source's checksum, so that an import can tell that one was edited since."""
-    record = {
-        "binary": [binary.stat().st_mtime_ns, binary.stat().st_size],
-        "sources": checksums(manifest.root, sources),
-    }
-    write_if_changed(manifest.build_dir / BUILD_RECORD, json.dumps(record, indent=2).encode())

@@ -1,8 +1,15 @@
-"""Refuses to go on with generated files that are stale."""
+"""Finds a folder's generated files, and refuses to go on with those that are stale."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from opgen.model.layout import MANIFEST
+
 from .manifest import BuildError, Manifest, read_manifest
+
+_DEEPEST = 5
+_SKIPPED = ("build", "node_modules", "__pycache__")
 
 
 def current_manifest(root: Path, generated_dir: str | Path) -> Manifest:
@@ -17,3 +24,18 @@ def current_manifest(root: Path, generated_dir: str | Path) -> Manifest:
         f" clone or a git+ URL, run `opgen generate {spec}`, and build again. If `generated_dir`"
         " has changed, change it in opgen_build.py or pyproject.toml too."
     )
+
+
+def manifests_in(root: Path) -> list[Manifest]:
+    """Those of the YAML files in this very folder, and not of projects below it."""
+    found = ((folder, read_manifest(root, folder)) for folder in folders_with_manifests(root))
+    return [manifest for folder, manifest in found if manifest and manifest.generated_dir == folder]
+
+
+def folders_with_manifests(root: Path) -> Iterator[str]:
+    for parent, children, names in os.walk(root):
+        folder = Path(parent).relative_to(root)
+        if MANIFEST in names:
+            yield folder.as_posix()
+        is_end = len(folder.parts) == _DEEPEST or "pyvenv.cfg" in names
+        children[:] = [c for c in children if not is_end and c[0] != "." and c not in _SKIPPED]

@@ -22,7 +22,9 @@ def generated() -> Manifest:
 
 def extension() -> Any:
     """The module that builds a binary. A project that has none doesn't carry it."""
-    return importlib.import_module(".extension", __package__) if generated().sources else None
+    if not Path(__file__).with_name("extension.py").is_file():
+        raise BuildError("the YAML file that has a binary must come first in GENERATED.")
+    return importlib.import_module(".extension", __package__)
 
 
 def _with_our_command(config_settings: _Settings | None) -> _Settings:
@@ -54,7 +56,7 @@ def _extended(function: Callable[..., str]) -> Callable[..., str]:
 
 @_explained
 def get_requires_for_build_wheel(config_settings: _Settings | None = None) -> list[str]:
-    ours = extension().requirements() if extension() else []  # torch, which setup.py may import
+    ours = extension().requirements() if generated().sources else []  # setup.py may import torch
     return ours or build_meta.get_requires_for_build_wheel(config_settings)
 
 

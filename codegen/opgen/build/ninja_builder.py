@@ -9,12 +9,15 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from opgen.model.building import SOURCE_STAMP
+
 from . import cache, explain
 from .cuda import choose_cuda
 from .files import write_if_changed
 from .manifest import BuildError, Manifest
-from .ninja_file import write_ninja_file
+from .ninja_file import COMPILED, write_ninja_file
 from .programs import find_ninja, job_count
+from .source_stamp import write_source_stamp
 from .sources import user_sources
 from .toolchain import Toolchain
 from .torch_install import Torch
@@ -39,6 +42,9 @@ def build(
         print(f"opgen: warning: {lack}. Install libomp-dev, or its like.", file=sys.stderr)
     write_ninja_file(folder, toolchain, sources, job_count())
     cache.forget_lost_headers(folder)
+    # Only a compile tells which headers it reads. The second run takes in any edit made meanwhile.
+    _run_ninja(folder, manifest, lock, COMPILED)
+    write_source_stamp(folder / SOURCE_STAMP, manifest, _compiled_files(manifest, folder))
     _run_ninja(folder, manifest, lock, output)
     link_log = (folder / f"{output}.log").read_text(errors="replace")
     if symbols := explain.undefined_symbols(link_log):
@@ -46,7 +52,7 @@ def build(
     return folder
 
 
-def compiled_files(manifest: Manifest, folder: Path) -> list[str]:
+def _compiled_files(manifest: Manifest, folder: Path) -> list[str]:
     """The user's sources and headers that the build in `folder` has read."""
     root, command = manifest.root.resolve(), [find_ninja(), "-t", "deps"]
     listed = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")

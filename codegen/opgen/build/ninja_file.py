@@ -7,7 +7,7 @@ import os
 import shlex
 from pathlib import Path
 
-from opgen.model.building import CUDA_CALLS, HOST_CALLS
+from opgen.model.building import CUDA_CALLS, HOST_CALLS, SOURCE_STAMP
 
 from .batches import plan_batches
 from .cache import HEADER_RECEIPT
@@ -15,6 +15,7 @@ from .files import write_if_changed
 from .sources import missing_declarations
 from .toolchain import Toolchain
 
+COMPILED = "compiled"  # the target for all but the source stamp and the link
 LINKED = "linked.so"
 LIBRARY = "library.so"
 LIBRARY_SOURCE = "library.cpp"  # in the build folder
@@ -195,7 +196,14 @@ class _Graph:
     def add_links(self) -> None:
         toolchain, folder = self.toolchain, self.manifest.generated_dir
         runtime = self.compile_runtime("objects/runtime.o", [])
-        self.link(LINKED, [runtime, *self.objects], toolchain.libraries("torch_python"))
+        objects = [runtime, *self.objects]
+        self.lines += [
+            f"build {COMPILED}: phony {' '.join(map(_escape, objects))}",
+            f"build objects/source_stamp.o: compile {SOURCE_STAMP}",
+            "  tool = $runtime",
+            "  description = Recording the sources",
+        ]
+        self.link(LINKED, [*objects, "objects/source_stamp.o"], toolchain.libraries("torch_python"))
         if (source := self.folder / LIBRARY_SOURCE).is_file():
             runtime = self.compile_runtime("objects/runtime.library.o", ["-DOPGEN_WITHOUT_PYTHON"])
             self.compile(

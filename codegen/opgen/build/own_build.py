@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import os
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from opgen.model.building import MSVC_FLAGS, OWN_BUILD_RECORD, OWN_BUILD_STAMP, include_dirs
+from opgen.model.building import MSVC_FLAGS, SOURCE_STAMP, include_dirs
 from opgen.model.targets import STABLE_MACRO, TARGETS
 
 from .current import current_manifest
-from .files import locked, write_if_changed
+from .files import locked
 from .manifest import BuildError, Manifest
-from .sources import checksums, code_files, sdist_files, user_sources
+from .source_stamp import write_source_stamp
+from .sources import code_files, sdist_files, user_sources
 
 Macro = tuple[str, str | None]
-
-_STAMP = """\
-// The package compares this with {record}, and refuses a binary that is stale.
-#include "{generated}/opgen/platform.h"
-
-extern "C" OPGEN_EXPORT const char opgen_inputs[] = "<opgen-inputs {digest}>";
-"""
 
 
 @dataclass(frozen=True)
@@ -49,13 +41,14 @@ class Generated:
 def describe(spec: str | Path, generated_dir: str) -> Generated:
     try:
         manifest = current_manifest(Path(spec).parent.resolve(), generated_dir)
-        stamps = [_record_inputs(manifest)] if manifest.sources else []
-        return arguments_for(manifest, stamps)
+        if manifest.spec_file != Path(spec).name:
+            raise BuildError(f"{generated_dir} is for {manifest.spec_file}, and not for {spec}.")
+        return arguments_for(manifest, [_stamp(manifest)] if manifest.sources else [])
     except BuildError as error:
         raise SystemExit(f"opgen: error: {error}") from None
 
 
-def arguments_for(manifest: Manifest, stamps: Iterable[Path] = ()) -> Generated:
+def arguments_for(manifest: Manifest, stamps: Iterable[Path]) -> Generated:
     def near(paths: Iterable[str | Path]) -> list[str]:
         return [Path(os.path.relpath(manifest.root / path)).as_posix() for path in paths]
 
@@ -83,17 +76,9 @@ def _macro(definition: str) -> Macro:
     return name, value if has_value else None
 
 
-def _record_inputs(manifest: Manifest) -> Path:
-    """Record the sources' checksums, and return a source that ties the next binary to them."""
-    sources = checksums(manifest.root, code_files(manifest))
-    digest = hashlib.sha256(json.dumps(sources).encode()).hexdigest()[:16]
-    record = json.dumps({"digest": digest, "sources": sources}, indent=2)
-    generated = (manifest.root / manifest.generated_dir).as_posix()
-    stamp = _STAMP.format(record=OWN_BUILD_RECORD, generated=generated, digest=digest)
+def _stamp(manifest: Manifest) -> Path:
     with locked(manifest.root):
-        write_if_changed(manifest.build_dir / OWN_BUILD_RECORD, record.encode())
-        write_if_changed(manifest.build_dir / OWN_BUILD_STAMP, stamp.encode())
-    return manifest.build_dir / OWN_BUILD_STAMP
+        return write_source_stamp(manifest.build_dir / SOURCE_STAMP, manifest, code_files(manifest))
 
 
 if __name__ == "__main__":  # for CMake, before each build

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import hashlib
 import os
 import string
 from collections import defaultdict
@@ -89,10 +88,6 @@ def code_files(manifest: Manifest) -> list[str]:
     """The user's sources and headers that the binary may be compiled from."""
     found = (path for path in distributed_files(manifest) if path.endswith(_CODE))
     return [path for path in found if not _is_made_by_a_tool(manifest.root / path)]
-
-
-def checksums(root: Path, paths: Iterable[str]) -> dict[str, str]:
-    return {path: hashlib.sha256((root / path).read_bytes()).hexdigest() for path in sorted(paths)}
 
 
 def _is_made_by_a_tool(path: Path) -> bool:

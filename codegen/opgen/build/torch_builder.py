@@ -10,13 +10,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from opgen.model.building import SOURCE_STAMP
+
 from . import torch_setup
 from .cuda import Cuda, choose_cuda, cuda_mode
 from .files import write_if_changed
 from .manifest import BuildError, Manifest
 from .own_build import arguments_for
 from .programs import find_ninja, flags_of, job_count, nvcc_flags, words_of
-from .sources import needs_cuda
+from .source_stamp import write_source_stamp
+from .sources import code_files, needs_cuda
 from .torch_install import Torch
 
 
@@ -43,11 +46,12 @@ def build(manifest: Manifest, torch: Torch) -> Path:
     print(f"opgen: {why}", flush=True)
 
     folder = manifest.variant_dir(torch.version, "cpp_extension", "gpu" if with_gpu else "")
+    stamp = write_source_stamp(folder / SOURCE_STAMP, manifest, code_files(manifest))
     request = {
         "site": str(torch.folder.parent),
         "folder": str(folder),
         "with_gpu": with_gpu,
-        "extension": _extension(manifest, torch, cuda, with_gpu),
+        "extension": _extension(manifest, stamp, torch, cuda, with_gpu),
     }
     write_if_changed(folder / "request.json", json.dumps(request, indent=2).encode())
     path = os.pathsep.join([os.path.dirname(find_ninja()), os.environ.get("PATH", "")])
@@ -72,10 +76,10 @@ def _choose_rocm() -> tuple[bool, str]:
 
 
 def _extension(
-    manifest: Manifest, torch: Torch, cuda: Cuda | None, with_gpu: bool
+    manifest: Manifest, stamp: Path, torch: Torch, cuda: Cuda | None, with_gpu: bool
 ) -> dict[str, Any]:
     """The arguments of `CppExtension` or `CUDAExtension`."""
-    ops, options = arguments_for(manifest), manifest.options
+    ops, options = arguments_for(manifest, [stamp]), manifest.options
     # The generated files come first: the linker keeps the first copy of an inline function.
     sources = ops.sources + ops.kernels + (ops.cuda_sources + ops.cuda_kernels if with_gpu else [])
     library_dirs = [str(manifest.root / folder) for folder in options["library_dirs"]]

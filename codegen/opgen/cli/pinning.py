@@ -17,7 +17,7 @@ def installed_from() -> str:
     if origin.get("vcs_info", {}).get("vcs") != "git":
         return ""
     url = origin["url"].replace("file:///", "file://localhost/", 1)  # older pips demand a host
-    return f"git+{url}@{origin['vcs_info']['commit_id']}"
+    return f"git+{url.replace(' ', '%20')}@{origin['vcs_info']['commit_id']}"
 
 
 def bootstrap(project: Project) -> str:
@@ -25,7 +25,7 @@ def bootstrap(project: Project) -> str:
     settings = {
         'OPGEN = ""': installed_from(),
         'TORCH = ""': TORCH_REQUIREMENT if project.target.has_binary else "",
-        'GENERATED = "csrc/generated"': project.generated_dir,
+        'GENERATED = {"ops.yaml": "csrc/generated"}': {project.file_name: project.generated_dir},
     }
     for line, value in settings.items():
         text = text.replace(line, f"{line.split()[0]} = {json.dumps(value, ensure_ascii=False)}", 1)

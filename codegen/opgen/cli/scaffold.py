@@ -117,7 +117,8 @@ def _adopt(
     texts = {name: repository.text_of(root / name) for name in repository.BUILD_FILES}
     compiles_output = any("opgen_backend" in text or BINARY in text for text in texts.values())
     has_bootstrap = os.path.lexists(root / BOOTSTRAP)
-    vendors = not has_bootstrap and (vendors or compiles_output)
+    is_asked_for = any(BOOTSTRAP.removesuffix(".py") in text for text in texts.values())
+    vendors = not has_bootstrap and not is_asked_for and (vendors or compiles_output)
     if not has_bootstrap and not vendors:
         write_atomically(root / BOOTSTRAP, pinning.bootstrap(project).encode())
     is_set_up = compiles_output or any("opgen" in text for text in texts.values())
@@ -127,6 +128,7 @@ def _adopt(
         "init/advice.txt",
         project=project,
         is_new=is_new,
+        is_invented=is_new and not init.exists(),
         other_packages=[one.name for one in packages if is_new and one.name != project.package],
         module=repository.compiled_module(root, project.package) if sources.modules else "",
         registers=bool(repository.registered_namespace(sources)),

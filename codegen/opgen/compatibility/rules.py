@@ -45,7 +45,7 @@ def _dtype_changes(old: Op, new: Op) -> Iterator[Change]:
         if now is None or old.rules.get(name) is None:
             continue  # a first rule may only say what the kernel always needed
         if name not in old.rules.inputs:
-            if was and was.isdisjoint(now):
+            if was and (was.isdisjoint(now) or (was - now and not losers)):
                 yield breaking(f"the return '{name}' was {_listed(was)}, and is {_listed(now)}")
         elif was is None:
             losers.setdefault(f"every dtype but {_listed(now)}", []).append(name)

@@ -53,9 +53,15 @@ def _differences(was: Value, now: Value) -> Iterator[str]:
         return
     if now.default is None:
         yield f"lost its default, {was.default.text}"
-    elif was.default.value != now.default.value and was.default.text != now.default.text:
+    elif was.default.text != now.default.text and _meaning(was) != _meaning(now):
         # A saved program leaves out the arguments that had their defaults.
         yield f"had the default {was.default.text}, and has {now.default.text}"
+
+
+def _meaning(value: Value) -> object:
+    """Of a default. A Scalar keeps its type, which takes part in choosing the result's dtype."""
+    assert value.default is not None
+    return repr(value.default.value) if value.base == "Scalar" else value.default.value
 
 
 def _fits(narrow: Type, wide: Type, may_add_none: bool = True) -> bool:

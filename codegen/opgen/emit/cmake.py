@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from opgen.emit.templating import render
-from opgen.model.building import MSVC_FLAGS, OWN_BUILD_STAMP, include_dirs
+from opgen.model.building import MSVC_FLAGS, SOURCE_STAMP, include_dirs
 from opgen.model.layout import BINARY, BUILD_FOLDER
 from opgen.model.project import Project
 from opgen.model.targets import CUDA_MACROS, STABLE_MACRO
@@ -23,7 +23,7 @@ def script(project: Project, sources: list[str]) -> str:
         msvc_flags=MSVC_FLAGS,
         cuda_macros=[*CUDA_MACROS, *project.build["cuda_defines"]],
         stable_macro="=".join(STABLE_MACRO),
-        stamp=f"{BUILD_FOLDER}/{project.package}/{OWN_BUILD_STAMP}",
+        stamp=f"{BUILD_FOLDER}/{project.package}/{SOURCE_STAMP}",
         binary=BINARY,
     )
 

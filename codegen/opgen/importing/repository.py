@@ -58,7 +58,7 @@ def registered_namespace(sources: Sources) -> str:
 
 def generated_dir(root: Path) -> str:
     if not (root / "csrc").is_dir():
-        choices = ["generated", "opgen_generated"]
+        choices = ["_generated", "_opgen_generated"]  # setuptools takes other names for packages
     else:
         choices = [GENERATED, "csrc/opgen_generated"]
     choices += [f"{choices[-1]}{number}" for number in range(2, 100)]

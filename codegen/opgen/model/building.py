@@ -8,9 +8,9 @@ BOOTSTRAP = "opgen_build.py"  # beside ops.yaml, where the generated files are n
 HOST_CALLS = "host_calls.cpp"
 CUDA_CALLS = "calls.cu"
 
-# In the build folder, for a project's own build: its sources' checksums, and a source to match.
-OWN_BUILD_RECORD = "own_inputs.json"
-OWN_BUILD_STAMP = "own_inputs.cpp"
+# A file in the build folder, and the marks round the checksums that it puts into the binary.
+SOURCE_STAMP = "source_stamp.cpp"
+SOURCES_START, SOURCES_END = "<opgen-sources>", "</opgen-sources>"
 
 # MSVC reads UTF-8, and takes more than 65,535 sections, only if it is told to.
 MSVC_FLAGS = ("/Zc:__cplusplus", "/utf-8", "/bigobj")

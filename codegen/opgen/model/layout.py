@@ -6,5 +6,4 @@ MANIFEST = "manifest.json"  # in the generated folder
 HEADER_KEYS = ("headers", "cuda_headers")  # of `build`
 BINARY = "_opgen_C"
 BUILD_FOLDER = "build/opgen"  # with a folder for each package
-BUILD_RECORD = "inputs.json"  # in that one: the files that the binary was compiled from
 UNFINISHED = ".opgen-unfinished"  # in the generated folder, while it is being written

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from opgen.build.current import folders_with_manifests
 from opgen.build.manifest import BuildError, Manifest, read_manifest
-from opgen.model.layout import MANIFEST
 from opgen.model.project import Project
-
-_DEEPEST = 5
-_SKIPPED = ("build", "node_modules", "__pycache__")
 
 
 def earlier_outputs(root: Path, project: Project) -> list[Manifest]:
     """The manifests of the output that this run replaces. Raises if that is another file's."""
     earlier = []
-    for folder in sorted({project.generated_dir, *_folders_with_manifests(root)}):
+    for folder in sorted({project.generated_dir, *folders_with_manifests(root)}):
         manifest = read_manifest(root, folder)
         if manifest is None:
             continue
@@ -68,12 +64,3 @@ def _shared_keys(root: Path, project: Project, other: Manifest) -> list[str]:
         "`generated_dir`": ours.is_relative_to(theirs) or theirs.is_relative_to(ours),
     }
     return [key for key in is_shared if is_shared[key]]
-
-
-def _folders_with_manifests(root: Path) -> Iterator[str]:
-    for parent, children, names in os.walk(root):
-        folder = Path(parent).relative_to(root)
-        if MANIFEST in names:
-            yield folder.as_posix()
-        is_end = len(folder.parts) == _DEEPEST or "pyvenv.cfg" in names
-        children[:] = [c for c in children if not is_end and c[0] != "." and c not in _SKIPPED]

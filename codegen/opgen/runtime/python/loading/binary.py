@@ -2,18 +2,17 @@
 
 import hashlib
 import importlib
-import json
 import mmap
 import os
 import re
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
-from typing import Any
+from urllib.parse import unquote
 
 import torch
 
-from opgen.model.building import OWN_BUILD_RECORD
-from opgen.model.layout import BINARY, BUILD_FOLDER, BUILD_RECORD
+from opgen.model.building import SOURCES_END, SOURCES_START
+from opgen.model.layout import BINARY
 
 from ..op import Kernel, Op
 from .provenance import FOLDER, PACKAGE, Provenance
@@ -54,7 +53,7 @@ def _find_problem(origin: Provenance) -> str:
     binary = next(filter(Path.is_file, candidates), None)
     if binary is None:
         return "has not been built for this Python"
-    checksum, built_for = _read_stamp(binary, b"<opgen-stamp ") or ("", "")
+    checksum, _, built_for = _between(binary, "<opgen-stamp ", ">\0").partition(" ")
     if checksum != origin.cpp_checksum:
         return f"has a binary that is older than its {origin.spec_file}"
     if origin.spec and (edited := _edited_source(origin.spec.parent, binary)):
@@ -69,32 +68,22 @@ def _find_problem(origin: Provenance) -> str:
     return ""
 
 
-def _read_stamp(binary: Path, start: bytes) -> list[str]:
-    """The words that follow `start` in the binary, up to a `>`."""
+def _between(binary: Path, start: str, end: str) -> str:
+    """The text that the binary holds between two marks, or "" if it has none."""
     if binary.stat().st_size == 0:
-        return []
+        return ""
     with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        offset = data.find(start)
-        stamp = re.match(start + rb"([ -~]+)>\0", data[offset : offset + 200])
-    return stamp[1].decode().split() if stamp else []
+        first = data.find(start.encode())
+        last = data.find(end.encode(), first) if first >= 0 else -1
+        return data[first + len(start) : last].decode(errors="replace") if last >= 0 else ""
 
 
 def _edited_source(root: Path, binary: Path) -> str:
     """A source or header that has changed since this binary was built."""
-    folder = root / BUILD_FOLDER / PACKAGE
-    record = _read_record(folder / BUILD_RECORD)
-    if record.get("binary") != [binary.stat().st_mtime_ns, binary.stat().st_size]:
-        record = _read_record(folder / OWN_BUILD_RECORD)
-        if not record or not (digest := _read_stamp(binary, b"<opgen-inputs ")):
-            return ""  # its build kept no record
-        if digest != [record["digest"]]:
-            return "its sources"  # a later build began, and made no binary
-    for name, checksum in record["sources"].items():
+    rows = _between(binary, SOURCES_START, SOURCES_END)
+    for checksum, quoted in re.findall(r"(\w+) ([^\0]+)", rows):
+        name = unquote(quoted, errors="surrogateescape")
         path = root / name
-        if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() != checksum:
-            return str(name)
+        if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest()[:16] != checksum:
+            return name
     return ""
-
-
-def _read_record(path: Path) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path.is_file() else {}

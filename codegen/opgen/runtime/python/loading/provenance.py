@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from opgen.model.building import OWN_BUILD_RECORD
+from opgen.model.building import SOURCE_STAMP
 from opgen.model.layout import BUILD_FOLDER
 from opgen.spec.spec_file import current_digest
 
@@ -47,7 +47,7 @@ class Provenance:
         if self.spec is None:
             command = "pip install --no-build-isolation --force-reinstall --no-deps ."
             return f"Build it from source: `{command}`"
-        if (self.spec.parent / BUILD_FOLDER / PACKAGE / OWN_BUILD_RECORD).is_file():
+        if (self.spec.parent / BUILD_FOLDER / PACKAGE / SOURCE_STAMP).is_file():
             return f"Run the build of {self.spec.parent} again, with pip or CMake as before."
         command = (
             f"opgen {'build' if self.cpp_checksum else 'generate'} {shlex.quote(str(self.spec))}"
