@@ -1,6 +1,10 @@
 """The forms by which ops.yaml describes kernels that were written without opgen."""
 
+import itertools
+import math
+import operator
 import re
+import sys
 import warnings
 
 import pytest
@@ -234,6 +238,34 @@ def test_a_number_that_does_not_fit_raises(forms):
     ]:
         with raises(f"lists: {message}"):
             forms.lists(x, *arguments)
+
+
+@pytest.mark.parametrize("forms", ["native", "stable"], indirect=True)
+def test_the_widest_integers_are_filled_to_their_ends(forms):
+    x = rand(1)
+    for number in (-(2**63), 2**63 - 1024):
+        assert forms.widest(x, float(number), 2**63 - 1, -(2.0**15)) == number
+    with raises("widest: far is -1, which doesn't fit the kernel's uint64_t"):
+        forms.widest(x, 0, -1, 0)
+    for number in (2.0**63, -(2.0**63) - 2048, 0.1 + 0.2, math.inf, -math.inf, math.nan):
+        with raises(f"widest: near is {number}, which doesn't fit the kernel's int64_t"):
+            forms.widest(x, number, 0, 0)
+    for number in (2.0**15, 1e5, 1e15, 1e16, -1234.5, 1e-4, 1e-5, sys.float_info.max):
+        with raises(f"widest: small is {number}, which doesn't fit the kernel's int16_t"):
+            forms.widest(x, 0, 0, number)
+
+
+@pytest.mark.parametrize("forms", ["native", "stable"], indirect=True)
+def test_arithmetic_is_exact_or_raises(forms):
+    x, symbols = rand(1), {"+": operator.add, "-": operator.sub, "*": operator.mul}
+    numbers = [0, 1, 2, 2**31, 2**32, 3037000499, 3037000500, 2**62, 2**63 - 1]
+    numbers += [-(2**63), *(-number for number in numbers)]
+    for a, symbol, b in itertools.product(numbers, symbols, numbers):
+        if -(2**63) <= (exact := symbols[symbol](a, b)) < 2**63:
+            assert forms.computed(x, a, symbol, b) == exact
+        else:
+            with raises("computed: an expression overflows"):
+                forms.computed(x, a, symbol, b)
 
 
 def test_an_optional_integer_stays_optional_beside_a_float(forms):

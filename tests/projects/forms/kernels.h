@@ -131,6 +131,11 @@ int total(int64_t sum) {
   return sum;
 }
 
+// On Linux, neither of the first two types is int64_t or uint64_t.
+int64_t widest(long long number, unsigned long long, short) {
+  return number;
+}
+
 void gate(Tensor out, Tensor x, Tensor w, int64_t width) {
   for (int64_t i = 0; i < out.numel(); ++i) {
     const double* pair = data(x) + i / width * width + i;

@@ -113,6 +113,14 @@ ops:
     dispatch:
       CPU: kernels::total(sum([b, *sizes]) + (a if a is not None else 0))
 
+  - func: widest(Tensor x, float near, int far, float small) -> int
+    dispatch:
+      CPU: kernels::widest(near, far, small)
+
+  - func: computed(Tensor x, int a, str symbol, int b) -> int
+    dispatch:
+      CPU: kernels::widest(a + b if symbol == "+" else a - b if symbol == "-" else a * b, 0, 0)
+
   - func: gate(Tensor x, Tensor w) -> Tensor
     structured: true
     dispatch:

@@ -21,15 +21,24 @@ _C_FUNCTIONS = frozenset("""
     abs access clock cos div erf exp floor free gamma index link log main nan pipe pow rand random
     read remainder round select signal sin sleep sqrt stat sync system tan tanh time write
 """.split())  # fmt: skip  # noqa: SIM905
+_WINDOWS_MACROS = frozenset(
+    ("cdecl", "environ", "far", "hyper", "IN", "interface", "near", "pascal", "small")
+)
+_LONGEST_LITERAL = 2_000  # in bytes, well within MSVC's limit even if each is escaped
+
+
+def _is_reserved_everywhere(name: str) -> bool:
+    return name in _RESERVED or (name.isupper() and len(name) > 2) or name.startswith("__")
 
 
 def is_reserved(name: str) -> bool:
     """A keyword, or what may be a macro."""
-    return name in _RESERVED or (name.isupper() and len(name) > 2) or name.startswith("__")
+    return _is_reserved_everywhere(name) or name in _WINDOWS_MACROS
 
 
 def identifier(name: str) -> str:
-    return f"{name}_" if is_reserved(name) else name
+    """A name that the user's code spells too, and so changes only if it must."""
+    return f"{name}_" if _is_reserved_everywhere(name) else name
 
 
 def namespace(name: str) -> str:
@@ -42,8 +51,10 @@ def string(text: str) -> str:
             return "\\" + chr(byte)
         return chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}"
 
-    # `??` could start a trigraph.
-    return '"' + "".join(map(escape, text.encode())).replace("??", "?\\?") + '"'
+    data = text.encode()
+    pieces = [data[i : i + _LONGEST_LITERAL] for i in range(0, len(data), _LONGEST_LITERAL)]
+    joined = '" "'.join("".join(map(escape, piece)) for piece in pieces)
+    return '"' + joined.replace("??", "?\\?") + '"'  # `??` could start a trigraph
 
 
 def comment(text: str) -> str:

@@ -72,6 +72,10 @@ def total(number):
     return number
 
 
+def widest(number, _unsigned, _short):
+    return int(number)
+
+
 def gate(out, x, w, width):
     out.copy_(x[:, :width] * x[:, width:] * w[:, None])
 

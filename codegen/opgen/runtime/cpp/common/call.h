@@ -9,7 +9,7 @@
 #include "marshal.h"
 #include "numbers.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 struct Definition;
@@ -280,4 +280,4 @@ class Call {
 };
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

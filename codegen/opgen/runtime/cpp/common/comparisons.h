@@ -6,7 +6,7 @@
 
 #include "target.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 // A trial must not commit a data-dependent size to a form that may then be given up.
@@ -36,4 +36,4 @@ inline bool are_known_equal(Span<Integer> a, Span<Integer> b) {
 }
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

@@ -10,7 +10,7 @@
 
 #include "narrowing.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 // `None` in a call. Some kernels take an optional by a reference that is not const.
@@ -138,4 +138,4 @@ void with_type(ScalarType dtype, const Body& body) {
 }
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

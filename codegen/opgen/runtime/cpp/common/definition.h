@@ -7,7 +7,7 @@
 
 #include "op.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 struct Definition {
@@ -56,4 +56,4 @@ std::deque<Definition>& definitions();
 void register_kernels();
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

@@ -3,7 +3,7 @@
 
 #include "call.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 bool is_laid_out(const Tensor& tensor, const Order& order);
@@ -11,4 +11,4 @@ Tensor laid_out(const Tensor& tensor, const Order& order);
 Tensor allocate(const Sizes& shape, const Order& order, ScalarType dtype, const Device& device);
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

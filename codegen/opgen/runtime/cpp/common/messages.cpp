@@ -1,6 +1,8 @@
 #include "messages.h"
 
-#include <charconv>
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
 #include <sstream>
 
 #include "narrowing.h"
@@ -24,10 +26,24 @@ std::string show(ScalarType dtype, Span<Integer> shape) {
   return name_of(dtype) + (shape.empty() ? "[()]" : show(shape));
 }
 
+// As Python prints it. A build for macOS before 13.3 has no std::to_chars for a double.
 std::string show(double number) {
-  char digits[32];
-  const std::string text(digits, std::to_chars(digits, digits + sizeof digits, number).ptr);
-  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
+  if (!std::isfinite(number)) return std::isnan(number) ? "nan" : number > 0 ? "inf" : "-inf";
+  const auto written = [&](auto notation, int decimals) {
+    std::ostringstream text;
+    text << notation << std::setprecision(decimals) << number;
+    return text.str();
+  };
+  const auto is_exact = [&](const std::string& text) {
+    double read = 0;
+    return std::istringstream(text) >> read && read == number;
+  };
+  int decimals = 0;
+  while (decimals < 16 && !is_exact(written(std::scientific, decimals))) ++decimals;
+  const std::string text = written(std::scientific, decimals);
+  const int exponent = std::stoi(text.substr(text.find('e') + 1));
+  if (exponent < -4 || exponent >= 16) return text;
+  return written(std::fixed, std::max(decimals - exponent, 1));
 }
 
 std::string show(const Value& value) {

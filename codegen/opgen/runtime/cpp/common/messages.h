@@ -5,7 +5,7 @@
 
 #include "definition.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 std::string show(const Integer& size);
@@ -27,4 +27,4 @@ void naming_the_op(const Definition& op, const Body& body) {
 }
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

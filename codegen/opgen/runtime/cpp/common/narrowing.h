@@ -9,7 +9,7 @@
 
 #include "call.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 // Converts to T and to nothing else, so a call compiles only if the parameter is a T.
@@ -21,17 +21,27 @@ struct Exactly {
 
 [[noreturn]] void fail_to_fit(const char* label, const Value& given, const std::string& type);
 
+template <class Narrow, class Given>
+bool keeps_its_value(Given given) {
+  using Limits = std::numeric_limits<Narrow>;
+  if constexpr (std::is_floating_point_v<Given>) {
+    // A double can't hold the largest integer of 64 bits, but it holds the power of two after it.
+    if (!(given >= Limits::min() && given < std::ldexp(1.0, Limits::digits))) return false;
+  }
+  return (Limits::is_signed || given >= 0) &&
+         static_cast<Given>(static_cast<Narrow>(given)) == given;
+}
+
 // A float may lose digits, as it does in torch's own kernels, but must stay finite.
 template <class Narrow, class Given>
 Narrow narrowed(const char* label, Given given) {
   using Limits = std::numeric_limits<Narrow>;
-  const auto wide = static_cast<long double>(given);
   if constexpr (std::is_floating_point_v<Narrow>) {
+    const auto wide = static_cast<double>(given);
     if (std::isfinite(wide) && std::abs(wide) > Limits::max()) {
       fail_to_fit(label, to_value(given), "float");
     }
-  } else if (!(wide >= Limits::min() && wide <= Limits::max()) ||
-             static_cast<Given>(static_cast<Narrow>(given)) != given) {
+  } else if (!keeps_its_value<Narrow>(given)) {
     const std::string bits = std::to_string(Limits::digits + Limits::is_signed);
     fail_to_fit(label, to_value(given), (Limits::is_signed ? "int" : "uint") + bits + "_t");
   }
@@ -55,8 +65,9 @@ void check_fits_in(const char* label, Given given) {
 template <class Probe, class Given>
 void check_fits(const char* label, Given given, Probe) {
   if constexpr (!Takes<Probe, Given>) {
-    check_fits_in<Probe, Given, int32_t, float, int64_t, uint64_t, uint32_t, int16_t, uint16_t,
-                  int8_t, uint8_t, char>(label, given);
+    // Not int64_t and its like: which of these types they leave out depends on the system.
+    check_fits_in<Probe, Given, int, float, long, long long, unsigned long, unsigned long long,
+                  unsigned, short, unsigned short, signed char, unsigned char, char>(label, given);
   }
 }
 
@@ -66,4 +77,4 @@ void check_fits(const char* label, std::optional<Given> given, Probe probe) {
 }
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

@@ -9,14 +9,28 @@
 namespace opgen {
 namespace {
 
-template <class Overflows, class Symbolic>
-Size checked(const Size& a, const Size& b, Overflows overflows, Symbolic symbolic) {
+bool sum_overflows(int64_t x, int64_t y) {
+  return y > 0 ? x > INT64_MAX - y : x < INT64_MIN - y;
+}
+
+bool difference_overflows(int64_t x, int64_t y) {
+  return y > 0 ? x < INT64_MIN + y : x > INT64_MAX + y;
+}
+
+bool product_overflows(int64_t x, int64_t y) {
+  if (std::in_range<int32_t>(x) && std::in_range<int32_t>(y)) return false;  // without dividing
+  if (x == -1) return y == INT64_MIN;
+  const auto wrapped = static_cast<int64_t>(static_cast<uint64_t>(x) * static_cast<uint64_t>(y));
+  return x != 0 && wrapped / x != y;
+}
+
+template <auto overflows, class Compute>
+Size checked(const Size& a, const Size& b, Compute compute) {
   const auto x = a.value.maybe_as_int();
   const auto y = b.value.maybe_as_int();
-  if (!x || !y) return Size(symbolic(a.value, b.value));
-  int64_t result = 0;
-  if (overflows(*x, *y, &result)) throw RuleError("an expression overflows");
-  return result;
+  if (!x || !y) return Size(compute(a.value, b.value));
+  if (overflows(*x, *y)) throw RuleError("an expression overflows");
+  return compute(*x, *y);
 }
 
 void check_divisor(const Truth& is_not_zero) {
@@ -63,20 +77,18 @@ Real::Real(const Size& size) : value(size.value), exact(size.value.maybe_as_int(
 
 Real::Real(const Scalar& scalar) : value(scalar.toSymFloat()), exact(integer_in(scalar)) {}
 
-#define OPGEN_DEFINE_CHECKED(symbol, builtin)                                    \
-  Size operator symbol(const Size& a, const Size& b) {                           \
-    return checked(                                                              \
-        a, b, [](int64_t x, int64_t y, int64_t* z) { return builtin(x, y, z); }, \
-        [](const Integer& x, const Integer& y) { return x symbol y; });          \
-  }                                                                              \
-  Real operator symbol(const Real& a, const Real& b) {                           \
-    if (a.exact && b.exact) return Real(Size(*a.exact) symbol Size(*b.exact));   \
-    return Real(a.value symbol b.value);                                         \
+#define OPGEN_DEFINE_CHECKED(symbol, overflows)                                               \
+  Size operator symbol(const Size& a, const Size& b) {                                        \
+    return checked<overflows>(a, b, [](const auto& x, const auto& y) { return x symbol y; }); \
+  }                                                                                           \
+  Real operator symbol(const Real& a, const Real& b) {                                        \
+    if (a.exact && b.exact) return Real(Size(*a.exact) symbol Size(*b.exact));                \
+    return Real(a.value symbol b.value);                                                      \
   }
 
-OPGEN_DEFINE_CHECKED(+, __builtin_add_overflow)
-OPGEN_DEFINE_CHECKED(-, __builtin_sub_overflow)
-OPGEN_DEFINE_CHECKED(*, __builtin_mul_overflow)
+OPGEN_DEFINE_CHECKED(+, sum_overflows)
+OPGEN_DEFINE_CHECKED(-, difference_overflows)
+OPGEN_DEFINE_CHECKED(*, product_overflows)
 #undef OPGEN_DEFINE_CHECKED
 
 #define OPGEN_DEFINE_COMPARISON(symbol, method)               \

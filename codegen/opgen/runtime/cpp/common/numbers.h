@@ -11,7 +11,7 @@
 
 #include "target.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -95,4 +95,4 @@ double concrete(const Real& real);
 std::vector<int64_t> concrete(const Sizes& sizes);
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

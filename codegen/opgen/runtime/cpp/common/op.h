@@ -3,7 +3,7 @@
 
 #include "call.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 class FastPath;
@@ -62,4 +62,4 @@ struct Registration {
 };
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

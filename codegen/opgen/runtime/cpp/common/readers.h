@@ -8,7 +8,7 @@
 
 #include "target.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 template <class T>
@@ -54,4 +54,4 @@ struct Reader<OptionalList<T>> {
 };
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

@@ -230,8 +230,9 @@ void Call::finish() {
   }
   for (auto& [index, original] : originals_) {
     const Value& copy = arguments_[index];
+    const Order& order = op_.values[index].order;  // older clang can't capture `index`
     for_each_tensor(original, [&](const Tensor& tensor, size_t item) {
-      if (!is_laid_out(tensor, op_.values[index].order)) copy_into(tensor, tensor_at(copy, item));
+      if (!is_laid_out(tensor, order)) copy_into(tensor, tensor_at(copy, item));
     });
     arguments_[index] = std::move(original);
   }

@@ -1,14 +1,12 @@
 #include "stable_errors.h"
 
-#include <dlfcn.h>
-
 #include <string_view>
 
 namespace opgen {
 
 // Looked up by name, since a stable binary also runs on versions of torch that lack the function.
 const char* last_stable_failure() {
-  void* const function = dlsym(RTLD_DEFAULT, "torch_exception_get_what_without_backtrace");
+  void* const function = find_in_torch("torch_exception_get_what_without_backtrace");
   return function ? reinterpret_cast<const char* (*)()>(function)() : nullptr;
 }
 

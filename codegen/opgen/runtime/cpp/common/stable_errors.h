@@ -4,7 +4,9 @@
 
 #include <exception>
 
-#pragma GCC visibility push(hidden)
+#include "platform.h"
+
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 // torch's own message for this thread's last failed call. Null before torch 2.13, which keeps none.
@@ -14,4 +16,4 @@ const char* last_stable_failure();
 bool is_stable_call_out_of_memory(const std::exception& error);
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

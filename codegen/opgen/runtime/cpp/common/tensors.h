@@ -7,7 +7,7 @@
 
 #include "target.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 [[noreturn]] void fail_out_of_range(const std::string& message);
@@ -40,4 +40,4 @@ Value with_items(const Value& value, const std::vector<Value>& items);
 Value tensor_list(const std::vector<Tensor>& tensors);
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

@@ -5,7 +5,7 @@
 
 #include "tensors.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 inline bool is_absent(const Value& value) {
@@ -41,4 +41,4 @@ inline const Tensor& tensor_at(const Value& value, size_t item) {
 }
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

@@ -11,9 +11,13 @@
 #include <tuple>
 #include <vector>
 
+#include "platform.h"
+
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 // Raises NotImplementedError in Python.
-[[noreturn]] __attribute__((visibility("hidden"))) void not_implemented(const char* message);
+[[noreturn]] void not_implemented(const char* message);
 
 }  // namespace opgen
+OPGEN_END_HIDDEN

@@ -13,9 +13,10 @@
 #include <tuple>
 #include <vector>
 
+#include "platform.h"
+
 // What a launch needs: the stream, and the functions behind STD_CUDA_CHECK. torch declares them
-// only under USE_CUDA. To define that here would be too late where its headers came first.
-#ifndef USE_CUDA
+// only if the build defines a macro. Don't name it here: hipify would then copy most of opgen/.
 extern "C" {
 AOTI_TORCH_EXPORT AOTITorchError aoti_torch_get_current_cuda_stream(int32_t device_index,
                                                                     void** ret_stream);
@@ -26,11 +27,12 @@ AOTI_TORCH_EXPORT AOTITorchError torch_c10_cuda_check_msg(int32_t err, const cha
                                                           char** error_msg);
 AOTI_TORCH_EXPORT void torch_c10_cuda_free_error_msg(char* error_msg);
 }
-#endif
 
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 // Raises NotImplementedError in Python.
-[[noreturn]] __attribute__((visibility("hidden"))) void not_implemented(const char* message);
+[[noreturn]] void not_implemented(const char* message);
 
 }  // namespace opgen
+OPGEN_END_HIDDEN

@@ -17,7 +17,7 @@
 #include "opgen/compat.h"
 #include "opgen/definition.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 struct Schema {
@@ -177,4 +177,4 @@ class Standalone {
 };
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

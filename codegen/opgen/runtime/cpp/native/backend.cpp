@@ -4,15 +4,15 @@
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
-#if defined(__clang__) && defined(_OPENMP)
-#include <ATen/Parallel.h>
-#include <omp.h>
-#endif
-
 #include "boxed.h"
 #include "messages.h"
 #include "stable_errors.h"
 #include "values.h"
+
+#ifdef OPGEN_HAS_OWN_OPENMP
+#include <ATen/Parallel.h>
+#include <omp.h>
+#endif
 
 namespace opgen {
 namespace {
@@ -52,7 +52,7 @@ void own_results(Call& call) {
 }
 
 void run_step(Call& call, Step step) {
-#if defined(__clang__) && defined(_OPENMP)
+#ifdef OPGEN_HAS_OWN_OPENMP
   // torch's OpenMP may be another, and at::parallel_reduce has room only for torch's threads.
   omp_set_num_threads(at::get_num_threads());
 #endif

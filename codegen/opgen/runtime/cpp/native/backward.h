@@ -7,7 +7,7 @@
 #include "definition.h"
 #include "formula.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 using torch::autograd::SavedVariable;
@@ -62,4 +62,4 @@ class Backward final : public torch::autograd::Node {
 };
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

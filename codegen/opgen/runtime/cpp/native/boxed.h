@@ -7,7 +7,7 @@
 #include "definition.h"
 #include "entry.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 using c10::DispatchKeySet;
@@ -31,4 +31,4 @@ void bump_versions(const Definition& op, const OperatorHandle& handle, DispatchK
 void run_kernel(const Definition& op, Step step, bool is_nondeterministic, Stack& stack);
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

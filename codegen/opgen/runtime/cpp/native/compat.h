@@ -7,9 +7,11 @@
 #include <memory>
 #include <type_traits>
 
+#include "platform.h"
+
 static_assert(TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 11, "opgen needs torch 2.11");
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 // Autograd nodes moved from std::shared_ptr to c10::intrusive_ptr.
@@ -24,4 +26,4 @@ auto make_node(Arguments&&... arguments) {
 }
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

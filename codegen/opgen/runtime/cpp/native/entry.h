@@ -7,7 +7,7 @@
 #include "conversions.h"
 #include "op.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 using c10::DispatchKey;
@@ -59,4 +59,4 @@ class FastPath {
 std::vector<std::string> register_fast_path();
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

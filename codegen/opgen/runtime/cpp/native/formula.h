@@ -12,7 +12,7 @@ namespace c10 {
 class OperatorHandle;
 }
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 // From the types of expressions to those that ATen takes.
@@ -85,4 +85,4 @@ class Derivative : public Call {
 };
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

@@ -10,7 +10,7 @@
 #include "aten_kernel.h"
 #endif
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 template <class T>
@@ -124,4 +124,4 @@ Value to_value(const T& given) {
 }
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

@@ -7,9 +7,11 @@
 
 #include <string>
 
+#include "platform.h"
+
 #define OPGEN_HAS_ATEN
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 using Tensor = at::Tensor;
@@ -31,4 +33,4 @@ using Sizes = c10::SymDimVector;
 [[noreturn]] void fail(const std::string& message);
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

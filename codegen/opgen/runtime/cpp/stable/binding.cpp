@@ -1,5 +1,7 @@
 // The Python module, whose import registers the kernels.
+#ifndef Py_LIMITED_API  // which torch.utils.cpp_extension may have set
 #define Py_LIMITED_API 0x030B0000
+#endif
 #include <Python.h>
 
 #include "definition.h"

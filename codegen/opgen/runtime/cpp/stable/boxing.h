@@ -7,11 +7,11 @@
 
 #include "target.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 Value unbox(StableIValue boxed, std::string_view type);  // takes what `boxed` owns
 StableIValue box(const Value& value, std::string_view type);
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

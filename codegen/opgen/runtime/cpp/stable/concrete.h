@@ -7,7 +7,9 @@
 #include <optional>
 #include <ostream>
 
-#pragma GCC visibility push(hidden)
+#include "platform.h"
+
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 struct Boolean {
@@ -57,4 +59,4 @@ using Integer = Concrete<int64_t>;
 using Float = Concrete<double>;
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

@@ -4,7 +4,7 @@
 #include "conversions.h"
 #include "op.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 using Boxed = void (*)(StableIValue* stack, uint64_t arguments, uint64_t returns);
@@ -21,4 +21,4 @@ void impl(Op& op, const char* key) {
 }
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

@@ -5,7 +5,7 @@
 
 #include "readers.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 template <class T>
@@ -47,4 +47,4 @@ Value to_value(const T& given) {
 }
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN

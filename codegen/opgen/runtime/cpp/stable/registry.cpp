@@ -9,6 +9,7 @@
 #include "stable_errors.h"
 
 namespace opgen {
+namespace {
 
 struct NoGradGuard {
   NoGradGuard() { aoti_torch_grad_mode_set_enabled(false); }
@@ -16,6 +17,8 @@ struct NoGradGuard {
 
   const bool was_enabled = aoti_torch_grad_mode_is_enabled();
 };
+
+}  // namespace
 
 void run_boxed(const Definition& op, Step step, StableIValue* stack) {
   std::vector<Value> arguments;

@@ -13,7 +13,7 @@
 #include "concrete.h"
 #include "stable_kernel.h"
 
-#pragma GCC visibility push(hidden)
+OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 namespace stable = torch::stable;
@@ -76,4 +76,4 @@ std::ostream& operator<<(std::ostream& out, const Value& value);
 [[noreturn]] void fail_out_of_memory(const std::string& message);
 
 }  // namespace opgen
-#pragma GCC visibility pop
+OPGEN_END_HIDDEN
