@@ -3,13 +3,13 @@
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from opgen.build import compile as compiling
-from opgen.build import torch_builder
+from opgen.build import own_build, torch_builder
 from opgen.build.torch_install import Torch
 from support.commands import invoke
 from support.docs import project_with_the_cuda_launch
@@ -75,8 +75,11 @@ def request_on(tmp_path, monkeypatch):
         found = Torch(tmp_path / "site/torch", "2.14.1", None, is_rocm)
         with monkeypatch.context() as patch:
             patch.setattr(compiling, "find_torch", lambda: found)
-            patch.setattr(sys, "platform", platform)
-            patch.setattr(subprocess, "run", note)
+            for module in (torch_builder, own_build):
+                patch.setattr(
+                    module, "sys", SimpleNamespace(platform=platform, executable="python")
+                )
+            patch.setattr(torch_builder, "subprocess", SimpleNamespace(run=note))
             output = invoke(project, "build", code=1)
         return requests.pop(), output
 

@@ -27,7 +27,7 @@ class add_generated(Command):
             distribution.get_option_dict("build")["build_lib"] = ("opgen", scratch.name)
         _add(distribution, main)
         for other in manifests_in(main.root):
-            if other.package != main.package and other.package in distribution.packages:
+            if other.package != main.package and other.package in (distribution.packages or ()):
                 _add(distribution, current_manifest(main.root, other.generated_dir))
 
 
