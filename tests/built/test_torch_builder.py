@@ -49,12 +49,14 @@ def test_it_builds_an_op_that_runs_and_is_refused_when_stale(tmp_path, abi):
         in run("nm", "-C", *project.glob("python/myops/*.so")).replace("scaled_add", "")
     ) == has_cuda
     with (project / "csrc/cpu/scaled_add.cpp").open("a") as kernel:
-        kernel.write("#error edited\n")
+        kernel.write("// edited\n")
     assert "older than csrc/cpu/scaled_add.cpp" in python_in(project, CHECK, code=1)
-    if abi == "stable":
-        assert "cpp_extension failed, as shown above" in opgen(
-            "build", cwd=project, env=env, code=1
-        )
+    if abi == "stable":  # the linker would not notice this return type
+        wrong = "int scaled_add(const Tensor&, const Tensor&, double, Tensor&) { return 0; }"
+        source = "#include <torch/csrc/stable/tensor.h>\nusing torch::stable::Tensor;\n"
+        write(project, {"csrc/cpu/scaled_add.cpp": f"{source}namespace myops::cpu {{ {wrong} }}"})
+        output = opgen("build", cwd=project, env=env, code=1)
+        assert "ambiguating new declaration" in output and "failed, as shown above" in output
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import shutil
@@ -19,7 +20,7 @@ from .manifest import BuildError, Manifest
 from .own_build import arguments_for
 from .programs import find_ninja, flags_of, job_count, nvcc_flags, words_of
 from .source_stamp import write_source_stamp
-from .sources import code_files, needs_cuda
+from .sources import code_files, missing_declarations, needs_cuda, user_sources
 from .torch_install import Torch
 
 
@@ -80,8 +81,14 @@ def _extension(
 ) -> dict[str, Any]:
     """The arguments of `CppExtension` or `CUDAExtension`."""
     ops, options = arguments_for(manifest, [stamp]), manifest.options
-    # The generated files come first: the linker keeps the first copy of an inline function.
-    sources = ops.sources + ops.kernels + (ops.cuda_sources + ops.cuda_kernels if with_gpu else [])
+    sources = ops.sources + (ops.cuda_sources if with_gpu else [])
+    kernels, cuda_kernels = user_sources(manifest)
+    kernels += cuda_kernels if with_gpu else []
+    for kernel, headers in missing_declarations(manifest, kernels).items():
+        # hipify would not follow an #include of a whole source.
+        is_checked = headers and not torch.is_rocm
+        paths = [manifest.root / path for path in (*headers, kernel)]
+        sources.append(str(_joined(stamp.parent, paths) if is_checked else paths[-1]))
     library_dirs = [str(manifest.root / folder) for folder in options["library_dirs"]]
     compile_flags, link_flags = _platform_flags(manifest, torch)
     cxx = [*ops.cxx_flags, *compile_flags, *flags_of(manifest, "cxx_flags"), *words_of("CXXFLAGS")]
@@ -103,6 +110,14 @@ def _extension(
         "runtime_library_dirs": [] if sys.platform == "win32" else library_dirs,
         "py_limited_api": ops.py_limited_api,
     }
+
+
+def _joined(folder: Path, paths: list[Path]) -> Path:
+    """A source that includes these files, since cpp_extension has no flags for a single file."""
+    text = "".join(f'#include "{path.as_posix()}"\n' for path in paths).encode()
+    joined = folder / "declared" / f"{hashlib.sha256(text).hexdigest()[:8]}_{paths[-1].name}"
+    write_if_changed(joined, text)
+    return joined
 
 
 def _platform_flags(manifest: Manifest, torch: Torch) -> tuple[list[str], list[str]]:
