@@ -1,5 +1,7 @@
 // All that is particular to a compiler or a system. The other files are standard C++20.
-#pragma once
+// Not `#pragma once`: for `--library`, a kernel of a stable project includes two copies.
+#ifndef OPGEN_PLATFORM_H
+#define OPGEN_PLATFORM_H
 
 // OPGEN_EXPORT keeps a symbol in the binary though nothing refers to it, and exports it.
 //
@@ -50,3 +52,5 @@ inline void* find_in_torch(const char* name) {
 
 }  // namespace opgen
 OPGEN_END_HIDDEN
+
+#endif  // OPGEN_PLATFORM_H
