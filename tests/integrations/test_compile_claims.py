@@ -28,9 +28,9 @@ def project(tmp_path_factory):
     spec, kernels = ["namespace: compiled_claims", "abi: python", "ops:"], []
     for name, (schema, returned, _) in OPS.items():
         spec.append(f"- func: {name}{schema}")
-        spec.append(f"  dispatch: {{CompositeExplicitAutograd: 'claims_kernels:{name}'}}")
+        spec.append(f"  dispatch: {{CompositeExplicitAutograd: 'compiled_kernels:{name}'}}")
         kernels.append(f"def {name}(x=None):\n    return {returned}")
-    files = {"ops.yaml": "\n".join(spec), "python/claims_kernels.py": "\n".join(kernels)}
+    files = {"ops.yaml": "\n".join(spec), "python/compiled_kernels.py": "\n".join(kernels)}
     folder = write(tmp_path_factory.mktemp("claims"), files)
     return build_and_import(folder, "compiled_claims", {}), invoke(folder, "check")
 
