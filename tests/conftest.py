@@ -13,6 +13,8 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # By default a tenth of the time goes to searching torch's many objects for garbage.
 gc.set_threshold(100_000)
 
+PER_TARGET = {"edges", "forms", "tuned", "whole"}  # the fixtures of tests/targets that build
+
 
 def pytest_addoption(parser):
     parser.addoption("--build-flags", default="", help="more flags for the tests' own builds")
@@ -21,7 +23,7 @@ def pytest_addoption(parser):
 
 def runs_on_the_python_target(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    return any(parameters.get(name) == "python" for name in ("target", "edges", "forms", "whole"))
+    return any(parameters.get(name) == "python" for name in ("target", *PER_TARGET))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -40,7 +42,7 @@ def pytest_collection_modifyitems(config, items):
         shared = ["faults"] if "faults" in item.fixturenames else []
         if "zoo" in item.fixturenames:
             shared = [item.callspec.params["target"]]
-        for name in {"edges", "forms", "whole"} & set(item.fixturenames):
+        for name in PER_TARGET & set(item.fixturenames):
             shared = [item.callspec.params[name]]
         if "gpu_ops" in item.fixturenames:
             shared = [f"gpu-{item.callspec.params['gpu_ops']}"]

@@ -18,7 +18,7 @@ from opgen.spec.analysis.project import load_project
 from opgen.verify.conformance.checks import CHECKS, Checker
 from opgen.verify.conformance.outcome import NONE_PASSED, Outcome, Status
 from opgen.verify.conformance.report import failure_report
-from opgen.verify.sampling.selection import Selection, known_names
+from opgen.verify.sampling.selection import Selection, Unit, known_names
 from opgen.verify.sampling.worker import load_subject
 
 __all__ = ["Case", "cases"]
@@ -26,29 +26,31 @@ __all__ = ["Case", "cases"]
 
 @dataclass(frozen=True)
 class Case:
-    """One check of one op, on every device and dtype."""
+    """One check of one op, or of one kernel of its lists, on every device and dtype."""
 
     op: str
+    kernel: str
     check: str
+    _unit: Unit = field(repr=False, compare=False)
     _spec: Path = field(repr=False)
-    _checker: Callable[[str], Checker] = field(repr=False, compare=False)
+    _checker: Callable[[str, str], Checker] = field(repr=False, compare=False)
     _seed: int = field(repr=False)
     # Shared by the cases of one list: those that have not been skipped. A case that passed stays.
     _unskipped: set[str] = field(repr=False, compare=False)
 
     def __str__(self) -> str:
-        return f"{self.op}-{self.check}"
+        return f"{self._unit}-{self.check}"
 
     def run(self) -> None:
         """Raise AssertionError if the check fails, and SkipTest unless it passes.
 
         If every other case of its list was skipped, it fails in place of skipping.
         """
-        outcome = self._checker(self.op).run(self.check)
+        outcome = self._checker(self.op, self.kernel).run(self.check)
         if outcome.status is Status.PASSED:
             return
         if outcome.status is Status.FAILED:
-            report = failure_report(self._spec, self.op, self.check, outcome, self._seed)
+            report = failure_report(self._spec, self._unit, self.check, outcome, self._seed)
             raise AssertionError(report)
         self._unskipped.discard(str(self))
         if not self._unskipped:
@@ -68,22 +70,25 @@ def cases(
     spec: str | os.PathLike[str] = "ops.yaml",
     *,
     ops: Iterable[str] = (),
+    kernels: Iterable[str] = (),
     checks: Iterable[str] = (),
     seed: int = 0,
 ) -> list[Case]:
     """Every check of every op, or of those named. They run in this process."""
     path = Path(spec).absolute()
     project = load_project(path)
-    op_names = [op.schema.full_name for op in Selection(tuple(ops)).ops_of(project)]
+    units = Selection(tuple(ops), kernels=tuple(kernels)).units_of(project)
     check_names = known_names("check", tuple(checks), CHECKS)
 
     @lru_cache(maxsize=1)  # so that one op's checks share their samples
-    def checker(op: str) -> Checker:
-        return Checker(load_subject(path, project, op), Selection(seed=seed))
+    def checker(op: str, kernel: str) -> Checker:
+        return Checker(load_subject(path, project, op, kernel), Selection(seed=seed))
 
     unskipped: set[str] = set()
     found = [
-        Case(op, check, path, checker, seed, unskipped) for op in op_names for check in check_names
+        Case(unit.op.schema.full_name, unit.kernel, check, unit, path, checker, seed, unskipped)
+        for unit in units
+        for check in check_names
     ]
     unskipped.update(map(str, found))
     return found

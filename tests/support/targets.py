@@ -21,6 +21,7 @@ def build_for(target, folder, name, env):
     if target == "python":
         text = re.sub(r"\bkernels::(\w+)(<.*>)?\(", rf"{name}_kernels:\1(", spec.read_text())
         text = re.sub(r"\bMode::(\w+)", r'"\1"', text)
+        text = re.sub(r"instances: \{(\w+): \[(.*)\]\}", r"when: \1 in (\2)", text)
         spec.write_text(re.sub(r"\bkernels::(\w+)", rf'"{name}_kernels:\1"', text))
     opgen("build", cwd=folder, env=env)
     sys.path.append(str(folder / "python"))

@@ -38,6 +38,11 @@ def edges(built, request):
     return built(request.param, "edges")
 
 
+@pytest.fixture(params=["native", "stable", "python"])
+def tuned(built, request):
+    return built(request.param, "tuned")
+
+
 @pytest.fixture
 def plain(whole):
     return importlib.import_module("whole_plain")

@@ -69,7 +69,7 @@ def test_gradients_land_right_for_any_mix_of_inputs(zoo, used):
             assert_close(*(grad(loss, leaves, materialize_grads=True) for loss in losses))
 
 
-def test_a_gradient_of_stride_0_arrives_contiguous(zoo):
+def test_a_gradient_of_stride_0_is_laid_out(zoo):
     x, y = leaf(2, 3), leaf(3)
     zoo.mul(x, y).sum().backward()  # the kernel refuses anything else
     assert_close((x.grad, y.grad), (y.expand(2, 3), x.sum(0)))

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from opgen.model.architectures import Architecture
+
 from .files import write_if_changed
 from .gpus import visible_gpus
 from .manifest import BuildError
@@ -20,6 +22,7 @@ _NAMED = {
     "Blackwell+Tegra": "11.0", "Blackwell": "10.0;10.3;12.0;12.1+PTX", "Rubin": "10.7+PTX",
 }  # fmt: skip
 _NAMES_ONE = re.compile(r"(-gencode|--generate-code|-arch|--gpu-architecture)([= ]|$)")
+_NAMES_CODE = re.compile(r"(-code|--gpu-code)([= ]|$)")
 
 
 def choose_architectures(
@@ -49,6 +52,29 @@ def choose_architectures(
     return gencode_flags(listed), f"{listed} ({why})"
 
 
+def serves_a_gpu_of(archs: Sequence[str], flags: Sequence[str]) -> bool:
+    """Whether code for `archs` runs on a GPU that nvcc's flags name. `-arch=all` names any."""
+    named = _numbers(" ".join(_split_architectures(flags)[0]))
+    parsed = list(filter(None, map(Architecture.parse, archs)))
+    return not named or any(arch.runs_on(number) for arch in parsed for number in named)
+
+
+def without_architectures(flags: Sequence[str]) -> list[str]:
+    return _split_architectures(flags)[1]
+
+
+def _split_architectures(flags: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The flags that choose GPUs, with their values, and the other flags."""
+    chosen: list[str] = []
+    others: list[str] = []
+    takes_value = False
+    for flag in flags:
+        named = _NAMES_ONE.match(flag) or _NAMES_CODE.match(flag)
+        (chosen if named or takes_value else others).append(flag)
+        takes_value = bool(named and not named[2])
+    return chosen, others
+
+
 def _listed(numbers: set[int]) -> str:
     return ";".join(f"{n // 10}.{n % 10}" for n in sorted(numbers))
 
@@ -74,10 +100,9 @@ def gencode_flags(architectures: str) -> list[str]:
         if entry in _NAMED:
             flags += gencode_flags(_NAMED[entry])
             continue
-        parts = re.fullmatch(r"(\d+)\.(\d[af]?)(\+PTX)?", entry)
-        if parts is None:
+        if (arch := Architecture.parse(entry)) is None:
             raise BuildError(f"TORCH_CUDA_ARCH_LIST holds '{entry}'. Write it like '8.0;9.0+PTX'.")
-        number = parts[1] + parts[2]
-        kinds = ("sm", "compute") if parts[3] else ("sm",)
+        number = f"{arch.number}{arch.suffix}"
+        kinds = ("sm", "compute") if arch.has_ptx else ("sm",)
         flags += [f"-gencode=arch=compute_{number},code={kind}_{number}" for kind in kinds]
     return list(dict.fromkeys(flags))

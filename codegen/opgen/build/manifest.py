@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
+from opgen.model.building import KernelBuild
 from opgen.model.layout import (
     BINARY,
     BUILD_FOLDER,
@@ -57,6 +58,7 @@ class Manifest:
     stubs: dict[str, str] = field(default_factory=dict)  # the checksum of each, as written
     opgen_version: str = "0.1.0"
     files: Sequence[str] = ()  # that are generated
+    own_builds: Sequence[KernelBuild] = ()
 
     def is_current(self, abi: str = "") -> bool:
         """Whether the generated files are whole, and are for the YAML as it is now."""
@@ -97,6 +99,7 @@ def read_manifest(root: Path, generated_dir: str | Path) -> Manifest | None:
     try:
         content = json.loads((root / generated_dir / MANIFEST).read_text("utf-8"))
         content["kernels"] = [ExpectedKernel(**kernel) for kernel in content["kernels"]]
+        content["own_builds"] = [KernelBuild(**one) for one in content.get("own_builds", ())]
         content |= content["options"].pop("more", {})  # where 0.2.0 wrote the later fields
         content["options"] = defaultdict(list, content["options"])
         known = {one.name for one in fields(Manifest)}

@@ -14,6 +14,7 @@ from opgen.model.building import SOURCE_STAMP
 from . import cache, explain
 from .cuda import choose_cuda
 from .files import write_if_changed
+from .kernel_builds import plan_kernel_builds
 from .manifest import BuildError, Manifest
 from .ninja_file import COMPILED, write_ninja_file
 from .programs import find_ninja, job_count
@@ -36,7 +37,7 @@ def build(
         sources += cuda_sources
     for name, text in files.items():
         write_if_changed(folder / name, text.encode())
-    toolchain = Toolchain(manifest, torch, cuda)
+    toolchain = Toolchain(manifest, torch, cuda, plan_kernel_builds(manifest, cuda))
     if toolchain.wants_openmp and not toolchain.openmp:
         lack = f"{toolchain.compiler[-1]} has no OpenMP, so at::parallel_for will use one thread"
         print(f"opgen: warning: {lack}. Install libomp-dev, or its like.", file=sys.stderr)

@@ -7,7 +7,7 @@ import os
 import shlex
 from pathlib import Path
 
-from opgen.model.building import CUDA_CALLS, HOST_CALLS, SOURCE_STAMP
+from opgen.model.building import CUDA_CALLS, HOST_CALLS, INSTANCES, SOURCE_STAMP
 
 from .batches import plan_batches
 from .cache import HEADER_RECEIPT
@@ -65,6 +65,7 @@ def write_ninja_file(folder: Path, toolchain: Toolchain, sources: list[str], job
     graph.add_generated(jobs)
     graph.add_calls()
     graph.add_user_sources(sources)
+    graph.add_own_files()
     graph.add_links()
     write_if_changed(folder / "build.ninja", "\n".join([*graph.lines, ""]).encode())
 
@@ -88,8 +89,9 @@ class _Graph:
         self.toolchain = toolchain
         self.manifest = toolchain.manifest
         self.runtime = f"{self.manifest.generated_dir}/opgen/runtime.cpp"
-        self.calls = f"{self.manifest.generated_dir}/{HOST_CALLS}"
-        self.cuda_calls = f"{self.manifest.generated_dir}/{CUDA_CALLS}"
+        generated = self.manifest.generated_dir
+        starts = tuple(f"{generated}/{name}" for name in (HOST_CALLS, CUDA_CALLS, f"{INSTANCES}/"))
+        self.calls = [source for source in self.manifest.sources if source.startswith(starts)]
         self.lines = [_RULES]
         self.objects: list[str] = []
         # Another compiler behind the same name must not reuse these objects.
@@ -152,7 +154,7 @@ class _Graph:
         toolchain = self.toolchain
         folder, sources = self.manifest.generated_dir, self.manifest.sources
         ops = [source for source in sources if source.startswith(f"{folder}/ops/")]
-        for source in sorted(set(sources) - {*ops, self.calls, self.cuda_calls, self.runtime}):
+        for source in sorted(set(sources) - {*ops, *self.calls, self.runtime}):
             version = f'-DOPGEN_TORCH_VERSION="{toolchain.torch.version}"'
             self.compile([source], "runtime", [version] if source.endswith("/stamp.cpp") else [])
 
@@ -167,14 +169,28 @@ class _Graph:
 
     def add_calls(self) -> None:
         """Call this after adding the ops: the linker keeps an inline function's first copy."""
-        if self.cuda_calls in self.manifest.sources and self.toolchain.cuda:
-            # nvcc has no -iquote, which is how the others find `build.headers`.
-            self.compile([self.cuda_calls], "nvcc", [f"-I{self.manifest.root}"])
-        if self.calls in self.manifest.sources:
+        for source in self.calls:
+            if source.endswith(".cu") and self.toolchain.cuda:
+                self.compile_calls_with_nvcc(source, "nvcc")
+        if for_host := [source for source in self.calls if source.endswith(".cpp")]:
             # Not the user's headers: each new op changes them, and precompiling is slow.
             if self.toolchain.can_precompile:
-                self.edge("find_large_headers", "large.h", [self.calls], "calls", [], "")
-            self.compile([self.calls], "calls", *self.precompile("large.h", "calls"))
+                self.edge("find_large_headers", "large.h", for_host[:1], "calls", [], "")
+            more, after = self.precompile("large.h", "calls")
+            for source in for_host:
+                self.compile([source], "calls", more, after)
+
+    def compile_calls_with_nvcc(self, source: str, tool: str) -> None:
+        # nvcc has no -iquote, which is how the others find `build.headers`.
+        self.compile([source], tool, [f"-I{self.manifest.root}"])
+
+    def add_own_files(self) -> None:
+        for index, own in enumerate(self.toolchain.own_files):
+            self.tool(tool := f"nvcc_{index}", self.toolchain.nvcc(own))
+            generated = [source for source in own.sources if source in self.manifest.files]
+            for source in generated:
+                self.compile_calls_with_nvcc(source, tool)
+            self.add_user_sources([one for one in own.sources if one not in generated], tool)
 
     def precompile(self, header: str, tool: str) -> tuple[list[str], str]:
         """The flags that use a header of the build folder precompiled, and the file they need."""
@@ -188,10 +204,10 @@ class _Graph:
         ]
         return ["-include", header], header + HEADER_RECEIPT
 
-    def add_user_sources(self, sources: list[str]) -> None:
+    def add_user_sources(self, sources: list[str], nvcc: str = "nvcc") -> None:
         for source, headers in missing_declarations(self.manifest, sources).items():
             more = [word for h in headers for word in ("-include", str(self.manifest.root / h))]
-            self.compile([source], "nvcc" if source.endswith(".cu") else "cxx", more)
+            self.compile([source], nvcc if source.endswith(".cu") else "cxx", more)
 
     def add_links(self) -> None:
         toolchain, folder = self.toolchain, self.manifest.generated_dir

@@ -11,13 +11,24 @@ from pathlib import Path
 from opgen.model.building import MSVC_FLAGS, SOURCE_STAMP, include_dirs
 from opgen.model.targets import STABLE_MACRO, TARGETS
 
+from .architectures import gencode_flags
 from .current import current_manifest
 from .files import locked
 from .manifest import BuildError, Manifest
+from .programs import words_in
 from .source_stamp import write_source_stamp
-from .sources import code_files, sdist_files, user_sources
+from .sources import code_files, own_sources, sdist_files, user_sources
 
 Macro = tuple[str, str | None]
+
+
+@dataclass(frozen=True)
+class OwnKernel:
+    """A kernel that is in the binary only if you compile its sources, and define its macro."""
+
+    macro: str
+    sources: list[str]
+    nvcc_flags: list[str]  # with those for its `archs`
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,7 @@ class Generated:
     nvcc_flags: list[str]
     depends: list[str]  # all that an sdist must hold
     py_limited_api: bool
+    own_kernels: list[OwnKernel]
 
 
 def describe(spec: str | Path, generated_dir: str) -> Generated:
@@ -68,6 +80,14 @@ def arguments_for(manifest: Manifest, stamps: Iterable[Path]) -> Generated:
         nvcc_flags=["-std=c++20"],
         depends=near(sdist_files(manifest)),
         py_limited_api=is_stable,
+        own_kernels=[
+            OwnKernel(
+                one.macro,
+                near([*one.generated, *own_sources(manifest, one)]),
+                [*gencode_flags(";".join(one.archs)), *words_in(one.nvcc_flags)],
+            )
+            for one in manifest.own_builds
+        ],
     )
 
 

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
 
 from .manifest import BuildError, Manifest
@@ -51,7 +52,11 @@ def words_of(variable: str) -> list[str]:
 
 
 def flags_of(manifest: Manifest, key: str) -> list[str]:
-    return [word for flag in manifest.options[key] for word in _split(flag)]
+    return words_in(manifest.options[key])
+
+
+def words_in(flags: Iterable[str]) -> list[str]:
+    return [word for flag in flags for word in _split(flag)]
 
 
 def nvcc_flags(manifest: Manifest) -> list[str]:

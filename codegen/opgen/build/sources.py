@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from opgen.model.building import BOOTSTRAP
+from opgen.model.building import BOOTSTRAP, KernelBuild
 from opgen.model.layout import MANIFEST
 from opgen.spec.spec_file import included
 
@@ -18,7 +18,8 @@ from .manifest import BuildError, Manifest
 
 COMPILED = (".cpp", ".cu")
 HEADERS = (".h", ".hpp", ".cuh", ".inc", ".ipp")
-_CODE = (*COMPILED, *HEADERS, ".c", ".cc", ".cxx", ".hh")
+_SOURCES = (*COMPILED, ".c", ".cc", ".cxx")
+_CODE = (*_SOURCES, *HEADERS, ".hh")
 # A dot stays, since `x.add(y)` says nothing of a kernel named add.
 _BETWEEN_NAMES = {ord(char): " " for char in string.punctuation if char not in "_."}
 
@@ -44,11 +45,12 @@ def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
     found = [path for path in files_under(root, "csrc") if path.endswith(COMPILED)]
     for_cuda = _matches(manifest, "cuda_sources")
     found += _matches(manifest, "sources") + for_cuda
-    # A source that serves as a header is compiled where it is included.
-    folders = header_folders(manifest.options["include_dirs"])
-    left_out = {Path(folder, name) for folder in folders for name in manifest.headers}
+    left_out = _included_as_headers(manifest)
     left_out.add(Path(manifest.generated_dir))
     left_out.update(map(Path, _matches(manifest, "exclude")))
+    left_out.update(
+        Path(path) for one in manifest.own_builds for path in own_sources(manifest, one)
+    )
     kept = [
         path
         for path in dict.fromkeys(found)
@@ -59,12 +61,32 @@ def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
     return [p for p in kept if p not in for_cuda], [p for p in kept if p in for_cuda]
 
 
+def own_sources(manifest: Manifest, kernel: KernelBuild) -> list[str]:
+    """The user's files that are compiled for that kernel alone."""
+    found = _globbed(manifest, kernel.sources, f"the sources of {kernel.label}")
+    compiled = (path for path in dict.fromkeys(found) if path.endswith(_SOURCES))
+    left_out = {*map(Path, _matches(manifest, "exclude")), *_included_as_headers(manifest)}
+    kept = (path for path in compiled if left_out.isdisjoint([Path(path), *Path(path).parents]))
+    return [path for path in kept if not _is_made_by_a_tool(manifest.root / path)]
+
+
+def _included_as_headers(manifest: Manifest) -> set[Path]:
+    """A source that serves as a header is compiled where it is included."""
+    folders = header_folders(manifest.options["include_dirs"])
+    return {Path(folder, name) for folder in folders for name in manifest.headers}
+
+
 def _matches(manifest: Manifest, key: str) -> list[str]:
+    return _globbed(manifest, manifest.options[key], "" if key == "exclude" else f"build.{key}")
+
+
+def _globbed(manifest: Manifest, patterns: Iterable[str], where: str) -> list[str]:
+    """With `where`, each pattern must match."""
     found = []
-    for pattern in manifest.options[key]:
+    for pattern in patterns:
         matches = glob.glob(pattern, root_dir=manifest.root, recursive=True)
-        if not matches and key != "exclude":
-            raise BuildError(f"{manifest.spec_file}: no file matches '{pattern}' in build.{key}.")
+        if not matches and where:
+            raise BuildError(f"{manifest.spec_file}: no file matches '{pattern}' in {where}.")
         found += sorted(map(_posix, matches))
     return found
 
@@ -99,6 +121,7 @@ def _is_made_by_a_tool(path: Path) -> bool:
 def distributed_files(manifest: Manifest) -> list[str]:
     """All that a source distribution needs for the binary."""
     sources = [path for paths in user_sources(manifest) for path in paths]
+    sources += [path for one in manifest.own_builds for path in own_sources(manifest, one)]
     named = [path for path in manifest.headers if (manifest.root / path).is_file()]
     folders = {*manifest.options["include_dirs"], *map(os.path.dirname, sources + named)}
     found = [manifest.spec_file, *files_under(manifest.root, "csrc"), *sources, *named]

@@ -6,6 +6,7 @@ import re
 import shutil
 import sysconfig
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 from opgen.model.targets import STABLE_MACRO, TARGETS, Target
 
 from .cuda import Cuda
+from .kernel_builds import OwnFiles
 from .manifest import BuildError, Manifest
 from .programs import flags_of, nvcc_flags, output_of, words_of
 from .torch_install import Torch
@@ -29,6 +31,7 @@ class Toolchain:
     manifest: Manifest
     torch: Torch
     cuda: Cuda | None
+    own_files: Sequence[OwnFiles] = ()
 
     @property
     def target(self) -> Target:
@@ -103,7 +106,8 @@ class Toolchain:
 
     @property
     def cuda_macros(self) -> list[str]:
-        return [f"-D{macro}" for macro in self.manifest.cuda_macros] if self.cuda else []
+        macros = [*self.manifest.cuda_macros, *(one.macro for one in self.own_files)]
+        return [f"-D{macro}" for macro in macros] if self.cuda else []
 
     @property
     def wants_openmp(self) -> bool:
@@ -130,7 +134,7 @@ class Toolchain:
             output_of(*command, source, "-o", program)
             return program.exists()
 
-    def nvcc(self) -> list[str]:
+    def nvcc(self, own: OwnFiles | None = None) -> list[str]:
         assert self.cuda is not None
         host = [
             word for word in words_of("CXX") if word[0] != "-" and "cache" not in Path(word).name
@@ -145,8 +149,11 @@ class Toolchain:
             "-Xcompiler=-fPIC,-fvisibility=hidden",
             *self.cuda_macros,
             *_HALF_MACROS,
-            *self.cuda.architecture_flags,
-            *nvcc_flags(self.manifest),
+            *(
+                own.nvcc_flags
+                if own
+                else [*self.cuda.architecture_flags, *nvcc_flags(self.manifest)]
+            ),
         ]
 
     def libraries(self, *of_torch: str) -> list[str]:

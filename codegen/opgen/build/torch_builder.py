@@ -16,12 +16,15 @@ from opgen.model.building import SOURCE_STAMP
 from . import torch_setup
 from .cuda import Cuda, choose_cuda, cuda_mode
 from .files import write_if_changed
+from .kernel_builds import OwnFiles, plan_kernel_builds
 from .manifest import BuildError, Manifest
 from .own_build import arguments_for
 from .programs import find_ninja, flags_of, job_count, nvcc_flags, words_of
 from .source_stamp import write_source_stamp
 from .sources import code_files, missing_declarations, needs_cuda, user_sources
 from .torch_install import Torch
+
+_NVCC_FLAGS = ("-std=c++20", "-O3", "--extended-lambda")
 
 
 def is_chosen(manifest: Manifest, torch: Torch) -> bool:
@@ -48,11 +51,15 @@ def build(manifest: Manifest, torch: Torch) -> Path:
 
     folder = manifest.variant_dir(torch.version, "cpp_extension", "gpu" if with_gpu else "")
     stamp = write_source_stamp(folder / SOURCE_STAMP, manifest, code_files(manifest))
+    extension = _extension(manifest, stamp, torch, cuda, with_gpu)
+    own_files = plan_kernel_builds(manifest, cuda)
+    extension["define_macros"] += [(one.macro, None) for one in own_files]
     request = {
         "site": str(torch.folder.parent),
         "folder": str(folder),
         "with_gpu": with_gpu,
-        "extension": _extension(manifest, stamp, torch, cuda, with_gpu),
+        "extension": extension,
+        "parts": [_part(manifest, extension, folder, one) for one in own_files if one.sources],
     }
     write_if_changed(folder / "request.json", json.dumps(request, indent=2).encode())
     path = os.pathsep.join([os.path.dirname(find_ninja()), os.environ.get("PATH", "")])
@@ -84,17 +91,14 @@ def _extension(
     sources = ops.sources + (ops.cuda_sources if with_gpu else [])
     kernels, cuda_kernels = user_sources(manifest)
     kernels += cuda_kernels if with_gpu else []
-    for kernel, headers in missing_declarations(manifest, kernels).items():
-        # hipify would not follow an #include of a whole source.
-        is_checked = headers and not torch.is_rocm
-        paths = [manifest.root / path for path in (*headers, kernel)]
-        sources.append(str(_joined(stamp.parent, paths) if is_checked else paths[-1]))
+    # hipify would not follow an #include of a whole source.
+    sources += _declared(manifest, kernels, None if torch.is_rocm else stamp.parent)
     library_dirs = [str(manifest.root / folder) for folder in options["library_dirs"]]
     compile_flags, link_flags = _platform_flags(manifest, torch)
     cxx = [*ops.cxx_flags, *compile_flags, *flags_of(manifest, "cxx_flags"), *words_of("CXXFLAGS")]
     nvcc = [*ops.nvcc_flags, "-O3"]
     if cuda:
-        nvcc += ["--extended-lambda", *cuda.architecture_flags, *nvcc_flags(manifest)]
+        nvcc = [*_NVCC_FLAGS, *cuda.architecture_flags, *nvcc_flags(manifest)]
     # cpp_extension looks only under CUDA_HOME, and each packager lays out a toolkit differently.
     cuda_includes, cuda_libraries = (cuda.include_dirs, cuda.library_dirs) if cuda else ([], [])
     return {
@@ -110,6 +114,24 @@ def _extension(
         "runtime_library_dirs": [] if sys.platform == "win32" else library_dirs,
         "py_limited_api": ops.py_limited_api,
     }
+
+
+def _part(manifest: Manifest, whole: dict[str, Any], folder: Path, own: OwnFiles) -> dict[str, Any]:
+    """The arguments for a kernel's own files, whose objects go into the whole."""
+    sources = [
+        os.path.relpath(one, manifest.root) for one in _declared(manifest, own.sources, folder)
+    ]
+    flags = whole["extra_compile_args"] | {"nvcc": [*_NVCC_FLAGS, *own.nvcc_flags]}
+    return whole | {"sources": sources, "extra_compile_args": flags}
+
+
+def _declared(manifest: Manifest, kernels: list[str], folder: Path | None) -> list[str]:
+    """With a folder to write to, a source that lacks its kernels' declarations is given them."""
+    sources = []
+    for kernel, headers in missing_declarations(manifest, kernels).items():
+        paths = [manifest.root / path for path in (*headers, kernel)]
+        sources.append(str(_joined(folder, paths) if headers and folder else paths[-1]))
+    return sources
 
 
 def _joined(folder: Path, paths: list[Path]) -> Path:

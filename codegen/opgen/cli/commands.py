@@ -138,6 +138,9 @@ def _narrowing(command: Callable[..., None]) -> Callable[..., None]:
         _spec,
         _abi,
         click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op."),
+        click.option(
+            "--kernel", "kernels", multiple=True, metavar="NAME", help="Only this kernel of a list."
+        ),
         click.option("--device", "devices", multiple=True, type=click.Choice(_DEVICE_TYPES)),
         click.option(
             "--dtype", "dtypes", multiple=True, type=click.Choice(list(DTYPES)), metavar="NAME"

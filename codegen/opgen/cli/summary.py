@@ -8,6 +8,7 @@ from pathlib import Path
 from opgen.emit.cpp.fast_path import choose_fast_path
 from opgen.emit.cpp.kernels import unfilled_stub
 from opgen.lowering.fast_path import why_no_fast_path
+from opgen.lowering.instances import instances_of
 from opgen.model.expr import Opaque, OpCall
 from opgen.model.project import EXPLICIT, IMPLICIT, VARIANTS, Kernel, Op, Origin, Project
 from opgen.project.steps import compiler_hint
@@ -33,7 +34,7 @@ def summarize(project: Project, root: Path) -> str:
         rows.append(
             [
                 op.schema.full_name,
-                ", ".join(_kernel(op, kernel, root) for kernel in op.kernels),
+                ", ".join(dict.fromkeys(_kernel(op, kernel, root) for kernel in op.kernels)),
                 op.autocast.policy.replace("none", "by argument") if op.autocast else "none",
                 _coverage(op, autograd.covered_by_derivatives, autograd.by_reference),
                 _coverage(
@@ -47,7 +48,30 @@ def summarize(project: Project, root: Path) -> str:
         )
     if hint := compiler_hint(project):
         notes.append(hint)
-    return "\n\n".join(filter(None, [format_table(rows), "\n".join(notes)]))
+    return "\n\n".join(filter(None, [format_table(rows), _lists(project), "\n".join(notes)]))
+
+
+def _lists(project: Project) -> str:
+    """A row for each kernel that a call may choose, in the order that they are tried."""
+    rows = [
+        [op.schema.full_name, _SHORT_KEYS.get(one.key, one.key), one.name, _code(one), _when(one)]
+        for op in project.ops
+        for one in op.kernels
+        if one.listing
+    ]
+    return format_table([["op", "device", "kernel", "code", "runs if"], *rows]) if rows else ""
+
+
+def _code(kernel: Kernel) -> str:
+    count = len(instances_of(kernel))
+    language = "C++" if kernel.is_cpp else kernel.origin.value
+    return f"{language}, {count} instances" if count > 1 else language
+
+
+def _when(kernel: Kernel) -> str:
+    needs = kernel.listing.needs if kernel.listing else ()
+    parts = [*(one.text for one in kernel.conditions), *(f"{name} is installed" for name in needs)]
+    return "; ".join(parts) or "always"
 
 
 def _notes(op: Op) -> list[str]:
@@ -85,9 +109,11 @@ def _fast_path(project: Project, op: Op, is_partial: bool) -> str:
 
 
 def _kernel(op: Op, kernel: Kernel, root: Path) -> str:
-    if kernel.origin is Origin.REFERENCE:
+    if kernel.is_fallback:
         return "else reference" if len(op.kernels) > 1 else "reference"
     name = _SHORT_KEYS.get(kernel.key, kernel.key)
+    if kernel.listing:
+        return f"{name} (list)"
     if unfilled_stub(op, kernel, root):
         return f"{name} (stub)"
     return f"{name} (Python)" if kernel.origin is Origin.PYTHON else name

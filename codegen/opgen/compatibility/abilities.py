@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from opgen.compatibility.change import Change, breaking, to_judge
 from opgen.compatibility.rules import paired_values
+from opgen.model.devices import Device
+from opgen.model.listing import Listing
 from opgen.model.project import EXPLICIT, Op
 from opgen.spec.analysis.dtypes import can_be_floating
 
@@ -21,6 +23,9 @@ def ability_changes(old: Op, new: Op) -> Iterator[Change]:
     if lost := [key for key in _nondeterministic(new) if key in _deterministic(old)]:
         yield breaking(f"now raises in deterministic mode on {', '.join(lost)}")
     yield from _derivative_changes(old, new)
+    yield from _kernel_changes(old, new)
+    if old.autograd.is_outside and not new.autograd.is_outside and old.schema.mutated:
+        yield breaking("no longer stays outside autograd, so it can't write to a leaf")
     if new.why_not_compiled and not old.why_not_compiled:
         yield breaking(f"torch.compile no longer takes it: it {new.why_not_compiled}")
     if old.onnx and not new.onnx and not new.is_implicit:
@@ -32,6 +37,22 @@ def ability_changes(old: Op, new: Op) -> Iterator[Change]:
     for tag in _LIMITING_TAGS:
         if tag in new.tags and tag not in old.tags:
             yield to_judge(f"is now tagged {tag}")
+
+
+def _kernel_changes(old: Op, new: Op) -> Iterator[Change]:
+    names = {kernel.name for kernel in new.kernels}
+    if lost := dict.fromkeys(one.name for one in old.kernels if one.name and one.name not in names):
+        yield breaking(f"`use_kernels` can no longer choose {', '.join(lost)}")
+    for device in (device for device in old.devices if device in new.devices):
+        was, now = _demands(old, device), _demands(new, device)
+        if not all(any(later <= earlier for later in now) for earlier in was):
+            yield to_judge(f"its {device.key} kernels may take fewer calls")
+
+
+def _demands(op: Op, device: Device) -> list[set[str]]:
+    """What each of the device's kernels asks of a call and of the environment."""
+    listings = [kernel.listing or Listing("") for kernel in op.kernels_for(device)]
+    return [{*one.needs, *(condition.text for condition in one.conditions)} for one in listings]
 
 
 def _nondeterministic(op: Op) -> list[str]:

@@ -46,7 +46,7 @@ def _public_ops(project: Project) -> dict[str, Op]:
 def _op_changes(old: Op, new: Op) -> Iterator[Change]:
     if old.variant_of and new.variant_of:
         return  # it follows the op that it is a variant of
-    yield from schema_changes(old.schema, new.schema)
+    yield from schema_changes(old.schema.public, new.schema.public)
     if old.variant_of or new.variant_of:
         if (old if old.variant_of else new).schema.mutation_tag == "out":
             function = f"`{old.schema.flat_name}()`"
@@ -54,14 +54,23 @@ def _op_changes(old: Op, new: Op) -> Iterator[Change]:
         else:
             yield to_judge(f"is {'no longer' if old.variant_of else 'now'} made by `autogen`")
         return
+    if _visible_places(old) != _visible_places(new) and len(old.schema.returns) == len(
+        new.schema.returns
+    ):
+        yield breaking("`saved` changed, so its function returns other results")
     yield from rule_changes(old, new)
     yield from ability_changes(old, new)
     yield from typing_changes(old, new)
 
 
+def _visible_places(op: Op) -> list[int]:
+    return [op.schema.returns.index(result) for result in op.visible_returns]
+
+
 def _hidden_ops(project: Project, op: Op) -> dict[str, Schema]:
     """The ops that opgen registers beside one. A saved program may call these in its place."""
-    schemas = [op.twin, script_alias(project, op)]
+    schemas = [op.twin, script_alias(project, op.front)]
+    schemas += [op.schema.registered] if op.schema.flags else []
     schemas += [
         one.schema if kind == WRITER else script_alias(project, one)
         for kind, one in op.variants.items()

@@ -5,19 +5,20 @@ from __future__ import annotations
 import re
 
 from opgen.emit.templating import render
-from opgen.model.building import MSVC_FLAGS, SOURCE_STAMP, include_dirs
+from opgen.model.building import MSVC_FLAGS, SOURCE_STAMP, KernelBuild, include_dirs
 from opgen.model.layout import BINARY, BUILD_FOLDER
 from opgen.model.project import Project
 from opgen.model.targets import CUDA_MACROS, STABLE_MACRO
 
 
-def script(project: Project, sources: list[str]) -> str:
+def script(project: Project, sources: list[str], own_builds: list[KernelBuild]) -> str:
     folder = project.generated_dir
     return render(
         "sources.cmake",
         project=project,
         text=_text,
         sources=[path.removeprefix(f"{folder}/") for path in sources],
+        own_builds=own_builds,
         to_root="/".join(".." for _ in folder.split("/")),
         include_dirs=include_dirs(project.build["include_dirs"], project.has_headers),
         msvc_flags=MSVC_FLAGS,

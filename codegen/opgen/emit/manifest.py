@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
+from dataclasses import asdict
 
 from opgen import __version__
-from opgen.emit.cpp import kernels
+from opgen.emit.cpp import adapters, calls, kernels
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.templating import MARK
+from opgen.model.building import KernelBuild
 from opgen.model.project import Kernel, Op, Project
 
 
@@ -31,11 +33,26 @@ def manifest(project: Project, files: list[str], sources: list[str], stubs: dict
         "options": {key: values for key, values in project.build.items() if values},
         "sources": sources,
         "kernels": expected,
+        **({"own_builds": list(map(asdict, apart))} if (apart := own_builds(project)) else {}),
         "files": files,
         "stubs": {path: stub_checksum(text.encode()) for path, text in stubs.items()},
     }
     entries = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
     return "{\n" + ",\n".join(entries) + "\n}\n"
+
+
+def own_builds(project: Project) -> list[KernelBuild]:
+    return [
+        KernelBuild(
+            f"the kernel {kernel.name} of {project.qualified_name(op)}",
+            adapters.macro_of(op, kernel),
+            generated=list(calls.instance_files(project, op, kernel)),
+            **asdict(kernel.own_build),
+        )
+        for op in project.ops
+        for kernel in op.kernels
+        if kernel.own_build
+    ]
 
 
 def stub_checksum(content: bytes) -> str:

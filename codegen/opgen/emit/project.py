@@ -41,9 +41,11 @@ def emit(project: Project) -> Output:
         files[f"{folder}/stamp.cpp"] = stamp
         backend.append("extension")
 
-    sources = [path for path in files if path.endswith((".cpp", ".cu"))]
+    own_builds = manifest.own_builds(project)
+    apart = {path for one in own_builds for path in one.generated}
+    sources = [path for path in files if path.endswith((".cpp", ".cu")) and path not in apart]
     if sources:
-        files[f"{folder}/sources.cmake"] = cmake.script(project, sources)
+        files[f"{folder}/sources.cmake"] = cmake.script(project, sources, own_builds)
     for_editors = json.dumps({"$comment": MARK, **keys.json_schema()})
     files[f"{folder}/ops.schema.json"] = f"{for_editors}\n"
     files |= module_copies("build", f"{folder}/backend/opgen_backend", backend)

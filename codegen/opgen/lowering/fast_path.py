@@ -24,6 +24,10 @@ def why_no_fast_path(project: Project, op: Op) -> str:
 def check_can_be_fast(op: Op, formula: Formula) -> None:
     if op.schema.mutated:
         _check_write(op, formula)
+    if op.schema.flags:
+        raise NeedsPython("depends on `needs_grad` in the forward pass")
+    if any(isinstance(node, e.Reuse) for node in formula.expressions):
+        raise NeedsPython("has `reuse`")
     if formula.is_open:
         raise NeedsPython("may need the reference, for an op that it calls")
     if any(isinstance(node, e.Comprehension) for node in formula.expressions):

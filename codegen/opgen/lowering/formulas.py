@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from opgen.lowering.reuse import reused_in
 from opgen.model import expr as e
 from opgen.model.derivatives import Formula
 from opgen.model.formula_uses import guarded_terms, uses
@@ -26,6 +27,7 @@ class Reads:
     shapes: tuple[str, ...] = ()  # the tensors of which the metadata is read
     others: tuple[str, ...] = ()  # the values that are no tensors
     dims: bool = False
+    edges: tuple[str, ...] = ()  # those of `tensors` of which only the history is needed
 
 
 def terms_of(op: Op, formula: Formula) -> list[Term]:
@@ -58,7 +60,7 @@ def reads_of(op: Op, formula: Formula) -> Reads:
         shapes.update(name for name in e.incoming(term.expr) if name != term.sure)
     if formula.is_open:
         others.update(reads_of_reference(op).others)
-    return Reads(used.tensors, _in_order(op, shapes), _in_order(op, others), used.dims)
+    return Reads(used.tensors, _in_order(op, shapes), _in_order(op, others), used.dims, used.edges)
 
 
 def reads_of_reference(op: Op) -> Reads:
@@ -85,7 +87,8 @@ def gradients_of(op: Op) -> list[Gradient]:
     found = [Gradient(formula.targets, formula, reads_of(op, formula)) for formula in written]
     if op.autograd.by_reference:
         found.append(Gradient(op.autograd.by_reference, None, reads_of_reference(op)))
-    return found
+    # A formula can write over a tensor only once the others have read it.
+    return sorted(found, key=lambda one: bool(one.formula and reused_in(one.formula)))
 
 
 def read_by_tangents(op: Op) -> tuple[str, ...]:

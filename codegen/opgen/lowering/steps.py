@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from opgen.model import expr as e
 from opgen.model import rules as r
-from opgen.model.project import Condition, ItemGroup, Op
+from opgen.model.project import ItemGroup, Op
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Evaluate:
 @dataclass(frozen=True)
 class Require:
     part: e.Expr  # of the condition, between its `and`s
-    condition: Condition
+    condition: r.Condition
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,14 @@ class Plan:
     name: str
     rule: r.Form | r.Like | r.Absent
     start: e.Expr | None = None  # a number, or the argument to copy
+
+
+@dataclass(frozen=True)
+class PlanCount:
+    """A `SymInt` result depends on the data."""
+
+    name: str
+    length: r.Dynamic
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,7 @@ class ForEachItem:
     plans: tuple[Step, ...] = ()
 
 
-Step = Match | Evaluate | Require | Plan | Branch | ForEachItem
+Step = Match | Evaluate | Require | Plan | PlanCount | Branch | ForEachItem
 
 
 @dataclass(frozen=True)
@@ -119,6 +127,8 @@ def _requirements(op: Op) -> Iterator[Step]:
 
 def _plans(op: Op, names: Iterable[str]) -> tuple[Step, ...]:
     def plan(name: str, rule: r.Rule) -> Step:
+        if isinstance(rule, r.Count):
+            return PlanCount(name, rule.length)
         if isinstance(rule, r.Filled):
             return Plan(name, rule.rule, rule.value)
         assert isinstance(rule, r.Form | r.Like | r.Absent)

@@ -47,6 +47,7 @@ class Autograd:
     by_reference: tuple[str, ...] = ()  # the inputs whose gradient is the reference's
     derived_tangents: tuple[DerivedTangents, ...] = ()
     auto: Position | None = None  # of `tangents: auto`
+    is_outside: bool = False  # `derivatives: non_differentiable`
 
     @property
     def formulas(self) -> tuple[Formula, ...]:

@@ -36,6 +36,7 @@ KINDS = {
 }  # fmt: skip
 
 UNARY_FUNCTIONS = ("abs", "sum", "prod", "itemsize")
+DEVICE_TESTS = ("is_cpu", "is_cuda")
 METHOD = "method"
 ATTRIBUTE = "attribute"
 ATEN = "torch.ops.aten"
@@ -145,13 +146,41 @@ class NeedsGrad(Expr):
 
 
 @dataclass(frozen=True)
+class Capability(Expr):
+    """`capability()`: 90 for a GPU of compute capability 9.0, and 0 off CUDA."""
+
+
+@dataclass(frozen=True)
+class DtypeAmong(Expr):
+    """Whether a dtype variable is one of these, or is unbound."""
+
+    variable: Variable
+    dtypes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Instanced(Expr):
+    """A template argument that is known only at run time, with the values that are compiled."""
+
+    subject: Expr
+    options: tuple[Constant, ...]
+
+
+@dataclass(frozen=True)
+class Reuse(Expr):
+    """`reuse(t)`: a saved tensor or a gradient, or a copy of it, that a formula may write to."""
+
+    tensor: Expr
+
+
+@dataclass(frozen=True)
 class IsPresent(Expr):
     name: str
 
 
 @dataclass(frozen=True)
 class Property(Expr):
-    """`shape`, `strides`, `numel`, `is_contiguous`, `dtype` or `device` of a tensor."""
+    """`shape`, `strides`, `numel`, `is_contiguous`, `dtype`, `device`, `is_cpu` or `is_cuda`."""
 
     tensor: Expr
     name: str

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from opgen.model.expr_nodes import (
     NUMBERS,
     Binary,
+    Capability,
     Choice,
     Comprehension,
     Constant,
@@ -18,6 +20,7 @@ from opgen.model.expr_nodes import (
     Opaque,
     OpCall,
     Property,
+    Reuse,
     Tangent,
     TorchCall,
     Unary,
@@ -58,6 +61,10 @@ def may_be_absent(expr: Expr) -> bool:
             return expr.may_be_none
         case Choice():
             return may_be_absent(expr.then) or may_be_absent(expr.otherwise)
+        case Reuse():
+            return may_be_absent(expr.tensor)
+        case Opaque():
+            return may_be_absent(expr.result)
     return expr.kind is Kind.NONE
 
 
@@ -128,6 +135,19 @@ def is_plain_arithmetic(expr: Expr) -> bool:
         case Property(name="numel", tensor=ValueRef()):
             return True
     return isinstance(expr, Constant | Variable | ValueRef) and expr.kind in NUMBERS
+
+
+def any_of(tests: Iterable[Expr]) -> Expr:
+    """A balanced tree, so that a long list is not deep."""
+    listed = list(tests)
+    half = len(listed) // 2
+    if not half:
+        return listed[0]
+    return Binary(Kind.BOOL, "or", any_of(listed[:half]), any_of(listed[half:]))
+
+
+def reads_capability(expr: Expr) -> bool:
+    return any(isinstance(node, Capability) for node in expr.walk())
 
 
 def mentions(expr: Expr) -> tuple[ValueRef | Variable, ...]:

@@ -15,12 +15,14 @@ class Uses:
     tensors: tuple[str, ...]
     shapes: tuple[str, ...]
     dims: bool
+    edges: tuple[str, ...] = ()  # those of `tensors` of which only the history is needed
 
 
 def uses(op: Op, formula: Formula) -> Uses:
     values, results = op.formula_values, op.autograd.results
     tensors: set[str] = set()
     shapes: set[str] = set()
+    edges: set[str] = set()
 
     def visit(expr: Expr) -> None:
         match expr:
@@ -34,7 +36,7 @@ def uses(op: Op, formula: Formula) -> Uses:
             case e.ValueRef() if values[expr.name].holds_tensors:
                 tensors.add(expr.name)
             case e.Opaque():
-                tensors.update(op.autograd.inputs)  # for the edges that refuse a derivative
+                edges.update(op.autograd.inputs)  # along which a higher derivative is refused
         for child in expr.children():
             visit(child)
 
@@ -47,9 +49,10 @@ def uses(op: Op, formula: Formula) -> Uses:
         shapes.update(formula.targets)
         tensors.update(argument.name for argument in op.schema.tensor_arguments)
     return Uses(
-        tuple(name for name in values if name in tensors),
+        tuple(name for name in values if name in tensors | edges),
         tuple(name for name in values if name in shapes),
         any(isinstance(node, e.Variable) for node in formula.expr.walk()),
+        tuple(name for name in values if name in edges - tensors),
     )
 
 

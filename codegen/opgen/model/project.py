@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from opgen.model.derivatives import Autograd
 from opgen.model.devices import DEVICES, Device
-from opgen.model.expr import Binary, Expr, Kind, kind_of
+from opgen.model.expr import Binary, Expr, Instanced, Kind, kind_of
 from opgen.model.layout import HEADER_KEYS
-from opgen.model.rules import Absent, Form, Rule, expressions, forms, has_computed_dims, leaves
+from opgen.model.listing import Listing, OwnBuild
+from opgen.model.rules import (
+    Absent,
+    Arrangement,
+    Condition,
+    Count,
+    Form,
+    Rule,
+    expressions,
+    forms,
+    has_computed_dims,
+    leaves,
+)
 from opgen.model.schema import BaseType, Schema, Value
 from opgen.model.targets import Target
 from opgen.model.testing import BATCH, Testing
@@ -55,6 +67,28 @@ class Kernel:
     template: tuple[Expr, ...] = ()
     picks: tuple[int, ...] = ()  # the items of what it returns that are the op's results
     takes_the_schema: bool = True  # whether `arguments` are just the op's, then its outputs
+    listing: Listing | None = None  # if the call chooses among its key's kernels
+    is_fallback: bool = False  # whether it is the reference, for want of a kernel
+
+    @property
+    def name(self) -> str:
+        return self.listing.name if self.listing else ""
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return self.listing.conditions if self.listing else ()
+
+    @property
+    def own_build(self) -> OwnBuild | None:
+        return self.listing.own_build if self.listing else None
+
+    @property
+    def is_cpp(self) -> bool:
+        return self.origin in (Origin.CPP, Origin.NAMED_BY_OPGEN)
+
+    @property
+    def instanced(self) -> list[Instanced]:
+        return list(dict.fromkeys(part for part in self.template if isinstance(part, Instanced)))
 
     @property
     def expressions(self) -> list[Expr]:
@@ -68,9 +102,13 @@ class TensorRule:
     is_each: bool = False  # whether it is matched, or planned, item by item
 
     @property
-    def order(self) -> tuple[int, ...]:
-        """The order of the dims in memory, which all the forms of an input share."""
-        return next((form.order for form in forms(self.rule)), ())
+    def arrangement(self) -> Arrangement:
+        """The one that all the forms of an input share."""
+        return next((form.arrangement for form in forms(self.rule)), Arrangement())
+
+    @property
+    def is_aligned(self) -> bool:
+        return any(form.arrangement.alignment for form in forms(self.rule))
 
 
 @dataclass(frozen=True)
@@ -80,13 +118,6 @@ class ItemGroup:
     inputs: tuple[str, ...]
     results: tuple[str, ...]
     variables: tuple[str, ...]  # bound anew for each item
-
-
-@dataclass(frozen=True)
-class Condition:
-    expr: Expr
-    text: str
-    message: str = ""
 
 
 @dataclass(frozen=True)
@@ -143,7 +174,17 @@ class Rules:
 
     @property
     def is_dynamic(self) -> bool:
-        return any(f.is_dynamic for entry in self.results.values() for f in forms(entry.rule))
+        results = self.results.values()
+        return self.has_count or any(f.is_dynamic for entry in results for f in forms(entry.rule))
+
+    @property
+    def has_count(self) -> bool:
+        return any(isinstance(entry.rule, Count) for entry in self.results.values())
+
+    @property
+    def has_aligned(self) -> bool:
+        entries = (*self.inputs.values(), *self.results.values(), *self.scratch.values())
+        return any(entry.is_aligned for entry in entries)
 
     @property
     def has_computed_dims(self) -> bool:
@@ -220,9 +261,40 @@ class Op:
     shardable: Mapping[str, bool] = field(default_factory=dict)  # whether a result may be a sum
     flops: Expr | None = None
     onnx: str | None = None
+    saved: tuple[str, ...] = ()  # the results that only formulas need
 
     def kernel(self, key: str) -> Kernel | None:
+        """The first, if the key has a list."""
         return next((kernel for kernel in self.kernels if kernel.key == key), None)
+
+    def kernels_for(self, device: Device) -> list[Kernel]:
+        key = device.key if self.kernel(device.key) else EXPLICIT
+        return [kernel for kernel in self.kernels if kernel.key == key]
+
+    @property
+    def lists(self) -> dict[str, list[Kernel]]:
+        """The kernels that a call chooses among, by dispatch key."""
+        keys = (kernel.key for kernel in self.kernels if kernel.listing)
+        return {key: [kernel for kernel in self.kernels if kernel.key == key] for key in keys}
+
+    @property
+    def rules_with_unavoidable_conditions(self) -> Rules:
+        """A list with no kernel for all calls narrows the op, as `require` does."""
+        narrow = (listed for listed in self.lists.values() if all(k.conditions for k in listed))
+        conditions = (one for listed in narrow for kernel in listed for one in kernel.conditions)
+        return replace(self.rules, require=(*self.rules.require, *conditions))
+
+    @property
+    def front(self) -> Op:
+        """The op that callers see, which is a composite if this one has hidden arguments."""
+        if not self.schema.flags:
+            return self
+        return replace(self, schema=self.schema.public, kernels=(Kernel(IMPLICIT, Origin.VARIANT),))
+
+    @property
+    def visible_returns(self) -> tuple[Value, ...]:
+        """What the Python function returns."""
+        return tuple(result for result in self.schema.returns if result.name not in self.saved)
 
     @property
     def values(self) -> dict[str, Value]:
@@ -255,22 +327,28 @@ class Op:
 
     @property
     def cpp_kernels(self) -> tuple[Kernel, ...]:
-        return tuple(k for k in self.kernels if k.origin in (Origin.CPP, Origin.NAMED_BY_OPGEN))
+        return tuple(kernel for kernel in self.kernels if kernel.is_cpp)
 
     @property
     def python_functions(self) -> list[str]:
         """Each `module:function` that the generated package may call."""
         named = [kernel.target for kernel in self.kernels if kernel.origin is Origin.PYTHON]
-        if self.fallback and self.reference:
+        if self.calls_reference and self.reference:
             named.append(self.reference)
         if self.onnx:
             named.append(self.onnx)
         return named
 
+    @property
+    def calls_reference(self) -> bool:
+        return bool(self.fallback) or any(k.origin is Origin.REFERENCE for k in self.kernels)
+
     def runs_on_reference(self, device: str) -> bool:
         """Whether the reference stands in for a kernel on a device type, such as "cuda"."""
-        has_kernel = any(one.type == device and self.kernel(key) for key, one in DEVICES.items())
-        return "devices" in self.fallback and not has_kernel
+        kernels = [
+            k for one in DEVICES.values() if one.type == device for k in self.kernels_for(one)
+        ]
+        return bool(kernels) and all(kernel.origin is Origin.REFERENCE for kernel in kernels)
 
     @property
     def devices(self) -> tuple[Device, ...]:
@@ -281,10 +359,7 @@ class Op:
     @property
     def cpp_devices(self) -> tuple[Device, ...]:
         """The devices that a C++ kernel serves."""
-        served = (
-            (device, self.kernel(device.key) or self.kernel(EXPLICIT)) for device in self.devices
-        )
-        return tuple(device for device, kernel in served if kernel in self.cpp_kernels)
+        return tuple(one for one in self.devices if any(k.is_cpp for k in self.kernels_for(one)))
 
     @property
     def needs_plain_tensors(self) -> bool:
@@ -361,7 +436,8 @@ class Op:
         is_optional = has_optional_items if entry.is_each else value.is_optional
         return is_optional and Absent() not in leaves(entry.rule)
 
-    def arrives_contiguous(self, argument: Value) -> bool:
+    def is_laid_out(self, argument: Value) -> bool:
+        """Whether the kernel gets it as its rule arranges it, and not with the caller's strides."""
         is_viewed = argument.alias is not None and not argument.is_mutated
         name = argument.name
         return name in self.rules.inputs and name not in self.rules.strided and not is_viewed
@@ -403,8 +479,12 @@ class Project:
     def overloads(self) -> dict[str, list[Schema]]:
         found: dict[str, list[Schema]] = {}
         for op in self.registered_ops:
-            found.setdefault(op.schema.name, []).append(op.schema)
+            found.setdefault(op.schema.name, []).append(op.schema.public)
         return found
 
     def qualified_name(self, op: Op) -> str:
         return f"{self.namespace}::{op.schema.full_name}"
+
+    def registered_name(self, op: Op) -> str:
+        """The name under which its kernels are registered."""
+        return f"{self.namespace}::{op.schema.registered.full_name}"

@@ -31,10 +31,22 @@ Axis = Wildcard | Batch | Dynamic | Expr
 
 
 @dataclass(frozen=True)
+class Arrangement:
+    """How a tensor lies in memory. The default, which is false, is contiguous."""
+
+    order: tuple[int, ...] = ()  # of the dims, outermost first
+    is_rows: bool = False  # whether only the innermost stride is fixed
+    alignment: int = 0  # in bytes, of each innermost run
+
+    def __bool__(self) -> bool:
+        return self != Arrangement()
+
+
+@dataclass(frozen=True)
 class Form:
     dtype: Expr
     axes: tuple[Axis, ...]
-    order: tuple[int, ...] = ()  # of the dims in memory, outermost first; empty if contiguous
+    arrangement: Arrangement = Arrangement()
 
     @property
     def variables(self) -> list[Variable]:
@@ -74,16 +86,30 @@ class Absent:
 
 
 @dataclass(frozen=True)
+class Count:
+    """`dynamic(N)` for a `SymInt` result."""
+
+    length: Dynamic
+
+
+@dataclass(frozen=True)
 class Conditional:
     test: Expr
     then: Rule
     otherwise: Rule
 
 
-Rule = Form | Either | Like | Filled | Absent | Conditional
+Rule = Form | Either | Like | Filled | Absent | Count | Conditional
 
 
-def leaves(rule: Rule) -> Iterator[Form | Like | Absent]:
+@dataclass(frozen=True)
+class Condition:
+    expr: Expr
+    text: str
+    message: str = ""
+
+
+def leaves(rule: Rule) -> Iterator[Form | Like | Absent | Count]:
     """Everything that a rule may turn out to be."""
     match rule:
         case Conditional():
@@ -118,7 +144,7 @@ def map_leaves(rule: Rule, change: Callable[[Form | Like], Any]) -> Rule:
             return Either(tuple(map(change, rule.forms)))
         case Filled():
             return Filled(change(rule.rule), rule.value)
-        case Absent():
+        case Absent() | Count():
             return rule
     changed: Rule = change(rule)
     return changed
@@ -138,6 +164,8 @@ def tests(rule: Rule) -> Iterator[Expr]:
 def expressions(rule: Rule) -> Iterator[Expr]:
     """Every expression of a rule, other than its bare variables."""
     yield from tests(rule)
+    if isinstance(rule, Count) and rule.length.bound:
+        yield rule.length.bound
     yield from (branch.value for branch in branches(rule) if isinstance(branch, Filled))
     yield from (leaf.dtype for leaf in leaves(rule) if isinstance(leaf, Like) and leaf.dtype)
     for form in forms(rule):

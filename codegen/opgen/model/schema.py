@@ -75,6 +75,7 @@ class Value:
     is_keyword_only: bool = False
     offset: int = field(default=0, compare=False)  # in the schema's text
     takes_none: bool = False  # written `Tensor[]?`, which is a `Tensor[]` that None leaves empty
+    flag_of: str = ""  # for the hidden argument that holds `needs_grad(x)`, the name of x
 
     @cached_property
     def layers(self) -> tuple[Type, ...]:
@@ -165,6 +166,24 @@ class Schema:
     def values(self) -> dict[str, Value]:
         """Arguments, then returns."""
         return {value.name: value for value in (*self.arguments, *self.returns)}
+
+    @cached_property
+    def flags(self) -> dict[str, str]:
+        """The name of each hidden argument, by the tensor whose `needs_grad` it holds."""
+        return {one.flag_of: one.name for one in self.arguments if one.flag_of}
+
+    @cached_property
+    def public(self) -> Schema:
+        """The schema as ops.yaml has it."""
+        given = tuple(argument for argument in self.arguments if not argument.flag_of)
+        return replace(self, arguments=given) if self.flags else self
+
+    @property
+    def registered(self) -> Schema:
+        """The schema that has the kernels. With flags, the public one is a composite over it."""
+        if not self.flags:
+            return self
+        return replace(self, name=f"_opgen_{self.flat_name}_inner", overload="")
 
     @cached_property
     def tensor_arguments(self) -> tuple[Value, ...]:

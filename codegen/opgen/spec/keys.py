@@ -56,6 +56,13 @@ class FlagOr:
 
 
 @dataclass(frozen=True)
+class WordOr:
+    """One scalar, or a list, which means something else than a list of that scalar."""
+
+    several: ListOf
+
+
+@dataclass(frozen=True)
 class MapOf:
     """A mapping whose keys the user chooses."""
 
@@ -82,14 +89,14 @@ class OneOf:
     mapping: MapOf | Record
 
 
-Shape = Word | Flag | ListOf | FlagOr | MapOf | Record | OneOf
+Shape = Word | Flag | ListOf | FlagOr | WordOr | MapOf | Record | OneOf
 
 _WORDS = ListOf(Word())
 _POLICY = Word(POLICIES)
 _RULE = Word(examples=(
     "T[N, D]", "T[..., D]", "int32[B + 1]", "T[*S[:dim], *S[dim + 1:]]", "int64[dynamic(N)]",
-    "like(x)", "like(x, dtype=int8)", "zeros(T[N])", "full(T[N], -inf)", "clone(x)",
-    "permuted(T[N, D], [1, 0])", "each(T[...])",
+    "like(x)", "like(x, dtype=int8)", "zeros(T[N])", "full(T[N], -inf)", "clone(x)", "dynamic(N)",
+    "permuted(T[N, D], [1, 0])", "rows(T[N, D])", "aligned(T[N, D], 16)", "each(T[...])",
 ))  # fmt: skip
 _DTYPES = ListOf(Word(examples=tuple(DTYPES)))
 
@@ -104,6 +111,20 @@ CONDITION = Record({
     "message": Key(Word(), "Plain text that ends the condition's error."),
 })  # fmt: skip
 
+_CONDITIONS = ListOf(OneOf(Word(), CONDITION))
+
+KERNEL = Record({
+    "name": Key(Word(), "What `use_kernels` and reports call it.", is_required=True),
+    "kernel": Key(Word(), "Its function, or a call of it.", is_required=True),
+    "dtypes": Key(OneOf(_DTYPES, MapOf(_DTYPES)), "The dtypes that it takes, of the op's."),
+    "when": Key(_CONDITIONS, "Conditions without which a call goes on to the next kernel."),
+    "needs": Key(_WORDS, "Python modules that must be installed."),
+    "instances": Key(MapOf(_WORDS), "The values to compile, of each integer in its template."),
+    "archs": Key(_WORDS, "The GPUs that it is compiled for, such as 9.0a."),
+    "sources": Key(_WORDS, "The files that are compiled for it alone. Globs work."),
+    "nvcc_flags": Key(_WORDS, "More flags for nvcc, for its files."),
+})  # fmt: skip
+
 WAIVE = Record({name: Key(Word(), "Why it is wrong on purpose.") for name in CHECK_NAMES[1:]})
 
 TEST = Record({
@@ -116,8 +137,8 @@ OP = Record({
     "func": Key(Word(), "The schema, in torch.library's grammar.", is_required=True),
     "doc": Key(Word(), "The Python wrapper's docstring."),
     "dispatch": Key(
-        OneOf(ListOf(Word(DISPATCH_KEYS)), MapOf(Word())),
-        "The keys that have a kernel, or a mapping from each to its function or to a call of it.",
+        OneOf(ListOf(Word(DISPATCH_KEYS)), MapOf(WordOr(ListOf(OneOf(Word(), KERNEL))))),
+        "The keys that have a kernel, or a mapping from each to a function, a call or a list.",
     ),
     "structured": Key(Flag(), "Whether opgen allocates the outputs, for the kernel to fill."),
     "dtypes": Key(OneOf(_DTYPES, MapOf(_DTYPES)), "What T, or each dtype variable, may be."),
@@ -126,12 +147,14 @@ OP = Record({
     "let": Key(MapOf(Word()), "Names for expressions, in order."),
     "scratch": Key(MapOf(_RULE), "A rule for each tensor that opgen allocates for one call."),
     "host_ok": Key(_WORDS, "Inputs that may be on the CPU while the others are on a device."),
-    "require": Key(
-        ListOf(OneOf(Word(), CONDITION)), "Conditions that are checked before the kernel runs."
-    ),
+    "require": Key(_CONDITIONS, "Conditions that are checked before the kernel runs."),
     "strided": Key(_WORDS, "Inputs that the kernel takes with any strides."),
     "autocast": Key(OneOf(_POLICY, AUTOCAST), "How arguments are cast under autocast."),
-    "derivatives": Key(MapOf(Word()), "The gradient formula of each input."),
+    "saved": Key(_WORDS, "Results that exist for the formulas. The function doesn't return them."),
+    "derivatives": Key(
+        OneOf(Word(("non_differentiable",)), MapOf(Word())),
+        "The gradient formula of each input, or `non_differentiable` to stay outside autograd.",
+    ),
     "tangents": Key(
         OneOf(Word(("auto",)), MapOf(Word())),
         "The forward-mode formula of each result, or `auto` to derive them from `derivatives`.",
@@ -223,6 +246,8 @@ def _json(shape: Shape) -> dict[str, Any]:
             return {"anyOf": [items, _json(shape.scalar)]} if shape.scalar else items
         case FlagOr():
             return {"anyOf": [*_json(Flag())["anyOf"], *_json(shape.some)["anyOf"]]}
+        case WordOr():
+            return _json(shape.several)
         case MapOf():
             return {"type": "object", "additionalProperties": _json(shape.value)}
         case OneOf():

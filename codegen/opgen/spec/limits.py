@@ -12,3 +12,5 @@ MAX_LET_NODES = 2_000  # once the names in it are written out
 MAX_ARGUMENTS = 64  # torch's dispatcher takes no more
 MAX_NAME_LENGTH = 100
 MAX_LIST_SIZE = 1_000  # the N of int[N]
+MAX_ALIGNMENT = 64  # in bytes: what the CPU's allocator gives
+MAX_INSTANCES = 1_000  # of one kernel's template

@@ -135,8 +135,8 @@ def scale_rows_tangents(call: Derivative):
 SCALE_ROWS = Op(
     "scale_rows::scale_rows",
     arguments=[
-        Parameter("x", "Tensor", rule="T[N, D]", arrives_contiguous=True),
-        Parameter("w", "Tensor", rule="T[D]", arrives_contiguous=True),
+        Parameter("x", "Tensor", rule="T[N, D]", is_laid_out=True),
+        Parameter("w", "Tensor", rule="T[D]", is_laid_out=True),
     ],
     returns=[Parameter("out", "Tensor", rule="T[N, D]")],
     check=scale_rows_check,

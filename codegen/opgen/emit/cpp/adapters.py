@@ -9,6 +9,7 @@ from opgen.emit.cpp.expressions import Expressions
 from opgen.emit.cpp.kernels import declared_kernels
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.templating import indented, wrap
+from opgen.lowering.instances import Instance, has_own_files, instances_of, words_of
 from opgen.lowering.names import unused
 from opgen.model import expr as e
 from opgen.model.devices import DEVICES
@@ -16,7 +17,7 @@ from opgen.model.expr import Expr, Kind, kind_of
 from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Passed, Project
 from opgen.model.schema import BaseType, Value
 
-_NAMES = {IMPLICIT: "run_composite", EXPLICIT: "run_fallback"}
+_ROLES = {IMPLICIT: "composite", EXPLICIT: "fallback"}
 _NUMBERS = ("int", "SymInt", "float")
 
 
@@ -34,21 +35,79 @@ class Adapter:
         return f"{self.namespace}::{self.name}" if self.namespace else self.name
 
 
+def role_of(kernel: Kernel) -> str:
+    """The end of the names of its functions."""
+    return "_".join(filter(None, [key_role(kernel.key), kernel.name]))
+
+
+def key_role(key: str) -> str:
+    return _ROLES.get(key, key.lower())
+
+
+def macro_of(op: Op, kernel: Kernel) -> str:
+    """What a build defines if it has the kernel, unless every build has it."""
+    if kernel.own_build:
+        return f"OPGEN_WITH_{op.schema.flat_name}_{kernel.name}"
+    return DEVICES[kernel.key].macro if kernel.key in DEVICES else ""
+
+
 def adapter(project: Project, op: Op, kernel: Kernel) -> Adapter:
-    body = _Body(project, op, kernel)
-    nodes = [*kernel.expressions, *(node for part in kernel.template for node in part.walk())]
+    """The one that the op's file names. It may only pass the call on to one of `instances`."""
+    name = f"run_{role_of(kernel)}"
+    if made := instances(project, op, kernel):
+        return Adapter(
+            kernel, name, macro_of(op, kernel), _choice_of(op, kernel, made), "", frozenset()
+        )
+    return _adapter(project, op, kernel, name, {})
+
+
+def instances(project: Project, op: Op, kernel: Kernel) -> list[Adapter]:
+    """The adapters that have a file each."""
+    if kernel in declared_kernels(project, op) or not has_own_files(kernel):
+        return []
+    return [
+        _adapter(project, op, kernel, "_".join(["instance", role_of(kernel), *words_of(one)]), one)
+        for one in instances_of(kernel)
+    ]
+
+
+def _adapter(project: Project, op: Op, kernel: Kernel, name: str, instance: Instance) -> Adapter:
+    template = tuple(
+        instance.get(p, p) if isinstance(p, e.Instanced) else p for p in kernel.template
+    )
+    body = _Body(project, op, kernel, template)
+    nodes = [*kernel.expressions, *(node for part in template for node in part.walk())]
     return Adapter(
         kernel,
-        _NAMES.get(kernel.key, f"run_{kernel.key.lower()}"),
-        DEVICES[kernel.key].macro if kernel.key in DEVICES else "",
+        name,
+        macro_of(op, kernel),
         body.unbox() + body.with_types(body.check_numbers_fit() + body.call()),
         "" if body.is_declared else f"calls_of_{op.schema.flat_name}",
         frozenset(node.name for node in nodes if isinstance(node, e.Variable)),
     )
 
 
+def _choice_of(op: Op, kernel: Kernel, made: list[Adapter]) -> list[str]:
+    cpp = Expressions(op)
+    lines = [wrap("constexpr Step instances[] = {", (one.qualified_name for one in made), "};", 2)]
+    lines.append("size_t index = 0;")
+    for part in kernel.instanced:
+        value = cpp.code(part.subject)
+        if part.kind is not Kind.DTYPE:
+            value = (
+                f"concrete({cpp.typed(part.subject, part.kind)})"
+                if part.kind is Kind.INT
+                else f"bool({value})"
+            )
+        options = cpp.listed(map(cpp.code, part.options))
+        lines.append(f"index = index * {len(part.options)} + place_among({value}, {options});")
+    return [*lines, "instances[index](call);"]
+
+
 class _Body:
-    def __init__(self, project: Project, op: Op, kernel: Kernel) -> None:
+    def __init__(
+        self, project: Project, op: Op, kernel: Kernel, template: tuple[Expr, ...]
+    ) -> None:
         self.project, self.op, self.kernel = project, op, kernel
         self.signatures, self.cpp = Signatures(project, op), Expressions(op)
         self.is_declared = kernel in declared_kernels(project, op)
@@ -57,26 +116,25 @@ class _Body:
         if not kernel.takes_the_schema:  # a local must not hide what an expression calls
             self.names = {name: f"the_{name}" for name in self.names}
         self.types = {
-            part.name: unused(f"{part.name}_type", set(self.names.values()))
-            for part in kernel.template
-            if isinstance(part, e.Variable)
+            part: unused(f"{e.mentions(part)[0].name}_type", set(self.names.values()))
+            for part in template
+            if isinstance(part, e.Instanced)
         }
-        template = ", ".join(map(self.template_argument, kernel.template))
         self.function = f"::{self.signatures.function(kernel)}"
         if template:
-            self.function += f"<{template}>"
+            self.function += f"<{', '.join(map(self.template_argument, template))}>"
 
     def template_argument(self, part: Expr) -> str:
-        if isinstance(part, e.Variable):
-            return self.types[part.name]
+        if isinstance(part, e.Instanced):
+            return self.types[part]
         if part.kind is Kind.DTYPE:
             return f"TypeOf<{self.cpp.code(part)}>"
         return self.inline(part) or self.cpp.code(part)
 
     def with_types(self, lines: list[str]) -> list[str]:
-        for variable, type_ in reversed(self.types.items()):
-            dtypes = wrap("with_type<", self.cpp.dtypes(self.op.rules.dtypes[variable]), ">", 40)
-            opening = f"{dtypes}(call[{self.cpp.reference(variable)}], [&]<class {type_}>() {{"
+        for part, type_ in reversed(self.types.items()):
+            dtypes = wrap("with_type<", map(self.cpp.code, part.options), ">", 40)
+            opening = f"{dtypes}({self.cpp.code(part.subject)}, [&]<class {type_}>() {{"
             lines = [opening, *indented(lines, "  "), "});"]
         return lines
 

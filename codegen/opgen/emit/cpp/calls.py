@@ -1,6 +1,7 @@
 """The adapters of all kernels that `build.headers` declare.
 
-They share one file, so that those headers are parsed once, and may define functions.
+They share one file, so that those headers are parsed once, and may define functions. Only the
+instances of a template on sizes, and a kernel with a build of its own, have files apart.
 """
 
 from __future__ import annotations
@@ -9,11 +10,11 @@ from collections.abc import Iterable
 
 from opgen.emit.cpp import op as cpp_op
 from opgen.emit.cpp import text
-from opgen.emit.cpp.adapters import Adapter, adapter
+from opgen.emit.cpp.adapters import Adapter, adapter, instances
 from opgen.emit.cpp.expressions import Expressions
 from opgen.emit.templating import render
-from opgen.model.building import CUDA_CALLS, HOST_CALLS
-from opgen.model.project import Op, Project
+from opgen.model.building import CUDA_CALLS, HOST_CALLS, INSTANCES
+from opgen.model.project import Kernel, Op, Project
 
 _FOR_NVCC = (".cuh", ".cu", ".cuh>")
 
@@ -33,7 +34,25 @@ def files(project: Project) -> dict[str, str]:
         headers, cuda_headers = tuple(h for h in headers if not h.endswith(_FOR_NVCC)), ()
     if adapters:
         found[HOST_CALLS] = _source(adapters, headers, cuda_headers)
-    return {f"{project.generated_dir}/{name}": content for name, content in found.items()}
+    apart = (instance_files(project, op, kernel) for op in ops for kernel in op.cpp_kernels)
+    shared = {f"{project.generated_dir}/{name}": content for name, content in found.items()}
+    return shared | {path: content for one in apart for path, content in one.items()}
+
+
+def instance_files(project: Project, op: Op, kernel: Kernel) -> dict[str, str]:
+    headers, cuda_headers = project.build["headers"], project.build["cuda_headers"]
+    suffix = "cu" if kernel.key == "CUDA" else "cpp"
+    if kernel.key != "CUDA":
+        headers, cuda_headers = (
+            tuple(h for h in one if not h.endswith(_FOR_NVCC)) for one in (headers, cuda_headers)
+        )
+    folder = f"{project.generated_dir}/{INSTANCES}"
+    return {
+        f"{folder}/{op.schema.flat_name}.{one.name.removeprefix('instance_')}.{suffix}": _source(
+            [(op, one)], headers, cuda_headers, entry="../opgen/entry.h"
+        )
+        for one in instances(project, op, kernel)
+    }
 
 
 def _includes(headers: Iterable[str]) -> list[str]:
@@ -41,7 +60,10 @@ def _includes(headers: Iterable[str]) -> list[str]:
 
 
 def _source(
-    adapters: list[tuple[Op, Adapter]], headers: Iterable[str], cuda_headers: Iterable[str]
+    adapters: list[tuple[Op, Adapter]],
+    headers: Iterable[str],
+    cuda_headers: Iterable[str],
+    entry: str = "opgen/entry.h",
 ) -> str:
     ops = {one.namespace: op for op, one in adapters}
     sections = [
@@ -50,7 +72,7 @@ def _source(
     ]
     return render(
         "calls.cpp",
-        includes=_includes(["opgen/entry.h", *headers]),
+        includes=_includes([entry, *headers]),
         cuda_includes=_includes(cuda_headers),
         sections=sections,
     )

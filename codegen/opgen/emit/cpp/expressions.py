@@ -64,6 +64,13 @@ class Expressions:
                 return f"call[{self.reference(expr.name)}]"
             case e.IsPresent():
                 return f"call.has({self.reference(expr.name)})"
+            case e.Capability():
+                return "Size(capability(call))"
+            case e.DtypeAmong():
+                dtypes = ", ".join(self.dtypes(expr.dtypes))
+                return f"call.is_among({self.reference(expr.variable.name)}, {{{dtypes}}})"
+            case e.Property() if expr.name in e.DEVICE_TESTS:
+                return f"{self.code(e.Property(Kind.DEVICE, expr.tensor, 'device'))}.{expr.name}()"
             case e.Property(tensor=e.ValueRef(name=name)):
                 return f"call.metadata({self.reference(name)}).{expr.name}"
             case e.Property():

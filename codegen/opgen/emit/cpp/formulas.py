@@ -112,7 +112,7 @@ class Formulas(Expressions):
         return f"({self.code(expr)})" if isinstance(expr, e.Choice) else self.code(expr)
 
     def op_result(self, call: e.OpCall, index: int) -> str:
-        callee = next(op for op in self.project.ops if op.schema is call.callee)
+        callee = next(op for op in self.project.ops if op.schema.full_name == call.callee.full_name)
         result = call.callee.returns[index]
         if not result.is_tensor or callee.rules.may_be_none(result):
             raise NeedsPython(f"uses a result of {call.callee.name} that may not be a tensor")

@@ -48,7 +48,7 @@ def header(project: Project, op: Op) -> str:
             declarations.append(declaration)
     return render(
         "kernel.h",
-        schema=text.comment(f"{project.namespace}::{op.schema}"),
+        schema=text.comment(f"{project.namespace}::{op.schema.public}"),
         api=project.kernel_api,
         needs_list=any("c10::List" in declaration["text"] for declaration in declarations),
         guarantees=[text.comment(line) for line in _guarantees(op)],
@@ -75,7 +75,7 @@ def _guarantees(op: Op) -> list[str]:
     lines = []
     for value in op.values.values():
         if entry := op.rules.get(value.name):
-            layout = ", contiguous" if op.arrives_contiguous(value) and not entry.order else ""
+            layout = ", contiguous" if op.is_laid_out(value) and not entry.arrangement else ""
             lines.append(f"  {value.name}: {entry.text}{layout}")
     lines += [f"  {name} = {written}" for name, written in op.rules.lets.items()]
     lines += [f"  {name} counts the axes of {of} from 0" for name, of in op.rules.axes.items()]

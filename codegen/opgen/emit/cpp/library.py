@@ -16,9 +16,11 @@ def library_ops(project: Project) -> list[Op]:
 def files(project: Project) -> dict[str, str]:
     schemas = []
     for op in library_ops(project):
-        schemas.append(_entry(op, op.schema.with_named_aliases()))
-        others = (op.twin, script_alias(project, op))
-        schemas += [_entry(op, other, project.qualified_name(op)) for other in others if other]
+        schemas.append(_entry(op, op.schema.registered.with_named_aliases()))
+        front = op.schema.public.with_named_aliases() if op.schema.flags else None
+        others = [(op.twin, project.registered_name(op)), (front, project.registered_name(op))]
+        others.append((script_alias(project, op.front), project.qualified_name(op)))
+        schemas += [_entry(op, other, stands_for) for other, stands_for in others if other]
     source = render("library.cpp", namespace=project.namespace, schemas=schemas)
     return {"library.cpp": source} | copies("runtime/cpp/library", ".")
 
@@ -29,6 +31,8 @@ def _entry(op: Op, schema: Schema, stands_for: str = "") -> str:
         fields.append(".is_random = true")
     if op.is_implicit:
         fields.append(".is_composite = true")
+    if op.autograd.is_outside:
+        fields.append(".is_outside_autograd = true")
     if stands_for:
         fields.append(f".stands_for = {text.string(stands_for)}")
     return f"{{{', '.join(fields)}}}"

@@ -8,8 +8,9 @@ from opgen.emit.cpp import adapters, text
 from opgen.emit.cpp.expressions import TYPES, Expressions
 from opgen.emit.cpp.fast_path import FastFormula, choose_fast_path
 from opgen.emit.cpp.formulas import callee_name
+from opgen.emit.cpp.kernel_lists import kernel_lists
 from opgen.emit.cpp.kernels import declared_kernels
-from opgen.emit.cpp.rules import rule_functions
+from opgen.emit.cpp.rules import arrangement_of, rule_functions
 from opgen.emit.templating import render, wrap
 from opgen.model import expr as e
 from opgen.model.dtypes import CASTABLE
@@ -31,6 +32,7 @@ def source(project: Project, op: Op) -> str:
     nodes = (node for fast in formulas for node in fast.formula.expressions)
     callees = {callee_name(n.callee): n.callee for n in nodes if isinstance(n, e.OpCall)}
     made = [adapters.adapter(project, op, kernel) for kernel in op.cpp_kernels]
+    instances = [one for k in op.cpp_kernels for one in adapters.instances(project, op, k)]
     variables = _variables(cpp, op)
     return render(
         "op.cpp",
@@ -42,13 +44,16 @@ def source(project: Project, op: Op) -> str:
         includes=_includes(project, op, has_formulas=bool(formulas)),
         places=places(cpp, op),
         variables=list(variables.values()),
-        shared_variables=[variables[name] for name in shared_variables(made)],
+        shared_variables=[variables[name] for name in shared_variables(made + instances)],
+        elsewhere=[one for one in made + instances if one.namespace],
+        lists=kernel_lists(op, made),
         group_count=list(op.rules.variables.values()).count(Kind.INTS),
         arguments=[_parameter(op, value) for value in op.schema.arguments],
         returns=[_parameter(op, value) for value in op.schema.returns],
         scratch=[_parameter(op, value) for value in op.rules.scratch_values],
         types=[text.string(_bare(value.type)) for value in op.schema.values.values()],
         rules=rule_functions(op, cpp),
+        arrangement_of=arrangement_of,
         adapters=made,
         has_fast_path=fast_path is not None,
         castable=list(map(text.dtype, CASTABLE)),
@@ -60,6 +65,8 @@ def source(project: Project, op: Op) -> str:
 
 def _includes(project: Project, op: Op, has_formulas: bool) -> list[str]:
     headers = ["../opgen/formula.h" if has_formulas else "../opgen/entry.h"]
+    if any(e.reads_capability(one.expr) for kernel in op.cpp_kernels for one in kernel.conditions):
+        headers.append("../opgen/capability.h")
     if declared_kernels(project, op):
         headers.append(f"../kernels/{op.kernel_name}.h")
     return list(map(text.string, headers))
@@ -122,6 +129,7 @@ def _parameter(op: Op, value: Value) -> str:
         "kHostOk": value.name in op.rules.host_ok,
         "kTakesNone": value.takes_none,
         "kOptionalItems": value in op.schema.returns and value.has_optional_items,
+        "kPadded": value.name in op.rules.results and op.rules.results[value.name].is_aligned,
     }
     parts = [text.string(value.name), " | ".join(f"Op::{f}" for f, holds in flags.items() if holds)]
     if value.required_length:

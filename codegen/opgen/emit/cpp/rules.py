@@ -21,6 +21,24 @@ def rule_functions(op: Op, cpp: Expressions) -> dict[str, list[str]]:
     return {name: printer.lines(part) for name, part in parts.items() if part}
 
 
+def words_for(cpp: Expressions, condition: r.Condition) -> list[str]:
+    """What an error says of a condition: its text, the values in it, and its message."""
+    shown = [cpp.reference(one.name) for one in e.mentions(condition.expr)]
+    if e.reads_capability(condition.expr):
+        shown.append('{"capability()", capability(call)}')
+    words = [text.string(condition.text), cpp.listed(shown)]
+    return words + ([text.string(f": {condition.message}")] if condition.message else [])
+
+
+def arrangement_of(arrangement: r.Arrangement) -> str:
+    fields = {
+        "order": arrangement.order and f"{{{', '.join(map(str, arrangement.order))}}}",
+        "is_rows": arrangement.is_rows and "true",
+        "alignment": arrangement.alignment,
+    }
+    return f"{{{', '.join(f'.{name} = {code}' for name, code in fields.items() if code)}}}"
+
+
 @dataclass(frozen=True)
 class _Printer:
     cpp: Expressions
@@ -38,11 +56,13 @@ class _Printer:
             case s.Evaluate():
                 return [f"{cpp.code(step.expr)};"]
             case s.Require(condition=condition):
-                shown = cpp.listed(cpp.reference(one.name) for one in e.mentions(condition.expr))
-                arguments = [cpp.code(step.part), text.string(condition.text), shown]
-                if condition.message:
-                    arguments.append(text.string(f": {condition.message}"))
-                return [cpp.statement("require", *arguments)]
+                return [cpp.statement("require", cpp.code(step.part), *words_for(cpp, condition))]
+            case s.PlanCount():
+                return [
+                    cpp.statement(
+                        "plan_count", cpp.reference(step.name), self.axis(step.length, False)
+                    )
+                ]
             case s.Plan():
                 return [self.plan(step), *self.fill(step)]
             case s.Branch():
@@ -68,8 +88,8 @@ class _Printer:
                 dtype = [cpp.code(rule.dtype)] if rule.dtype else []
                 return cpp.statement("plan_like", result, cpp.reference(rule.name), *dtype)
             case r.Form():
-                order = [cpp.listed(map(str, rule.order))] if rule.order else []
-                return cpp.statement("plan", result, self.form(rule, is_input=False), *order)
+                how = [arrangement_of(rule.arrangement)] if rule.arrangement else []
+                return cpp.statement("plan", result, self.form(rule, is_input=False), *how)
         return cpp.statement("plan_none", result)
 
     def fill(self, step: s.Plan) -> list[str]:

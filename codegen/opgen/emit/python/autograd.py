@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from opgen.emit.python import steps, text
 from opgen.emit.python.formulas import Locals
@@ -12,6 +12,7 @@ from opgen.emit.python.rules import Rules
 from opgen.emit.python.scopes import OpScope
 from opgen.emit.templating import render
 from opgen.lowering.formulas import Gradient, Reads, gradients_of
+from opgen.lowering.reuse import Source, count_reads, may_write_over
 from opgen.model import expr as e
 from opgen.model.project import Op, Project
 
@@ -73,7 +74,9 @@ class NodeFunctions:
         self.gradients = gradients_of(self.op)
         self.tensors = self._readers(lambda reads: reads.tensors)
         self.shapes = self._readers(lambda reads: reads.shapes)
+        self.flagged = [name for name in self.op.schema.flags if name in self.op.autograd.inputs]
         self.others = list(self._readers(lambda reads: reads.others))
+        self.others += [self.op.schema.flags[name] for name in self.flagged]
         self.has_dims = any(gradient.reads.dims for gradient in self.gradients)
         self.dims = rules.scope.local("dims")
 
@@ -95,7 +98,7 @@ class NodeFunctions:
         ctx, values, unused = scope.local("ctx"), scope.local("values"), scope.local("_")
         needs = list(map(names.needs, autograd.inputs))
         grads = list(map(names.grad, autograd.results))
-        to_save = [self._if_needed(scope.value(name), by) for name, by in self.tensors.items()]
+        to_save = [self._if_needed(self._saved(name), by) for name, by in self.tensors.items()]
         kept = self._kept()
         has_lists = self.op.schema.has_tensor_lists
         return render(
@@ -116,7 +119,8 @@ class NodeFunctions:
             grads=grads,
             nones=text.several(["None"] * (1 + len(needs))),
             may_skip_some=len(autograd.inputs) > 1,
-            lacks_a_formula=not set(autograd.covered_by_derivatives) >= set(autograd.inputs),
+            may_refuse=self.flagged or not {*autograd.covered_by_derivatives} >= {*autograd.inputs},
+            reuses=self.reuses,
             is_large=scope.local("is_large"),
             at_hand=[*grads, *scope.values(self.tensors), *map(names.metadata, self.shapes)],
             saved=text.several(scope.values(self.tensors)),
@@ -124,6 +128,15 @@ class NodeFunctions:
             formulas=self._formulas(),
             gradients=text.several(["None", *map(names.grad, autograd.inputs)]),
         ).rstrip("\n")
+
+    @property
+    def reuses(self) -> bool:
+        return any(one.formula and may_write_over(self.op, one.formula) for one in self.gradients)
+
+    def _saved(self, name: str) -> str:
+        is_read = any(name in _values_read(one.reads) for one in self.gradients)
+        value = self.scope.value(name)
+        return value if is_read or self.op.schema.mutated else f"edge_of({value})"
 
     def _if_needed(self, code: str, targets: list[str]) -> str:
         is_always = set(targets) >= set(self.op.autograd.inputs)
@@ -151,10 +164,16 @@ class NodeFunctions:
             if name not in autograd.covered_by_derivatives:
                 error = scope.call("not_implemented", text.literal(f"derivative for {name}"))
                 lines += text.branch(names.needs_any([name]), [f"raise {error}"])
+        for name in self.flagged:
+            lines += names.refusal_if_unprepared(name, names.needs_any([name]))
         lines.append(" = ".join([*map(names.grad, autograd.inputs), "None"]))
         formulas = []
-        for gradient in self.gradients:
-            formulas += text.branch(names.needs_any(gradient.targets), self._lines(gradient))
+        for index, gradient in enumerate(self.gradients):
+            body = [*self._holders(gradient, self.gradients[index + 1 :]), *self._lines(gradient)]
+            formulas += text.branch(names.needs_any(gradient.targets), body)
+        if self.reuses:
+            lines.append(f"{scope.local('control')} = object()  # to compare counts of references")
+            formulas = text.block("with without_autocast()", formulas)
         nodes = (node for formula in autograd.derivatives for node in formula.expressions)
         if not any(map(_may_fail, nodes)):
             return lines + formulas
@@ -162,6 +181,17 @@ class NodeFunctions:
         handler = [f"raise {scope.call('wrong_arithmetic', error)} from None"]
         caught = f"except (OverflowError, ZeroDivisionError) as {error}"
         return lines + text.block("try", formulas) + text.block(caught, handler)
+
+    def _holders(self, gradient: Gradient, later: list[Gradient]) -> Iterator[str]:
+        """Sets the flag of each tensor that this formula may write over."""
+        scope, names = self.scope, self.names
+        for source in may_write_over(self.op, gradient.formula) if gradient.formula else ():
+            arguments = [scope.local("ctx"), names.source(source), scope.local("control")]
+            arguments += ["is_gradient=True"] if source.is_gradient else []
+            test = text.call("is_last_holder", *arguments)
+            if targets := [name for one in later if _reads(one, source) for name in one.targets]:
+                test += f" and not ({names.needs_any(targets)})"
+            yield f"{names.is_free(source)} = {test}"
 
     def _lines(self, gradient: Gradient) -> list[str]:
         formula, names = gradient.formula, self.names
@@ -192,6 +222,17 @@ class NodeFunctions:
         ]
         call = text.call("gradients_by", step, self.scope.constant, *arguments)
         return f"{text.several(list(map(names.grad, gradient.targets)))} = {call}"
+
+
+def _values_read(reads: Reads) -> set[str]:
+    return {*reads.tensors} - {*reads.edges}
+
+
+def _reads(gradient: Gradient, source: Source) -> bool:
+    formula = gradient.formula
+    if formula is None or formula.expr is None or formula.is_open:
+        return True
+    return count_reads(formula.expr, source) > 0
 
 
 def _may_fail(node: e.Expr) -> bool:

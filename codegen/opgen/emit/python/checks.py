@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from opgen.emit.python import text
 from opgen.emit.python.matches import Matches
 from opgen.emit.python.results import SizeChecks
-from opgen.emit.python.rules import Rules
+from opgen.emit.python.rules import Context, Rules
 from opgen.lowering import steps as s
 from opgen.model import expr as e
+from opgen.model.rules import Condition
 
 
 def check(rules: Rules) -> str:
@@ -75,14 +76,18 @@ def _conditions(rules: Rules, steps: Iterable[s.Step]) -> list[str]:
             case s.Branch():
                 lines += text.branch(python.code(step.test), _conditions(rules, step.then))
             case s.Require(condition=condition):
-                mentioned = {
-                    one.name: rules.scope.value(one.name) for one in e.mentions(condition.expr)
-                }
-                words = [text.literal(condition.text), text.mapping(mentioned) or "{}"]
-                words += [text.literal(condition.message)] if condition.message else []
-                error = rules.scope.call("unmet", *words)
+                error = rules.scope.call("unmet", *words_for(rules.context, condition))
                 lines += text.branch(f"not holds({python.code(step.part)})", [f"raise {error}"])
     return lines
+
+
+def words_for(context: Context, condition: Condition) -> list[str]:
+    """What an error says of a condition: its text, the values in it, and its message."""
+    mentioned = {one.name: context.spell(one.name) for one in e.mentions(condition.expr)}
+    if e.reads_capability(condition.expr):
+        mentioned["capability()"] = context.python.code(e.Capability(e.Kind.INT))
+    words = [text.literal(condition.text), text.mapping(mentioned) or "{}"]
+    return words + ([text.literal(condition.message)] if condition.message else [])
 
 
 def _broadcast(rules: Rules) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from opgen.emit.python import text
 from opgen.emit.python.parameters import default_of
+from opgen.emit.python.results import arrangement_of
 from opgen.emit.python.scopes import OpScope
 from opgen.lowering.formulas import gradients_of, read_by_tangents
 from opgen.model.dtypes import CASTABLE
@@ -19,7 +20,9 @@ _FIELD_INDENT = 24  # about where a field's value starts
 def description(scope: OpScope, functions: Mapping[str, str]) -> str:
     """`functions` has the name of each that is printed, by its job."""
     op, rules = scope.op, scope.op.rules
+    project = scope.module.project
     fields = {
+        "inner_name": op.schema.flags and text.literal(project.registered_name(op)),
         "arguments": _list(_parameter(op, value) for value in op.schema.arguments),
         "returns": _list(_parameter(op, value) for value in op.schema.returns),
         "scratch": text.mapping({n: text.literal(one.text) for n, one in rules.scratch.items()}),
@@ -31,7 +34,7 @@ def description(scope: OpScope, functions: Mapping[str, str]) -> str:
         "is_implicit": op.is_implicit,
         "nondeterministic": _names(one.key for one in op.kernels if one.is_nondeterministic),
     }
-    name = text.literal(scope.module.project.qualified_name(op))
+    name = text.literal(project.qualified_name(op))
     return text.construct("Op", [name], fields, len(scope.constant) + 3)
 
 
@@ -97,6 +100,7 @@ def _names(names: Iterable[str]) -> str:
 
 def _parameter(op: Op, value: Value) -> str:
     entry = op.rules.get(value.name)
+    arrangement = entry and entry.arrangement
     source = op.schema.source_of(value) if value in op.schema.returns else None
     fields = {
         "is_list": value.is_list,
@@ -107,11 +111,14 @@ def _parameter(op: Op, value: Value) -> str:
         "default": value.default and value.default.value is not None and default_of(value),
         "length": value.required_length,
         "rule": entry and text.literal(entry.text),
-        "arrives_contiguous": op.arrives_contiguous(value),
-        "order": entry and value in op.schema.arguments and entry.order,
+        "is_laid_out": op.is_laid_out(value),
+        "arrangement": op.is_laid_out(value) and arrangement and arrangement_of(arrangement),
+        "is_padded": entry and value in op.schema.returns and entry.is_aligned,
         "is_host_ok": value.name in op.rules.host_ok,
         "takes_none": value.takes_none,
         "source": source and text.literal(source.name),
+        "is_saved": value.name in op.saved,
+        "is_hidden": bool(value.flag_of),
     }
     names = [text.literal(value.name), text.literal(value.base)]
     return text.construct("Parameter", names, fields, indent=9)

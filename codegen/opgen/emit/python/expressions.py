@@ -21,6 +21,7 @@ class Expressions:
     constant: str  # the code for its `Op`, which errors name
     spell: Callable[[str], str]  # the code for an argument, a result or a variable
     unsure: Collection[str] = ()  # the names that may turn out to have no value
+    device: str = ""  # the code for the call's, where `capability()` may stand
 
     def code(self, expr: Expr) -> str:
         match expr:
@@ -39,6 +40,12 @@ class Expressions:
                 return self.helper(function, self.code(expr.argument), self.code(expr.rank))
             case e.IsPresent():
                 return f"{self.spell(expr.name)} is not None"
+            case e.Capability():
+                return f"capability({self.device})"
+            case e.DtypeAmong(variable=variable):
+                unbound = ["None"] if variable.name in self.unsure else []
+                dtypes = text.tupled([*(f"torch.{name}" for name in expr.dtypes), *unbound])
+                return f"{self.spell(variable.name)} in {dtypes}"
             case e.Property():
                 owner = self.owner_of_property(expr.tensor)
                 return f"{owner}.{_PROPERTIES.get(expr.name, expr.name)}"
@@ -78,7 +85,7 @@ class Expressions:
         """Code that can stand beside any operator."""
         code = self.code(expr)
         is_infix = isinstance(expr, e.Binary) and expr.operator not in (*_FUNCTIONS, "**")
-        is_phrase = isinstance(expr, e.Choice | e.IsPresent | e.LocalIsPresent)
+        is_phrase = isinstance(expr, e.Choice | e.IsPresent | e.LocalIsPresent | e.DtypeAmong)
         return f"({code})" if is_infix or is_phrase or code.startswith(("-", "~", "not ")) else code
 
     def item(self, expr: e.Item) -> str:

@@ -9,6 +9,7 @@ from opgen.emit.python.expressions import Expressions
 from opgen.emit.python.rules import Rules
 from opgen.lowering import fast_calls
 from opgen.lowering.formulas import Term, reads_of, terms_of
+from opgen.lowering.reuse import Source, may_write_over, source_of
 from opgen.model import expr as e
 from opgen.model.derivatives import Formula
 from opgen.model.expr import Expr, Kind
@@ -41,6 +42,18 @@ class Locals:
 
     def metadata(self, name: str) -> str:
         return self.scope.local("{}_meta", name)
+
+    def source(self, source: Source) -> str:
+        return (self.grad if source.is_gradient else self.scope.value)(source.name)
+
+    def is_free(self, source: Source) -> str:
+        """The name of the flag that says whether `reuse` may write over it."""
+        return self.scope.local("{}_is_free", self.source(source))
+
+    def refusal_if_unprepared(self, name: str, is_wanted: str) -> list[str]:
+        """A graph that was traced with no derivative by a tensor has fixed its `needs_grad`."""
+        test = f"{is_wanted} and not {self.scope.value(self.op.schema.flags[name])}"
+        return text.branch(test, [f"raise {self.scope.call('unprepared', text.literal(name))}"])
 
 
 # From the call of an op, and its argument, to the code for the step of that argument's formula.
@@ -154,6 +167,8 @@ class Formulas(Expressions):
             case e.Opaque(result=result):
                 inputs = self.scope.values(self.op.autograd.inputs)
                 return self.helper("opaque", text.literal(result.name), self.code(result), *inputs)
+            case e.Reuse():
+                return self.reuse(expr)
             case e.Indexed():
                 return f"{self.grouped(expr.tensor)}[{', '.join(map(self.index, expr.indices))}]"
             case e.Span(kind=Kind.OTHER):
@@ -174,6 +189,18 @@ class Formulas(Expressions):
         if self.op.rules.may_be_none(value) and not expr.may_be_none and not value.is_list:
             arguments.append(self.any_incoming)
         return _call("or_zeros", arguments)
+
+    def reuse(self, expr: e.Reuse) -> str:
+        assert self.formula.expr is not None
+        source = source_of(expr)
+        may_write = not self.is_in_step and source in may_write_over(self.op, self.formula)
+        is_free = self.locals.is_free(source) if may_write else "False"
+        read = [
+            *map(self.derivative, e.incoming(self.formula.expr)),
+            *map(self.spell, self.reads.tensors),
+        ]
+        others = (name for name in read if name != self.locals.source(source))
+        return _call("reused", [self.code(expr.tensor), is_free, *others])
 
     def saved_or_metadata(self, name: str) -> str:
         is_at_hand = name in (*self.reads.tensors, *self.reads.others)
@@ -227,7 +254,7 @@ class Formulas(Expressions):
         return _call(call.path, list(map(self.code, call.arguments)), call.keywords)
 
     def op_call(self, call: e.OpCall) -> str:
-        callee = self.scope.module.of(call.callee.full_name).constant
+        callee = self.scope.module.of(call.callee.full_name).front
         if call.guarded:
             first = [self.constant, callee, text.strings(call.guarded)]
             return _call("guarded", first + self.arguments(call), call.keywords)

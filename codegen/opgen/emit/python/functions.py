@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opgen.emit.python import checks, kernels, splits, steps, text
+from opgen.emit.python import checks, kernel_lists, kernels, splits, steps, text
 from opgen.emit.python.autograd import NodeFunctions, autograd_kernel, has_printed_kernel
 from opgen.emit.python.rules import Rules
 from opgen.model import expr as e
@@ -10,7 +10,9 @@ from opgen.model.project import WRITER, Kernel, Op, Origin
 
 
 def python_kernels(op: Op) -> list[Kernel]:
-    return [one for one in op.kernels if one.origin in (Origin.PYTHON, Origin.REFERENCE)]
+    """One for each key that has any."""
+    found = (one for one in op.kernels if one.origin in (Origin.PYTHON, Origin.REFERENCE))
+    return list({kernel.key: kernel for kernel in found}.values())
 
 
 def differentiates_reference(op: Op) -> bool:
@@ -20,12 +22,18 @@ def differentiates_reference(op: Op) -> bool:
 def functions_of(rules: Rules, is_adjoint_callee: bool) -> dict[str, str]:
     """Their text, by the job that ends each one's name, and in the order of a call."""
     op, found = rules.op, {}
+    if op.schema.flags:
+        found["front"] = kernels.front(rules)
     if has_printed_kernel(rules.scope.module.project, op):
         found["autograd"] = autograd_kernel(rules)
     if op.variant_of is None or python_kernels(op) or op.has_derived_fake:
         found["check"] = checks.check(rules)
     for kernel in python_kernels(op):
-        found[kernels.role_of(kernel)] = kernels.real_kernel(rules, kernel)
+        found[kernels.role_of(kernel.key)] = (
+            kernel_lists.choosing_kernel(rules, kernel.key)
+            if kernel.listing
+            else kernels.real_kernel(rules, kernel)
+        )
     if op.has_derived_fake:
         found["fake"] = kernels.fake_kernel(rules)
     if not op.is_implicit:
@@ -41,6 +49,7 @@ def functions_of(rules: Rules, is_adjoint_callee: bool) -> dict[str, str]:
     if is_adjoint_callee or WRITER in op.variants or op.rules.is_dynamic:
         found["layouts"] = kernels.layouts(rules)
     formulas = [op.flops, *(formula.expr for formula in op.autograd.formulas)]
+    formulas += (one.expr for kernel in op.kernels for one in kernel.conditions)  # for `opgen test`
     if any(map(_has_variable, filter(None, formulas))):
         found["dims"] = checks.dims(rules)
     return found

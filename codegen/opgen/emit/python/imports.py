@@ -12,21 +12,25 @@ _BY_MODULE = {
     "autograd.lists": "list_terms_for sum_of zipped",
     "autograd.list_node": "ListNode",
     "autograd.node": "Node has_large is_differentiated needs_of_this_pass",
-    "autograd.opaque": "define_opaque guarded opaque",
+    "autograd.opaque": "define_opaque edge_of guarded opaque",
+    "autograd.recording": "is_recorded unprepared",
+    "autograd.reuse": "is_last_holder reused",
     "autograd.torch_calls": "call_torch",
     "autograd.transposes": "adjoint below_transform droppable elementwise transpose_of",
     "calls.autocast": "Policy casting_first register_autocast",
-    "calls.backend_select": "device_kernel stable_kernel",
+    "calls.backend_select": "device_kernel mixed_kernel stable_kernel",
     "calls.checks": (
         "Alternatives Misfit check_arguments expanded items_of joined wrong_dim wrong_rank"
     ),
+    "calls.choice": "KernelList capability choose_from_environment",
     "calls.determinism": "alert_nondeterministic",
     "calls.expressions": "bound divisor item power present raised wrap_axes wrap_axis",
+    "calls.front": "define_front",
     "calls.kernels": "UserFunction as_kernel on_device",
     "calls.layouts": "check_sizes copy_back empty_items fill laid_out",
     "calls.results": (
         "alias check_was_filled conformed conformed_dynamic conformed_like counted owned picked"
-        " unpacked without_rule"
+        " unpacked with_saved within without_rule"
     ),
     "errors": "broken_rule failure not_implemented unmet wrong_arithmetic",
     "integrations.inline": "inline launch",
@@ -36,7 +40,7 @@ _BY_MODULE = {
     "loading.binary": "Binary",
     "loading.library": "Library",
     "loading.provenance": "Provenance",
-    "mutation.kernels": "as_one_write compile_through_twin version_kernel",
+    "mutation.kernels": "as_one_write compile_through_twin outside_autograd_kernel version_kernel",
     "mutation.lazy_bits": "resolving_kernel",
     "mutation.new_values": "call_on_copies mutating_autograd_kernel",
     "mutation.old_values": "define_old_value",
@@ -48,7 +52,7 @@ _BY_MODULE = {
     "private.memory": "is_own",
     "private.tangents": "may_have_tangents",
     "private.dispatch": "AFTER_AUTOGRAD below_autograd keep_in_graphs",
-    "shapes": "Dynamic Layout empty",
+    "shapes": "Arrangement Dynamic Layout empty",
     "sizes": "equal holds is_same",
     "values": "labelled new_list show tensors_in",
     "vmap.batching": "Batching decomposing_kernel vmap_kernel",

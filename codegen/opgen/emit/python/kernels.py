@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from opgen.emit.python import text
-from opgen.emit.python.parameters import dispatched_parameters
-from opgen.emit.python.results import Allocations, Conformations, Layouts
+from opgen.emit.python.parameters import dispatched_parameters, passed_on
+from opgen.emit.python.results import Allocations, Conformations, Layouts, arrangement_of
 from opgen.emit.python.rules import Context, Rules
 from opgen.emit.templating import render
 from opgen.model import expr as e
@@ -18,17 +18,25 @@ from opgen.model.schema import Value
 _ROLES = {IMPLICIT: "composite", EXPLICIT: "any_device"}
 
 
-def role_of(kernel: Kernel) -> str:
-    """The end of the names of its functions."""
-    return _ROLES.get(kernel.key, kernel.key.lower())
+def role_of(key: str) -> str:
+    """The end of the name of that key's function."""
+    return _ROLES.get(key, key.lower())
 
 
 def user_function_of(rules: Rules, kernel: Kernel) -> str:
-    is_reference = kernel.origin is Origin.REFERENCE
-    return rules.scope.user_function("reference" if is_reference else role_of(kernel))
+    if kernel.origin is Origin.REFERENCE:
+        return rules.scope.user_function("reference")
+    return rules.scope.user_function("_".join(filter(None, [role_of(kernel.key), kernel.name])))
 
 
 def real_kernel(rules: Rules, kernel: Kernel) -> str:
+    parameters, prelude = dispatched_parameters(rules.scope)
+    body = [*prelude, *Arguments(rules).lines(), run_of(rules, kernel)]
+    return text.function(rules.scope.function(role_of(kernel.key)), parameters, body)
+
+
+def run_of(rules: Rules, kernel: Kernel) -> str:
+    """The code that follows the lines of `Arguments`."""
     op, is_reference = rules.op, kernel.origin is Origin.REFERENCE
     return _Kernel(
         rules,
@@ -36,14 +44,28 @@ def real_kernel(rules: Rules, kernel: Kernel) -> str:
         user_function_of(rules, kernel),
         is_structured=op.is_structured and not is_reference,
         is_composite=op.is_implicit,
-    ).printed(role_of(kernel), *dispatched_parameters(rules.scope))
+    ).printed()
 
 
 def composite_of(rules: Rules, role: str) -> str:
     """Calls the reference, or the ONNX function. It takes all arguments by position."""
-    kernel = Kernel(IMPLICIT, Origin.PYTHON, arguments=_schema_arguments(rules.op))
-    composite = _Kernel(rules, kernel, rules.scope.user_function(role), False, is_composite=True)
-    return composite.printed(role, rules.scope.arguments, [])
+    scope, kernel = (
+        rules.scope,
+        Kernel(IMPLICIT, Origin.PYTHON, arguments=_schema_arguments(rules.op)),
+    )
+    run = _Kernel(rules, kernel, scope.user_function(role), False, True, may_omit_saved=True)
+    body = [*Arguments(rules).lines(), run.printed()]
+    return text.function(scope.function(role), scope.arguments, body)
+
+
+def front(rules: Rules) -> str:
+    """The composite that tells the op's kernels `needs_grad`."""
+    scope = rules.scope
+    parameters, body = dispatched_parameters(scope, is_public=True)
+    for tensor, flag in rules.op.schema.flags.items():
+        body.append(f"{scope.value(flag)} = is_recorded({scope.value(tensor)})")
+    body.append(f"return {text.call(f'{scope.constant}.overload', *passed_on(scope))}")
+    return text.function(scope.function("front"), parameters, body)
 
 
 def fake_kernel(rules: Rules) -> str:
@@ -71,7 +93,7 @@ def layouts(rules: Rules) -> str:
     scope, arranged = rules.scope, _expanded_names(rules)
     ruled = rules.op.rules.results
     found = (
-        scope.value(result.name) if result.name in ruled and not result.is_list else "None"
+        scope.value(result.name) if result.name in ruled and result.is_tensor else "None"
         for result in rules.op.schema.returns
     )
     body = [
@@ -87,7 +109,7 @@ def _schema_arguments(op: Op) -> tuple[Passed, ...]:
         expr = e.ValueRef(e.kind_of(value), value.name, may_be_none=True)
         return Passed(value, expr, value.name if value.is_keyword_only else "")
 
-    return tuple(map(passed, op.schema.arguments))
+    return tuple(map(passed, op.schema.public.arguments))
 
 
 def _read_by_results(op: Op) -> set[str]:
@@ -111,6 +133,32 @@ def _expanded_names(rules: Rules) -> dict[str, str]:
     return {name: _arranged_name(rules, name) for name in names}
 
 
+class Arguments:
+    """Checks a call's arguments, and lays them out for a kernel."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules, self.op, self.scope = rules, rules.op, rules.scope
+        self.expanded = _expanded_names(rules)
+        self.laid_out = list(filter(self.op.is_laid_out, self.op.schema.tensor_arguments))
+        self.arranged = self.expanded | {
+            one.name: _arranged_name(rules, one.name) for one in self.laid_out
+        }
+
+    def lines(self) -> list[str]:
+        check = self.rules.call_of_check(self.expanded.__getitem__)
+        return [check, *map(self.lay_out, self.laid_out)]
+
+    def lay_out(self, argument: Value) -> str:
+        given = self.expanded.get(argument.name) or self.scope.value(argument.name)
+        if arrangement := self.op.rules.inputs[argument.name].arrangement:
+            value = text.call("laid_out", given, arrangement_of(arrangement))
+        elif argument.is_list or argument.is_optional:
+            value = text.call("laid_out", given)
+        else:
+            value = f"{given}.contiguous()"
+        return f"{self.arranged[argument.name]} = {value}"
+
+
 @dataclass
 class _Kernel:
     rules: Rules
@@ -118,16 +166,13 @@ class _Kernel:
     user_function: str
     is_structured: bool
     is_composite: bool  # then its results are what they are, since tracing sees the ops inside
+    may_omit_saved: bool = False
 
     def __post_init__(self) -> None:
-        self.op, self.scope = self.rules.op, self.rules.scope
-        self.expanded = _expanded_names(self.rules)
-        self.laid_out = list(filter(self.op.arrives_contiguous, self.op.schema.tensor_arguments))
-        self.arranged = self.expanded | {
-            one.name: _arranged_name(self.rules, one.name) for one in self.laid_out
-        }
+        self.op, self.scope, arguments = self.rules.op, self.rules.scope, Arguments(self.rules)
+        self.laid_out, self.arranged = arguments.laid_out, arguments.arranged
 
-    def printed(self, job: str, parameters: list[str], prelude: list[str]) -> str:
+    def printed(self) -> str:
         rules, kernel, scope = self.rules, self.kernel, self.scope
         allocated = rules.steps.results if self.is_structured else ()
         if self.has_scratch:
@@ -135,13 +180,10 @@ class _Kernel:
         copied = (one.name for one in self.laid_out if one.is_mutated)
         return render(
             "python/kernel.py",
-            definition=text.wrap(f"def {scope.function(job)}(", parameters, "):"),
             op=scope.constant,
             device=rules.device,
-            check=[*prelude, rules.call_of_check(self.expanded.__getitem__)],
             is_nondeterministic=kernel.is_nondeterministic,
-            warns=kernel.origin is Origin.REFERENCE and self.op.has_dispatch,
-            lay_out=list(map(self.lay_out, self.laid_out)),
+            warns=kernel.is_fallback and self.op.has_dispatch,
             allocate=Allocations(rules.context, self.arranged).lines(allocated),
             sets_device=not self.is_composite and kernel.key not in ("CPU", "Meta"),
             call=self.call(),
@@ -150,15 +192,6 @@ class _Kernel:
             choose_returns=list(self.choose_returns()),
             returns=text.one_or_several(self.returned()) if self.op.schema.returns else "",
         ).rstrip("\n")
-
-    def lay_out(self, argument: Value) -> str:
-        given = self.expanded.get(argument.name) or self.scope.value(argument.name)
-        order = self.op.rules.inputs[argument.name].order
-        if argument.is_list or argument.is_optional or order:
-            value = text.call("laid_out", given, *([f"order={order}"] if order else []))
-        else:
-            value = f"{given}.contiguous()"
-        return f"{self.arranged[argument.name]} = {value}"
 
     def call(self) -> str:
         arguments = list(map(self.passed, self.kernel.arguments))
@@ -173,6 +206,8 @@ class _Kernel:
             return call
         if self.kernel.picks:
             call = self.scope.call("picked", call, *map(str, self.kernel.picks))
+        if self.may_omit_saved and self.op.saved:
+            call = self.scope.call("with_saved", call)
         if len(returns) > 1:
             call = self.scope.call("unpacked", call)
         return f"{text.one_or_several(self.scope.values(one.name for one in returns))} = {call}"
@@ -232,12 +267,14 @@ class _Kernel:
 
     def own(self) -> Iterator[str]:
         earlier: list[str] = []
-        for name in self.scope.values(result.name for result in self.new_tensors):
-            yield from self.owned(name, earlier)
+        for result in self.new_tensors:
+            name, entry = self.scope.value(result.name), self.op.rules.get(result.name)
+            yield from self.owned(name, earlier, is_padded=bool(entry and entry.is_aligned))
             earlier.append(name)
 
-    def owned(self, result: str, earlier: list[str]) -> list[str]:
-        call = text.call("owned", result, *self.tensor_arguments, *earlier)
+    def owned(self, result: str, earlier: list[str], is_padded: bool = False) -> list[str]:
+        options = ["is_padded=True"] if is_padded else []
+        call = text.call("owned", result, *self.tensor_arguments, *earlier, *options)
         return text.branch(
             f"not is_own({result})", [f"{result} = {call}  # a copy, if it is shared"]
         )

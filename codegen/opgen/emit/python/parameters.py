@@ -7,14 +7,14 @@ from opgen.emit.python.scopes import OpScope
 from opgen.model.schema import Literal, Value
 
 
-def dispatched_parameters(scope: OpScope) -> tuple[list[str], list[str]]:
+def dispatched_parameters(scope: OpScope, is_public: bool = False) -> tuple[list[str], list[str]]:
     """The parameters, and the lines that fetch those whose names Python or the runtime has taken.
 
     The dispatcher leaves out the arguments that have their default.
     """
     positional, by_keyword, fetches = [], [], []
     has_default = False
-    for argument in scope.op.schema.arguments:
+    for argument in (scope.op.front if is_public else scope.op).schema.arguments:
         name = scope.value(argument.name)
         if not argument.is_keyword_only:
             has_default |= argument.default is not None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from opgen.emit.python import descriptions, kernels, late_imports, text
+from opgen.emit.python import descriptions, kernel_lists, kernels, late_imports, text
 from opgen.emit.python.autograd import has_node
 from opgen.emit.python.functions import differentiates_reference, functions_of, python_kernels
 from opgen.emit.python.imports import imports_of, names_in
@@ -44,6 +44,7 @@ def module(project: Project, checksum: str, cpp_checksum: str) -> Module:
         provenance=text.construct("Provenance", [], fields, indent=4),
         op_names=text.strings(map(project.qualified_name, ops), indent=5),
         has_opaque=any(op.autograd.refuses_higher_derivatives for op in ops),
+        has_lists=any(op.lists for op in ops),
         has_old_values=any(map(_may_keep_old_values, ops)),
         has_traced_cpp=any(_is_traced(op, k) for op in project.ops for k in op.cpp_kernels),
         entries=[_entry(scope.of(name), name in callees) for name in _in_order(project)],
@@ -91,18 +92,21 @@ def _entry(scope: OpScope, is_adjoint_callee: bool) -> str:
         op=op,
         name=scope.constant,
         wrap=text.wrap,
-        title=text.literal(f"{project.namespace}::{op.schema}")[1:-1],
+        title=text.literal(f"{project.namespace}::{op.schema.public}")[1:-1],
         functions=functions.values(),
         names=names,
         description=descriptions.description(scope, names),
         node=has_node(op) and scope.node,
         user_functions=_user_functions(rules),
-        schema=text.literal(str(op.schema.with_named_aliases())),
+        lists=kernel_lists.descriptions(scope),
+        schema=text.literal(str(op.schema.registered.with_named_aliases())),
+        front=op.schema.flags and scope.front,
+        public_schema=text.literal(str(op.schema.public.with_named_aliases())),
         tags=text.strings(op.tags),
         kernels=_kernels(rules),
         unbuilt=_keys_that_may_be_unbuilt(op),
         reference=differentiates_reference(op) and scope.user_function("reference"),
-        backend_select=_backend_select(scope),
+        backend_select=_backend_select(rules),
         policy=descriptions.policy(op.autocast) if op.autocast else "",
         batching=descriptions.batching(op),
         twin=_twin(op),
@@ -120,7 +124,7 @@ def _user_functions(rules: Rules) -> dict[str, list[str]]:
         for kernel in op.kernels
         if kernel.origin is Origin.PYTHON
     }
-    if op.reference and op.fallback:
+    if op.reference and op.calls_reference:
         found[scope.user_function("reference")] = "reference", op.reference
     if op.onnx:
         found[scope.user_function("onnx")] = "ONNX", op.onnx
@@ -138,7 +142,7 @@ def _kernels(rules: Rules) -> dict[str, str]:
 def _kernel(rules: Rules, kernel: Kernel, is_traced: bool) -> str:
     """The printed function, inside what is the same for every op."""
     op, scope = rules.op, rules.scope
-    code = scope.function(kernels.role_of(kernel))
+    code = scope.function(kernels.role_of(kernel.key))
     if not op.is_implicit:
         code = f"as_kernel({code})"
         code = scope.call("as_one_write", code) if op.schema.mutated else code
@@ -162,16 +166,22 @@ def _keys_that_may_be_unbuilt(op: Op) -> list[str]:
     """Such a kernel must say so, unless another one serves its device."""
     if op.kernel(EXPLICIT) or op.variant_of:
         return []
-    return [one.key for one in op.cpp_kernels if one.key in DEVICES and DEVICES[one.key].macro]
+    keys = {one.key for one in op.cpp_kernels} - {one.key for one in python_kernels(op)}
+    return [key for key, device in DEVICES.items() if key in keys and device.macro]
 
 
-def _backend_select(scope: OpScope) -> str:
-    op = scope.op
+def _backend_select(rules: Rules) -> str:
+    scope, op, code = rules.scope, rules.op, ""
     if scope.module.project.target.uses_stable_abi and op.cpp_kernels:
-        return text.construct(
+        code = text.construct(
             "stable_kernel", [scope.constant], {"is_structured": op.is_structured}
         )
-    return "" if op.schema.always_has_tensor or op.is_implicit else scope.call("device_kernel")
+    elif not op.schema.always_has_tensor and not op.is_implicit:
+        code = scope.call("device_kernel")
+    if not (keys := kernel_lists.mixed_keys(op)):
+        return code
+    choosers = text.mapping({key: _kernels(rules)[key] for key in keys})
+    return scope.call("mixed_kernel", choosers, code or scope.call("device_kernel"))
 
 
 def _twin(op: Op) -> list[str]:
@@ -182,7 +192,7 @@ def _twin(op: Op) -> list[str]:
 
 def _torchscript(scope: OpScope) -> list[str]:
     """The arguments of `extend_torchscript`, if the op needs it."""
-    if is_traced_by_torch(scope.module.project, scope.op):
+    if is_traced_by_torch(scope.module.project, scope.op.front):
         return []
-    alias = script_alias(scope.module.project, scope.op)
-    return ["library", scope.constant, *([text.literal(str(alias))] if alias else [])]
+    alias = script_alias(scope.module.project, scope.op.front)
+    return ["library", scope.front, *([text.literal(str(alias))] if alias else [])]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from opgen.emit.python import text
 from opgen.emit.python.matches import Matches
@@ -12,6 +12,10 @@ from opgen.lowering import steps as s
 from opgen.model import expr as e
 from opgen.model import rules as r
 from opgen.model.project import ItemGroup
+
+
+def arrangement_of(arrangement: r.Arrangement) -> str:
+    return text.construct("Arrangement", [], asdict(arrangement))
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,9 @@ class Plans:
     def plan(self, step: s.Plan) -> list[str]:
         raise NotImplementedError
 
+    def plan_count(self, step: s.PlanCount) -> list[str]:
+        return []
+
     def before_items(self, group: ItemGroup) -> list[str]:
         return []
 
@@ -32,6 +39,8 @@ class Plans:
     def step(self, step: s.Step) -> list[str]:
         if isinstance(step, s.Plan):
             return self.plan(step)
+        if isinstance(step, s.PlanCount):
+            return self.plan_count(step)
         if isinstance(step, s.Branch):
             test = self.context.python.code(step.test)
             return text.branch(test, self.lines(step.then), self.lines(step.otherwise))
@@ -81,13 +90,14 @@ class Plans:
             return f"Dynamic({python.code(axis.bound) if axis.bound else ''})"
         return python.spread(axis) if isinstance(axis, e.Expr) else f"*{self.context.rules.batch}"
 
-    def order(self, rule: r.Form | r.Like) -> list[str]:
+    def arrangement(self, rule: r.Form | r.Like) -> list[str]:
         """As a last argument."""
-        return [f"order={rule.order}"] if isinstance(rule, r.Form) and rule.order else []
+        is_arranged = isinstance(rule, r.Form) and rule.arrangement
+        return [arrangement_of(is_arranged)] if is_arranged else []
 
     def takes_strides(self, rule: r.Form | r.Like) -> bool:
         op = self.context.rules.op
-        return isinstance(rule, r.Like) and not op.arrives_contiguous(op.values[rule.name])
+        return isinstance(rule, r.Like) and not op.is_laid_out(op.values[rule.name])
 
     def is_like_list(self, rule: r.Form | r.Like) -> bool:
         return isinstance(rule, r.Like) and self.context.rules.op.values[rule.name].is_list
@@ -106,6 +116,9 @@ class SizeChecks(Plans):
         return (
             self.context.evaluated(step.test) if isinstance(step, s.Branch) and not lines else lines
         )
+
+    def plan_count(self, step: s.PlanCount) -> list[str]:
+        return self.context.evaluated(step.length.bound)
 
     def plan(self, step: s.Plan) -> list[str]:
         rules, rule = self.context.rules, step.rule
@@ -128,6 +141,9 @@ class Allocations(Plans):
         results = self.context.rules.scope.values(group.results)
         return [f"{result} = [None] * {self.count(group)}" for result in results]
 
+    def plan_count(self, step: s.PlanCount) -> list[str]:
+        return [f"{self.target(step.name)} = {self.axis(step.length)}.new_size()"]
+
     def plan(self, step: s.Plan) -> list[str]:
         target = self.target(step.name)
         if isinstance(step.rule, r.Absent):
@@ -143,8 +159,8 @@ class Allocations(Plans):
             source = [text.literal(rule.name), self.source(rule.name)]
             return rules.scope.call("empty_items", *source, self.dtype_or_none(rule), rules.device)
         shape, dtype = self.shape(name, rule), self.dtype(rule)
-        if isinstance(rule, r.Form) and (rule.order or rule.is_dynamic):
-            return text.call("empty", shape, dtype, rules.device, *self.order(rule))
+        if isinstance(rule, r.Form) and (rule.arrangement or rule.is_dynamic):
+            return text.call("empty", shape, dtype, rules.device, *self.arrangement(rule))
         options = f"dtype={dtype}", f"device={rules.device}"
         if isinstance(rule, r.Like) and self.takes_strides(rule):
             return text.call("torch.empty_like", self.source(rule.name), *options)
@@ -159,6 +175,10 @@ class Conformations(Plans):
             for name, result in zip(group.results, scope.values(group.results), strict=True)
         ]
 
+    def plan_count(self, step: s.PlanCount) -> list[str]:
+        arguments = text.literal(step.name), self.target(step.name), self.axis(step.length)
+        return [self.context.rules.scope.call("within", *arguments)]
+
     def plan(self, step: s.Plan) -> list[str]:
         rules, rule, target = self.context.rules, step.rule, self.target(step.name)
         if isinstance(rule, r.Absent):
@@ -170,7 +190,13 @@ class Conformations(Plans):
             is_dynamic = isinstance(rule, r.Form) and rule.is_dynamic
             function = "conformed_dynamic" if is_dynamic else "conformed"
             expected = [self.dtype(rule), self.shape(step.name, rule)]
-        arguments = [text.literal(step.name), target, *expected, rules.device, *self.order(rule)]
+        arguments = [
+            text.literal(step.name),
+            target,
+            *expected,
+            rules.device,
+            *self.arrangement(rule),
+        ]
         return [f"{target} = {rules.scope.call(function, *arguments)}"]
 
 
@@ -183,7 +209,7 @@ class Layouts(Plans):
             return []
         if isinstance(rule, r.Absent):
             return [f"{target} = None"]
-        arguments = [self.dtype(rule), self.shape(step.name, rule), *self.order(rule)]
+        arguments = [self.dtype(rule), self.shape(step.name, rule), *self.arrangement(rule)]
         if isinstance(rule, r.Like) and self.takes_strides(rule):
             arguments.append(f"like={self.source(rule.name)}")
         if step.start:

@@ -111,7 +111,7 @@ class Context:
         for name in self.group.inputs if self.group else ():
             if op.values[name].takes_none or op.values[name].has_optional_items:
                 unsure.add(name)
-        return Expressions(op, self.rules.scope.constant, self.spell, unsure)
+        return Expressions(op, self.rules.scope.constant, self.spell, unsure, self.rules.device)
 
     @property
     def index(self) -> str:

@@ -10,8 +10,8 @@ from opgen.emit.python.imports import RUNTIME_NAMES
 from opgen.lowering.names import unused
 from opgen.model.project import Op, Project
 
-_BUILTINS = "abs any complex enumerate float getattr len list max min sum __debug__"
-_ERRORS = "OverflowError ZeroDivisionError"
+_BUILTINS = "abs any complex enumerate float getattr len list max min object sum __debug__"
+_ERRORS = "NotImplemented OverflowError ZeroDivisionError"
 _GLOBALS = "library math torch _batching _key _late_imports _policy"
 _RESERVED = {*RUNTIME_NAMES, *keyword.kwlist, *f"{_BUILTINS} {_ERRORS} {_GLOBALS}".split()}
 
@@ -60,6 +60,15 @@ class OpScope:
     @property
     def node(self) -> str:
         return self._global("node", f"{self.op.schema.flat_name.upper()}_NODE")
+
+    @property
+    def front(self) -> str:
+        """The name of the `Op` that callers see."""
+        name = f"{self.op.schema.flat_name.upper()}_FRONT"
+        return self._global("front", name) if self.op.schema.flags else self.constant
+
+    def kernel_list(self, role: str) -> str:
+        return self._global("list", f"{self.op.schema.flat_name}_{role}_KERNELS".upper())
 
     def function(self, job: str) -> str:
         return self._global("function", f"{self.op.schema.flat_name}_{job}")

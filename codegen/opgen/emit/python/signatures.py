@@ -8,6 +8,7 @@ from itertools import dropwhile
 
 from opgen.emit.python import text
 from opgen.lowering.names import unused
+from opgen.model.listing import USE_KERNELS
 from opgen.model.project import Op, Project, Typing
 from opgen.model.schema import BaseType, Default, OptionalType, Schema, Type, Value
 
@@ -23,6 +24,7 @@ _TORCH_TYPES = {
 _GLOBALS = (
     "torch", "Sequence", "builtins", "_is_compiling", "_library", "_repeated", "_TypedTensor",
     "_number", "_device_or_default", "_construct", "_tag", "_untag", "_buffers", "_scriptable",
+    "_using_kernels", "AbstractContextManager",
 )  # fmt: skip
 
 
@@ -33,7 +35,7 @@ def function_name(op: Op) -> str:
 def wrapped_ops(project: Project) -> Iterator[Op]:
     """The ops that get a function. An `out=` variant is reached through its op's."""
     for op in project.ops:
-        yield op
+        yield op.front
         if variant := op.variants.get("inplace"):
             first, result = op.schema.arguments[0].name, variant.schema.returns[0].name
             types = {
@@ -57,6 +59,7 @@ class Signatures:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.defined = {*map(function_name, wrapped_ops(project)), *project.types}
+        self.defined |= {USE_KERNELS} if any(op.lists for op in project.ops) else set()
         ops = project.registered_ops
         self.taken = self.defined | {a.name for op in ops for a in op.schema.arguments}
         self.names = {name: unused(name, self.taken) for name in _GLOBALS}
@@ -65,6 +68,16 @@ class Signatures:
     def new_name(self, wanted: str) -> str:
         self.taken.add(name := unused(wanted, self.taken))
         return name
+
+    def returning(self, op: Op, call: str) -> list[str]:
+        """The lines that return what a call of the op gives, less its `saved` results."""
+        if not op.saved:
+            return [f"return {call}"]
+        places = [op.schema.returns.index(result) for result in op.visible_returns]
+        if len(places) < 2:
+            return [f"return {call}[{places[0]}]"] if places else [call, "return None"]
+        results = unused("results", self.taken)
+        return [f"{results} = {call}", f"return {', '.join(f'{results}[{i}]' for i in places)}"]
 
     def definition(self, name: str, op: Op, is_typed: bool = False) -> str:
         schema, types = op.schema, op.typing.types if is_typed else {}
@@ -80,7 +93,7 @@ class Signatures:
             parameters.insert(positional, "*")
         returns = [
             self.annotation(r.type, False, op.rules.may_be_none(r), types.get(r.name, ""))
-            for r in schema.returns
+            for r in op.visible_returns
         ]
         returned = f"{self.builtin('tuple')}[{', '.join(returns)}]" if len(returns) > 1 else None
         closing = f") -> {returned or next(iter(returns), 'None')}:"

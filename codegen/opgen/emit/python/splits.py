@@ -49,7 +49,7 @@ class _Results(Plans):
                 return [text.call(f"{names}.result_like", label, *source)]
             case r.Form():
                 axes = _axes(self.context, rule)
-                return [text.call(f"{names}.result", label, axes, *self.order(rule))]
+                return [text.call(f"{names}.result", label, axes, *self.arrangement(rule))]
         return []
 
 

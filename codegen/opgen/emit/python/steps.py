@@ -80,6 +80,8 @@ def tangents(rules: Rules) -> str:
         step = _derived_step(scope, derived)
         parts.append((derived.results, [text.call("below_transform", names.call, step)]))
     body = []
+    for name in (name for name in rules.op.schema.flags if name in autograd.inputs and parts):
+        body += names.refusal_if_unprepared(name, f"tensors_in({names.tangent(name)})")
     for targets, lines in parts:
         is_always = set(targets) >= set(autograd.results)
         body += lines if is_always else text.branch(names.needs_any(targets), lines)

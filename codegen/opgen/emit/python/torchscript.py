@@ -72,14 +72,14 @@ class _Writer:
             parameters.append(self.signatures.out_parameter(schema))
             count = len(schema.returns)
             outs = [f"out[{index}]" for index in range(count)] if count > 1 else ["out"]
-            body += text.block("if out is not None", [self.call(variant, names + outs)])
+            body += text.block("if out is not None", self.call(variant, names + outs))
         parameters += ["*", *(self.parameter(argument) for argument in last)] if last else []
         return {
             "definition": text.wrap(f"def script_{function_name(op)}(", parameters, "):"),
-            "body": [*body, self.call(op, names)],
+            "body": [*body, *self.call(op, names)],
         }
 
-    def call(self, op: Op, given: list[str]) -> str:
+    def call(self, op: Op, given: list[str]) -> list[str]:
         schema = script_alias(self.project, op) or op.schema
         given = [*given, f"{self.torch}.empty(0)"] if mutates_list(op) else given
         arguments = [
@@ -87,7 +87,8 @@ class _Writer:
             for argument, value in zip(schema.arguments, given, strict=True)
         ]
         namespace = text.attribute(f"{self.torch}.ops", self.project.namespace)
-        return text.wrap(f"return {namespace}.{schema.name}(", arguments, ")", indent=8)
+        call = text.wrap(f"{namespace}.{schema.name}(", arguments, ")", indent=15)
+        return self.signatures.returning(op, call)
 
     def parameter(self, value: Value, is_late: bool = False) -> str:
         if is_late or _has_late_default(value):

@@ -25,8 +25,8 @@ def typed_wrapper(signatures: Signatures, op: Op, plain: str) -> list[str]:
             lines.append(text.wrap(f"{name} = {names['_untag']}(", parts, ")", indent=4))
     lines.append(text.wrap(f"{returned} = {plain}(", signatures.forwarded(op), ")", indent=4))
     results = []
-    for index, result in enumerate(schema.returns):
-        value = f"{returned}[{index}]" if len(schema.returns) > 1 else returned
+    for index, result in enumerate(op.visible_returns):
+        value = f"{returned}[{index}]" if len(op.visible_returns) > 1 else returned
         if type_ := types.get(result.name):
             value = f"{names['_tag']}({value}, {type_}, {metadata})"
         results.append(value)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from opgen.emit.python import text
 from opgen.emit.python.signatures import (
     Signatures,
@@ -12,6 +14,7 @@ from opgen.emit.python.signatures import (
 from opgen.emit.python.typed import tensor_class, typed_wrapper
 from opgen.emit.templating import render
 from opgen.lowering.fast_path import why_no_fast_path
+from opgen.model.listing import USE_KERNELS
 from opgen.model.project import Op, Project
 from opgen.model.schema import Schema, Value
 
@@ -31,6 +34,7 @@ def module(project: Project) -> str:
         wrap=text.wrap,
         alias={name: "" if new == name else f" as {new}" for name, new in signatures.names.items()},
         names=signatures.names,
+        use_kernels=_use_kernels(signatures),
         needs_builtins=signatures.needs_builtins,
         needs_repeated=any(a.list_size for op in project.ops for a in op.schema.arguments),
         needs_sequence=any(a.is_list for op in project.ops for a in op.schema.arguments) or classes,
@@ -45,11 +49,32 @@ def runtime_modules(project: Project) -> list[str]:
     """The runtime's modules that the wrappers import."""
     modules = ["calls.arguments", "integrations.scripting"]
     modules += ["mutation.variants"] if _has_several_buffers(project) else []
+    modules += ["calls.choice"] if any(op.lists for op in project.ops) else []
     return modules + (["typed.func", "typed.parallel", "typed.tensor"] if project.types else [])
 
 
 def _has_several_buffers(project: Project) -> bool:
     return any("out" in op.variants and len(op.schema.returns) > 1 for op in project.ops)
+
+
+def _use_kernels(signatures: Signatures) -> dict[str, str] | None:
+    ops = [op for op in signatures.project.ops if op.lists]
+    if not ops:
+        return None
+    string = signatures.builtin("str")
+    names = {text.identifier(function_name(op)): op for op in ops}
+    parameters = ["*", *(f"{name}: {string} | None = None" for name in names)]
+    closing = f") -> {signatures.names['AbstractContextManager']}[None]:"
+    rows = (
+        f"{name}: {', '.join(dict.fromkeys(one.name for one in op.kernels if one.name))}"
+        for name, op in names.items()
+    )
+    doc = "Inside a `with` block, run these kernels in all threads, or raise if a call doesn't fit."
+    return {
+        "definition": text.wrap(f"def {USE_KERNELS}(", parameters, closing),
+        "docstring": text.docstring(f"{doc}\n\nArgs:\n    " + "\n    ".join(rows)),
+        "choices": text.mapping({op.schema.full_name: name for name, op in names.items()}),
+    }
 
 
 def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
@@ -67,6 +92,7 @@ def _wrapper(signatures: Signatures, op: Op) -> dict[str, object]:
         "prelude": prelude(signatures, op) + _with_out(signatures, op),
         "typed": None,
         "onnx": bool(op.onnx),
+        "returning": partial(signatures.returning, op),
     }
     if not why_no_fast_path(project, op):
         parts["dispatch"] = signatures.new_name(f"_dispatch_{schema.flat_name}")
@@ -147,7 +173,7 @@ def _documentation(project: Project, op: Op) -> str:
     dtypes = [f"{name} is one of {', '.join(found)}" for name, found in op.rules.dtypes.items()]
     sections = {
         "Args": [*filter(None, map(entry, op.schema.arguments)), *outs],
-        "Returns": list(filter(None, map(entry, op.schema.returns))),
+        "Returns": list(filter(None, map(entry, op.visible_returns))),
         "Where": [f"{name} = {written}" for name, written in op.rules.lets.items()],
         "Requires": dtypes + [condition.text for condition in op.rules.require],
     }

@@ -22,13 +22,17 @@ def broken_rule(op: Op, label: str, given: object, why: str = "") -> RuntimeErro
 
 
 def unmet(op: Op, condition: str, mentioned: Mapping[str, object], why: str = "") -> RuntimeError:
+    return failure(op, requirement(op, condition, mentioned, why))
+
+
+def requirement(op: Op, condition: str, mentioned: Mapping[str, object], why: str = "") -> str:
     shown = [
         _with_value(name, value)
         for name, value in mentioned.items()
         if value is not None or name in op.parameters  # a dim that nothing bound has no value
     ]
     message = f"requires {condition}, but {', '.join(shown)}" if shown else f"requires {condition}"
-    return failure(op, f"{message}: {why}" if why else message)
+    return f"{message}: {why}" if why else message
 
 
 def _with_value(name: str, value: object) -> str:

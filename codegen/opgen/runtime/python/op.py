@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .private.dispatch import Overload, redispatcher
-from .shapes import Layout
+from .shapes import CONTIGUOUS, Arrangement, Layout
 
 Kernel = Callable[..., Any]  # with an op's own signature
 Values = dict[str, object]  # by the name of an argument, a result or a new value
@@ -27,11 +27,14 @@ class Parameter(NamedTuple):
     default: object = None
     length: int = 0  # that a list must have, if not 0
     rule: str = ""
-    arrives_contiguous: bool = False
-    order: Sequence[int] = ()  # of its dims in memory, if it arrives so and not contiguous
+    is_laid_out: bool = False  # whether the kernel gets it in `arrangement`
+    arrangement: Arrangement = CONTIGUOUS
+    is_padded: bool = False  # whether a result may have gaps between its runs
     is_host_ok: bool = False
     takes_none: bool = False  # a list that is empty for None
     source: str = ""  # the argument that a return or a new value is, or views
+    is_saved: bool = False  # a result that only formulas need
+    is_hidden: bool = False  # an argument that holds a `needs_grad`
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Derivatives:
 @dataclass(frozen=True, eq=False)
 class Op:
     name: str  # ns::op.overload
+    inner_name: str = ""  # under which it is registered, if `name` is a composite over it
     arguments: Sequence[Parameter] = ()
     returns: Sequence[Parameter] = ()
     scratch: Mapping[str, str] = field(default_factory=dict)  # the rule of each
@@ -85,9 +89,13 @@ class Op:
     def namespace(self) -> str:
         return self.name.partition("::")[0]
 
+    @cached_property
+    def registered_name(self) -> str:
+        return self.inner_name or self.name
+
     @property
     def full_name(self) -> str:
-        return self.name.partition("::")[2]
+        return self.registered_name.partition("::")[2]
 
     @cached_property
     def overload(self) -> Overload:

@@ -17,6 +17,7 @@ from opgen.spec.analysis.fields import Fields
 from opgen.spec.analysis.formula import Callees, FormulaChecker
 from opgen.spec.analysis.formula_yield import check_yield
 from opgen.spec.analysis.new_values import new_values_of
+from opgen.spec.analysis.saved import results_there_for
 from opgen.spec.analysis.signature import find_value, split_names
 from opgen.spec.diagnostics import AlreadyReported, Diagnostics, Mistake
 from opgen.spec.syntax.document import Text
@@ -42,9 +43,12 @@ class AutogradReader:
         self.new_values = new_values_of(self.schema, self.taken)
         self.values = self.schema.values | self.new_values.by_name
 
-    def read(self, is_implicit: bool, has_fallback: bool) -> Autograd:
+    def read(self, is_implicit: bool, has_fallback: bool, saved: tuple[str, ...]) -> Autograd:
         """With a fallback, the reference has the derivatives that no entry speaks of."""
+        if self.fields.text("derivatives"):
+            return self.outside_autograd(is_implicit)
         before = len(self.diagnostics.mistakes)
+        self.excluded.update(saved)
         # New values come first, since a written tensor should be its node's first output.
         results = list(self.new_values.by_argument.values())
         results += (result for result in self.schema.fresh_returns if result.holds_tensors)
@@ -63,9 +67,7 @@ class AutogradReader:
         )
         key = "derivatives" if backward or not (forward or autograd.auto) else "tangents"
         if is_implicit and key in self.fields:
-            message = "autograd follows the ops inside a CompositeImplicitAutograd kernel"
-            hint = f"remove `{key}`, or use CompositeExplicitAutograd"
-            self.diagnostics.error(self.fields.at(key), message, hint)
+            self.refuse_beside_composite(key)
         if is_implicit:
             fresh = tuple(name for name in outputs if name in self.schema.values)
             return replace(autograd, results=fresh, auto=None)
@@ -96,6 +98,21 @@ class AutogradReader:
             message = "`auto` transposes the formulas of `derivatives`, and there are none"
             self.diagnostics.error(autograd.auto, message, "add them, or remove `tangents`")
         return autograd
+
+    def outside_autograd(self, is_implicit: bool) -> Autograd:
+        if is_implicit:
+            self.refuse_beside_composite("derivatives")
+        if "tangents" in self.fields:
+            message = f"the whole op is {NON_DIFFERENTIABLE}"
+            self.diagnostics.error(self.fields.at("tangents"), message, "remove `tangents`")
+        tensors = frozenset(name for name, value in self.values.items() if value.holds_tensors)
+        new_values = self.new_values.by_argument
+        return Autograd(non_differentiable=tensors, new_values=new_values, is_outside=True)
+
+    def refuse_beside_composite(self, key: str) -> None:
+        message = "autograd follows the ops inside a CompositeImplicitAutograd kernel"
+        hint = f"remove `{key}`, or use CompositeExplicitAutograd"
+        self.diagnostics.error(self.fields.at(key), message, hint)
 
     def gradients(self, outputs: tuple[str, ...]) -> dict[str, e.Grad]:
         found: dict[str, e.Grad] = {}
@@ -178,7 +195,7 @@ class AutogradReader:
             return entry is not None and any(
                 broadcasts(leaf.name) if isinstance(leaf, r.Like) else leaf.broadcasts
                 for leaf in r.leaves(entry.rule)
-                if not isinstance(leaf, r.Absent)
+                if isinstance(leaf, r.Form | r.Like)
             )
 
         if sum(map(broadcasts, self.rules.inputs)) < 2:
@@ -207,6 +224,9 @@ class AutogradReader:
                     is_backward,
                 )
                 values = [self.values[name] for name in targets]
+                recorded = targets if is_backward else [one.name for one in incoming.values()]
+                there = [results_there_for(name, self.schema, self.rules) for name in recorded]
+                checker.present |= set.intersection(*there) if there else set()
                 if len(targets) == 1:
                     checker.present.add(targets[0])
                     if self.values[self.new_values.argument_of(targets[0])].type == values[0].type:

@@ -17,7 +17,8 @@ _IS_COMPUTED_WITH = "a rule or condition computes with it"
 
 
 def read_batching(fields: Fields, op: Op, is_complete: bool, diagnostics: Diagnostics) -> Batching:
-    dims, ranks = dims_by_spelling(op.rules), core_ranks(op.schema, op.rules)
+    rules = op.rules_with_unavoidable_conditions
+    dims, ranks = dims_by_spelling(rules), core_ranks(op.schema, rules)
     claims_batch = is_pointwise(op)
     folds = {}
     listed = fields.texts("batchable") if is_complete else []
@@ -28,7 +29,7 @@ def read_batching(fields: Fields, op: Op, is_complete: bool, diagnostics: Diagno
             diagnostics.error(text.position, message, suggest(name, dims))
             continue
         claims_batch |= name == BATCH
-        found = ranks if name == BATCH else _fold(name, op.schema, op.rules)
+        found = ranks if name == BATCH else _fold(name, op.schema, rules)
         if isinstance(found, Fold):
             folds[name] = found
         elif isinstance(found, str):
@@ -72,7 +73,7 @@ def _obstacle_to_a_new_dim(schema: Schema, rules: Rules) -> str:
 def _reads_layout(rules: Rules) -> bool:
     """Whether a check looks at a tensor as a whole, which folding would change."""
     return any(
-        isinstance(node, e.Property) and node.name not in ("dtype", "device")
+        isinstance(node, e.Property) and node.name not in ("dtype", "device", *e.DEVICE_TESTS)
         for node in rules.expressions
     )
 

@@ -173,6 +173,8 @@ def _adjoint(op: Op, formula: Formula | None, ops: _Ops) -> Formula | None:
     is_simple = len(grads) == len(op.autograd.results) == 1 and call.kind is Kind.TENSOR
     if not is_simple or callee.schema.has_tensor_lists or call.guarded:
         return None
+    if callee.schema.mutated or callee.schema.flags or op.schema.flags:
+        return None
     if not callee.has_derived_fake or callee.rules.is_dynamic:
         return None
     name, grad = grads[0]

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opgen.model.devices import DEFAULT_KEYS
-from opgen.model.project import DISPATCH_KEYS, IMPLICIT, Kernel, Op, Origin
+from opgen.model.listing import REFERENCE, Listing
+from opgen.model.project import DISPATCH_KEYS, EXPLICIT, IMPLICIT, Kernel, Op, Origin
 from opgen.model.schema import Schema
+from opgen.model.targets import Target
 from opgen.spec.analysis.fields import Fields, choose
 from opgen.spec.analysis.kernel_call import (
     CallScope,
@@ -14,9 +16,10 @@ from opgen.spec.analysis.kernel_call import (
     mapped_kernel,
     with_the_schemas_arguments,
 )
+from opgen.spec.analysis.kernel_list import listed_kernels
 from opgen.spec.analysis.signature import split_names
 from opgen.spec.diagnostics import Diagnostics, Mistake
-from opgen.spec.syntax.document import Text
+from opgen.spec.syntax.document import Items, Text
 
 
 def read_kernels(
@@ -26,26 +29,32 @@ def read_kernels(
         return with_the_schemas_arguments(Kernel(key, Origin.NAMED_BY_OPGEN), op)
 
     before = len(diagnostics.mistakes)
-    listed: list[tuple[Text, Kernel]] = []
-    for key, target in fields.pairs("dispatch"):
-        for name in split_names(key):
+    listed: list[tuple[Text, list[Kernel]]] = []
+    table, reference = fields.table("dispatch"), fields.word("reference")
+    for names, target in table.entries if table else ():
+        for name in split_names(names):
             with diagnostics.collect():
-                listed.append((name, mapped_kernel(choose(name, DISPATCH_KEYS).value, target, op)))
+                key = choose(name, DISPATCH_KEYS)
+                if isinstance(target, Items):
+                    listed.append((key, listed_kernels(key, target, op, reference, diagnostics)))
+                elif isinstance(target, Text):
+                    listed.append((key, [mapped_kernel(key.value, target, op)]))
     for name in fields.texts("dispatch"):
         with diagnostics.collect():
             if name.value not in DEFAULT_KEYS:
                 hint = f"use a mapping: `{name.value}: package.module:function`"
                 message = f"opgen names only {' and '.join(DEFAULT_KEYS)} kernels"
                 raise Mistake(name.position, message, hint)
-            listed.append((name, named_by_opgen(name.value)))
+            listed.append((name, [named_by_opgen(name.value)]))
 
-    kernels: dict[str, Kernel] = {}
-    for name, kernel in listed:
-        if kernel.key in kernels:
-            diagnostics.error(name.position, f"{kernel.key} has two kernels", "keep one")
-        kernels[kernel.key] = kernel
+    kernels: dict[str, list[Kernel]] = {}
+    for key, of_key in listed:
+        if key.value in kernels:
+            hint = "keep one, or write both as a list under one key"
+            diagnostics.error(key.position, f"{key.value} has two kernels", hint)
+        kernels[key.value] = of_key
     if "dispatch" not in fields:
-        kernels = {key: named_by_opgen(key) for key in DEFAULT_KEYS}
+        kernels = {one: [named_by_opgen(one)] for one in DEFAULT_KEYS}
     elif not kernels and not diagnostics.mistakes and not may_have_none:
         hint = "write `[CPU]`, or name a `reference` and add `fallback: true`"
         diagnostics.error(fields.at("dispatch"), "the op has no kernel", hint)
@@ -56,11 +65,40 @@ def read_kernels(
 
     for name in fields.texts("nondeterministic"):
         if name.value in kernels:
-            kernels[name.value] = replace(kernels[name.value], is_nondeterministic=True)
+            kernels[name.value] = [
+                replace(kernel, is_nondeterministic=kernel.origin is not Origin.REFERENCE)
+                for kernel in kernels[name.value]
+            ]
         elif len(diagnostics.mistakes) == before:
             message = f"the op has no {name.value} kernel"
             diagnostics.error(name.position, message, "add it to `dispatch`")
-    return tuple(kernels[key] for key in DISPATCH_KEYS if key in kernels)
+    return tuple(kernel for one in DISPATCH_KEYS for kernel in kernels.get(one, ()))
+
+
+def with_every_kernel_listed(
+    op: Op, target: Target, fields: Fields, diagnostics: Diagnostics
+) -> Op:
+    """Beside a list, a device's only kernel is a list of one, which `use_kernels` can reach."""
+    if not op.lists:
+        return op
+    is_traced = not op.has_derived_fake and not op.kernel("Meta")
+    if EXPLICIT in op.lists and is_traced:
+        message = (
+            f"without a rule for each result, a {EXPLICIT} kernel is traced, and can't be a list"
+        )
+        diagnostics.error(fields.at("dispatch"), message, "add the rules under `tensors`")
+
+    def listed(kernel: Kernel) -> Kernel:
+        if kernel.listing or kernel.key == "Meta" or (kernel.key == EXPLICIT and is_traced):
+            return kernel
+        name = "any_device" if kernel.key == EXPLICIT else kernel.key.lower()
+        return replace(kernel, listing=Listing(REFERENCE if kernel.is_fallback else name))
+
+    def is_built(kernel: Kernel) -> bool:
+        has_other = any(not one.is_cpp for one in op.lists.get(kernel.key, ()))
+        return target.has_binary or not kernel.is_cpp or not has_other
+
+    return replace(op, kernels=tuple(map(listed, filter(is_built, op.kernels))))
 
 
 def with_inline_kernels(op: Op, fields: Fields, diagnostics: Diagnostics) -> Op:
@@ -68,12 +106,18 @@ def with_inline_kernels(op: Op, fields: Fields, diagnostics: Diagnostics) -> Op:
     to_check = [] if "dispatch" in fields.malformed else fields.texts("inline")
     for name in to_check:
         kernel = op.kernel(name.value)
-        if name.value in ("Meta", IMPLICIT):
+        if op.lists:
+            message = "a kernel of a list is chosen when the op runs, so a graph can't hold it"
+            diagnostics.error(name.position, message, "remove `inline`")
+        elif name.value in ("Meta", IMPLICIT):
             message = f"torch.compile runs a {name.value} kernel anyway"
             diagnostics.error(name.position, message, "remove it from `inline`")
         elif kernel is None or kernel in op.cpp_kernels:
             message = f"the op has no {name.value} kernel in Python"
             diagnostics.error(name.position, message, "torch.compile can't look into any other")
+        elif op.rules.has_aligned:
+            message = "a traced tensor has no address, so `aligned` could not be kept"
+            diagnostics.error(name.position, message, "remove `inline`")
         elif not op.can_be_traced:
             message = "torch.compile needs a rule for each result"
             diagnostics.error(name.position, message, "add them under `tensors`")

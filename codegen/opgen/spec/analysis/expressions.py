@@ -27,7 +27,10 @@ OPERATORS: dict[type[ast.AST], str] = {
 }  # fmt: skip
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
-_ATTRIBUTES = {"shape": Kind.INTS, "dtype": Kind.DTYPE, "device": Kind.DEVICE}
+_ATTRIBUTES = {
+    "shape": Kind.INTS, "dtype": Kind.DTYPE, "device": Kind.DEVICE,
+    **dict.fromkeys(e.DEVICE_TESTS, Kind.BOOL),
+}  # fmt: skip
 # Each with an example of its use.
 _METHODS = {
     "size": "x.size(0)", "stride": "x.stride(0)", "dim": "x.dim()", "numel": "x.numel()",
@@ -38,17 +41,19 @@ FUNCTIONS = {
     "cdiv": "cdiv(a, b)", "sum": "sum(x.shape)", "prod": "prod(x.shape)",
 }  # fmt: skip
 
-_ABOUT_DEVICES = (
-    "one rule serves all of an op's devices: list its devices under `dispatch`, and check in a"
-    " kernel what only that one needs. Two devices compare as `x.device == y.device`"
-)
+_ABOUT_DEVICES = "write `x.is_cpu`, `x.is_cuda` or `x.device == y.device`"
 _ABOUT_DTYPES = (
     "list the dtypes under `dtypes`, or write `x.dtype in (float16, float32)` or `x.element_size()`"
 )
 # What torch has, and this language says in another way.
 _INSTEAD = {
-    "is_cuda": _ABOUT_DEVICES,
-    "is_cpu": _ABOUT_DEVICES,
+    "is_cuda": "write `x.is_cuda`, with no brackets",
+    "is_cpu": "write `x.is_cpu`, with no brackets",
+    "capability": "only a kernel's `when` can call `capability()`",
+    "needs_grad": (
+        "`needs_grad(x)` takes a tensor argument. It stands in a formula, a kernel's call or"
+        " `when`, or the rule of a `saved` result or of scratch"
+    ),
     "get_device": _ABOUT_DEVICES,
     "is_floating_point": _ABOUT_DTYPES,
     "is_complex": _ABOUT_DTYPES,
@@ -70,6 +75,8 @@ class Scope:
     lets: Mapping[str, Let] = field(default_factory=dict)
     axes: Mapping[str, str] = field(default_factory=dict)
     of_items: Mapping[str, Kind] = field(default_factory=dict)  # variables that only `each` sees
+    has_needs_grad: bool = False
+    has_capability: bool = False
 
 
 class Checker:
@@ -147,11 +154,12 @@ class Checker:
         raise self.mistake(node, "this literal can't be used", "use a 64-bit integer or a float")
 
     def known_names(self) -> list[str]:
-        return [*self.values, *self.scope.variables, *self.scope.lets]
+        given = (name for name, value in self.values.items() if not value.flag_of)
+        return [*given, *self.scope.variables, *self.scope.lets]
 
     def name(self, node: ast.Name, may_be_none: bool) -> Expr:
         spelling = self.expression.name(node)
-        if name := find_name(spelling, self.values):
+        if (name := find_name(spelling, self.values)) and not self.values[name].flag_of:
             if not may_be_none:
                 self.need(node, name)
             is_optional = may_be_none and self.can_be_none(name)
@@ -392,6 +400,12 @@ class Checker:
             case ast.Name(id="min" | "max" as name), [_, _, *_]:
                 operands = [self.expect(operand, *NUMBERS) for operand in node.args]
                 return reduce(lambda a, b: self.binary(node, name, a, b), operands)
+            case ast.Name(id="capability"), [] if self.scope.has_capability:
+                return e.Capability(Kind.INT)
+            case ast.Name(id="needs_grad"), [ast.Name() as asked] if self.scope.has_needs_grad:
+                flags = self.scope.schema.flags
+                if flagged := find_name(self.expression.name(asked), flags):
+                    return e.ValueRef(Kind.BOOL, flags[flagged])
             case ast.Name(id="abs"), [operand]:
                 return self.absolute(operand)
             case ast.Name(id="len"), [operand]:

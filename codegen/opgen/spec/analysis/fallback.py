@@ -36,6 +36,6 @@ def with_reference_kernel(op: Op, target: Target, fields: Fields, diagnostics: D
         diagnostics.error(fields.at("fallback"), message, "write `fallback: [derivatives]`")
     elif "devices" in op.fallback:
         kept = [k for k in op.kernels if target.has_binary or k not in op.cpp_kernels]
-        kept.append(Kernel(EXPLICIT, Origin.REFERENCE, op.reference or ""))
+        kept.append(Kernel(EXPLICIT, Origin.REFERENCE, op.reference or "", is_fallback=True))
         return replace(op, kernels=tuple(kept), has_dispatch=bool(op.kernels))
     return op

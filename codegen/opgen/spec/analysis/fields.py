@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from opgen.model.position import Position
 from opgen.spec.diagnostics import Diagnostics, Mistake, suggest
-from opgen.spec.keys import Flag, FlagOr, ListOf, MapOf, OneOf, Record, Shape, Word
+from opgen.spec.keys import Flag, FlagOr, ListOf, MapOf, OneOf, Record, Shape, Word, WordOr
 from opgen.spec.syntax.document import Items, Node, Table, Text
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -100,6 +100,8 @@ def _conform(node: Node, shape: Shape, diagnostics: Diagnostics) -> Node:
         case FlagOr():
             is_flag = isinstance(node, Text) and node.value.lower() in _FLAGS
             return _conform(node, Flag() if is_flag else shape.some, diagnostics)
+        case WordOr():
+            return _conform(node, Word() if isinstance(node, Text) else shape.several, diagnostics)
         case OneOf():
             chosen = shape.mapping if isinstance(node, Table) else shape.other
             return _conform(node, chosen, diagnostics)

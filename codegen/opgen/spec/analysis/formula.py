@@ -22,6 +22,10 @@ from opgen.spec.syntax.expression import Expression
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
 _ATTRIBUTES = ("T", "mT", "H", "mH", "real", "imag")
+# These would give a tensor other memory, shape or history.
+_NO_PLAIN_WRITES = (
+    "set_", "resize_", "resize_as_", "as_strided_", "detach_", "requires_grad_", "share_memory_",
+)  # fmt: skip
 _NO_TENSORS = e.Sequence(Kind.LIST, ())
 _ACCEPTS = {
     Kind.FLOAT: NUMBERS,
@@ -60,6 +64,12 @@ class FormulaChecker(ListChecker):
         self.callees = callees
         self.incoming = incoming
         self.is_backward = is_backward
+
+    def check(self, node: ast.expr, may_be_none: bool = False) -> Expr:
+        match node:
+            case ast.Call(func=ast.Name(id="reuse")) if "reuse" not in self.callees.schemas:
+                return self.reuse(node, may_be_none)
+        return super().check(node, may_be_none)
 
     def known_names(self) -> list[str]:
         return [*self.incoming, *super().known_names()]
@@ -197,6 +207,17 @@ class FormulaChecker(ListChecker):
             raise self.mistake(node, "`needs_grad` takes one tensor argument", "`needs_grad(x)`")
         return e.NeedsGrad(Kind.BOOL, subject.name)
 
+    def reuse(self, node: ast.Call, may_be_none: bool) -> Expr:
+        if not self.is_backward:
+            message = "a tangent is computed in the forward pass, whose tensors are still in use"
+            raise self.mistake(node, message, "remove `reuse`, and write to nothing")
+        is_single = len(node.args) == 1 and not node.keywords
+        given = self.check(node.args[0], may_be_none) if is_single else None
+        if not isinstance(given, e.ValueRef | e.Grad) or given.kind is not Kind.TENSOR:
+            message = "`reuse` takes one tensor of the call, or one incoming gradient"
+            raise self.mistake(node, message, "write `reuse(x)` or `reuse(grad)`")
+        return e.Reuse(Kind.TENSOR, given)
+
     def method_call(self, node: ast.Call, method: ast.Attribute) -> Expr:
         tensor = self.expect(method.value, Kind.TENSOR)
         name = self.expression.name(method)
@@ -214,13 +235,16 @@ class FormulaChecker(ListChecker):
     ) -> Expr:
         if not is_identifier(name) or not is_identifier(overload or name):
             raise self.mistake(node, f"'{name}' is not an op's name", "write `torch.<op>(...)`")
-        if name.endswith("_") or any(keyword.arg == "out" for keyword in node.keywords):
+        if name in _NO_PLAIN_WRITES or any(keyword.arg == "out" for keyword in node.keywords):
             hint = "use the form that returns a new tensor"
-            raise self.mistake(node, "a formula can't change a tensor in place", hint)
+            raise self.mistake(node, "a formula can't change a tensor in this way", hint)
         if name == "item":
             raise self.mistake(node, "`.item()` would cut the graph", "keep the value a tensor")
         arguments, keywords = self.arguments(node)
         call = e.TorchCall(Kind.TENSOR, owner, name, first + arguments, keywords, overload)
+        if name.endswith("_") and not (call.arguments and _is_writable(call.arguments[0])):
+            hint = f"write `reuse(x).{name}(...)`, or use the form that returns a new tensor"
+            raise self.mistake(node, "a formula can change in place only what it `reuse`s", hint)
         return call if keywords else _without_values(call)
 
     def arguments(self, node: ast.Call) -> tuple[tuple[Expr, ...], tuple[str, ...]]:
@@ -232,9 +256,9 @@ class FormulaChecker(ListChecker):
 
     def op_call(self, node: ast.Call, callee: Schema) -> Expr:
         signature = f"the schema is {callee}"
-        if callee.mutated or not callee.returns:
-            message = f"a formula can't call '{callee.name}', which mutates or returns nothing"
-            raise self.mistake(node, message, "call it on a copy, inside a composite op")
+        if not callee.returns:
+            message = f"a formula can't call '{callee.name}', which returns nothing"
+            raise self.mistake(node, message, "have it return what it writes, as `Tensor(a!)`")
         parameters = [argument for argument in callee.arguments if not argument.is_keyword_only]
         if len(node.args) > len(parameters):
             message = f"'{callee.name}' takes {len(parameters)} positional arguments"
@@ -272,7 +296,26 @@ class FormulaChecker(ListChecker):
         if argument.kind not in accepted and not may_be_list:
             message = f"'{parameter.name}' takes {wanted.value}, but this is {argument.kind.value}"
             raise self.mistake(node, message, f"the argument is `{parameter}`")
+        if parameter.is_mutated and not _is_writable(argument):
+            message = (
+                f"'{parameter.name}' is mutated, and a formula can change only what it `reuse`s"
+            )
+            raise self.mistake(node, message, "pass `reuse(x)`")
         return argument
+
+
+def _is_writable(expr: Expr) -> bool:
+    """Whether it is `reuse`d, or is what a write to such a tensor returns."""
+    match expr:
+        case e.TorchCall():
+            return expr.name.endswith("_")
+        case e.OpCall(kind=Kind.TENSOR):
+            return expr.callee.returns[0].is_mutated
+        case e.Choice():
+            return all(map(_is_writable, e.outcomes(expr)))
+        case e.Sequence():
+            return all(map(_is_writable, expr.items))
+    return isinstance(expr, e.Reuse) or expr.kind is Kind.NONE
 
 
 def _without_values(call: e.TorchCall) -> Expr:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from opgen.model import expr as e
 from opgen.model import rules as r
@@ -14,13 +15,15 @@ from opgen.model.expr import Expr, Kind, kind_of
 from opgen.model.position import Position
 from opgen.model.project import Kernel, Origin, Passed, Rules
 from opgen.model.schema import WRITTEN, BaseType, ListType, OptionalType, Type, Value
+from opgen.spec import limits
 from opgen.spec.analysis.expressions import Checker, Scope, integer
 from opgen.spec.analysis.signature import find_name, is_identifier
 from opgen.spec.diagnostics import AlreadyReported, Mistake, suggest
 from opgen.spec.syntax.document import Text
-from opgen.spec.syntax.expression import Expression, parse_call
+from opgen.spec.syntax.expression import Expression, parse_call, parse_expression
 
 _HEAD = re.compile(r"(?P<name>[\w:.]+)\s*(?:<(?P<template>[\w:,\s-]*)>\s*)?(?=\(|$)", re.ASCII)
+_INTEGER = r"-?[0-9]{1,18}"
 _TYPES: dict[Kind, Type] = {
     **{kind: BaseType(name) for name, kind in reversed(e.KINDS.items())},
     Kind.INTS: ListType(BaseType("int")),
@@ -35,6 +38,9 @@ class CallScope:
     rules: Rules
     outputs: tuple[Value, ...]  # that opgen allocates
     has_headers: bool
+    instances: Mapping[str, Sequence[Text]] = field(
+        default_factory=dict
+    )  # as a list's item has them
 
 
 def is_python_function(text: str) -> bool:
@@ -58,13 +64,16 @@ def mapped_kernel(key: str, text: Text, op: CallScope) -> Kernel:
     if head["template"] is not None:
         _need_headers(kernel, op, text.at(head.start("template") - 1), "a template")
         kernel = replace(kernel, template=tuple(_template(text, head, op)))
+        if math.prod(len(part.options) for part in kernel.instanced) > limits.MAX_INSTANCES:
+            message = f"the template is past the limit of {limits.MAX_INSTANCES:,} instances"
+            raise Mistake(text.at(head.start("template")), message, "pass some as arguments")
     if head.end() == len(text.value):
         return with_the_schemas_arguments(kernel, op)
     return _CallChecker(parse_call(text, head.end()), kernel, op).kernel_with_call()
 
 
 def with_the_schemas_arguments(kernel: Kernel, op: CallScope) -> Kernel:
-    arguments, axes = op.scope.schema.arguments, op.rules.axes
+    arguments, axes = op.scope.schema.public.arguments, op.rules.axes
     by_name = [a for a in arguments if a.is_keyword_only and kernel.origin is Origin.PYTHON]
     passed = []
     for value in (*(a for a in arguments if a not in by_name), *op.outputs, *by_name):
@@ -83,7 +92,7 @@ def _need_headers(kernel: Kernel, op: CallScope, position: Position, what: str) 
 
 
 def _template(text: Text, head: re.Match[str], op: CallScope) -> Iterator[Expr]:
-    offset = head.start("template")
+    offset, arguments = head.start("template"), [a.name for a in op.scope.schema.arguments]
     for part in head["template"].split(","):
         word, position = part.strip(), text.at(offset + len(part) - len(part.lstrip()))
         offset += len(part) + 1
@@ -91,26 +100,53 @@ def _template(text: Text, head: re.Match[str], op: CallScope) -> Iterator[Expr]:
             if word not in op.rules.dtypes:
                 message = f"nothing says for which dtypes of {word} to instantiate the template"
                 raise Mistake(position, message, "list them under `dtypes`")
-            yield e.Variable(Kind.DTYPE, word)
+            dtypes = tuple(e.Constant(Kind.DTYPE, name) for name in op.rules.dtypes[word])
+            yield e.Instanced(Kind.DTYPE, e.Variable(Kind.DTYPE, word), dtypes)
+        elif find_name(word, [*op.scope.variables, *op.scope.lets, *arguments]):
+            yield instanced(Text(word, position), op)
         elif dtype := find_dtype(word):
             yield e.Constant(Kind.DTYPE, dtype)
         elif word.lower() in ("true", "false"):
             yield e.Constant(Kind.BOOL, word.lower() == "true")
-        elif re.fullmatch(r"-?\d{1,18}", word):
+        elif re.fullmatch(_INTEGER, word):
             yield integer(int(word))
         elif "::" in word and _is_cpp_name(word):
             yield e.CppName(Kind.OTHER, word.removeprefix("::"))
         elif op.scope.is_complete:
-            known = [name for name, kind in op.scope.variables.items() if kind is Kind.DTYPE]
-            message = f"'{word}' is no dtype of the whole call, written integer or C++ name"
+            known = [*op.scope.variables, *op.scope.lets, *arguments]
+            message = f"'{word}' is no dtype or dim of the whole call, argument, number or C++ name"
             raise Mistake(position, message, suggest(word, known))
         else:
             raise AlreadyReported
 
 
+def instanced(name: Text, op: CallScope) -> e.Instanced:
+    """A dim, an argument or a `let`, as a template argument."""
+    expression = parse_expression(name)
+    subject = Checker(expression, op.scope).expect(expression.tree, Kind.INT, Kind.BOOL)
+    if listed := op.instances.get(name.value):
+        options = dict.fromkeys(_option(text, subject.kind) for text in listed)
+        return e.Instanced(subject.kind, subject, tuple(options))
+    if subject.kind is Kind.BOOL:
+        both = (e.Constant(Kind.BOOL, False), e.Constant(Kind.BOOL, True))
+        return e.Instanced(Kind.BOOL, subject, both)
+    message = f"nothing says for which values of {name.value} to instantiate the template"
+    hint = f"make the kernel an item of a list, with `instances: {{{name.value}: [64, 128]}}`"
+    raise Mistake(name.position, message, hint)
+
+
+def _option(text: Text, kind: Kind) -> e.Constant:
+    if kind is Kind.BOOL and text.value.lower() in ("true", "false"):
+        return e.Constant(kind, text.value.lower() == "true")
+    if kind is Kind.INT and re.fullmatch(_INTEGER, text.value):
+        return e.Constant(kind, int(text.value))
+    wanted = "an integer" if kind is Kind.INT else "true or false"
+    raise Mistake(text.position, f"'{text.value}' is not {wanted}", "write each value out")
+
+
 class _CallChecker(Checker):
     def __init__(self, expression: Expression, kernel: Kernel, op: CallScope) -> None:
-        super().__init__(expression, op.scope)
+        super().__init__(expression, replace(op.scope, has_needs_grad=True))
         self.kernel, self.op = kernel, op
         self.values |= {value.name: value for value in op.outputs}
         self.is_python = kernel.origin is Origin.PYTHON
@@ -170,6 +206,8 @@ class _CallChecker(Checker):
     def passed(self, node: ast.expr, index: int) -> Passed:
         expr = self.check(node, may_be_none=True)
         outcomes = e.outcomes(expr)
+        if isinstance(expr, e.ValueRef) and self.values[expr.name].flag_of:
+            return Passed(self.values[expr.name], expr)
         if isinstance(node, ast.Name):
             own = find_name(self.expression.name(node), self.values)
             if own:

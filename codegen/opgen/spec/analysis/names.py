@@ -155,7 +155,7 @@ def _branches(node: ast.expr) -> Iterator[ast.expr]:
         ):
             yield from _branches(first)
             yield from _branches(second)
-        case ast.Call(func=ast.Name(id="each" | "permuted"), args=[inner, *_]):
+        case ast.Call(func=ast.Name(id="each" | "permuted" | "rows" | "aligned"), args=[inner, *_]):
             yield from _branches(inner)
         case _:
             yield node

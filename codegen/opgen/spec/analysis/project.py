@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opgen.model.layout import HEADER_KEYS
-from opgen.model.project import IMPLICIT, Batching, Op, Origin, Project
+from opgen.model.listing import USE_KERNELS
+from opgen.model.project import IMPLICIT, Batching, Op, Project
 from opgen.model.schema import Schema
 from opgen.model.targets import CPP_NAMESPACES, TARGETS, Target
 from opgen.spec import keys, limits
@@ -20,6 +21,7 @@ from opgen.spec.analysis.dispatch import (
     read_kernels,
     read_python_function,
     read_tags,
+    with_every_kernel_listed,
     with_inline_kernels,
     without_misleading_tags,
 )
@@ -29,6 +31,7 @@ from opgen.spec.analysis.files import add_included, read_build, read_folders, re
 from opgen.spec.analysis.flops import check_overloads_count_alike, read_flops
 from opgen.spec.analysis.formula import Callees
 from opgen.spec.analysis.kernel_call import CallScope
+from opgen.spec.analysis.saved import read_saved, with_flags
 from opgen.spec.analysis.sharding import read_shardable
 from opgen.spec.analysis.signature import check_schema, check_stable_types, is_identifier
 from opgen.spec.analysis.target import check_kernel_api, check_kernels
@@ -122,6 +125,8 @@ def _read_file(
         taken = {name.lower() for name in (*types, *(op.schema.flat_name for op in ops))}
         pairs = zip(ops, entries, strict=True)
         ops = [with_variants(op, entry.fields, taken, diagnostics) for op, entry in pairs]
+    if any(op.lists for op in ops):
+        _check_use_kernels_is_free(entries, fields, diagnostics)
     check_kernel_api(target, fields, diagnostics)
     for entry, op in zip(entries, ops, strict=True):
         check_kernels(target, op, entry.fields, diagnostics)
@@ -191,6 +196,17 @@ def _check_op_names(entries: list[_Entry], diagnostics: Diagnostics) -> None:
         diagnostics.error(entry.func.position, message, hint)
 
 
+def _check_use_kernels_is_free(
+    entries: list[_Entry], fields: Fields, diagnostics: Diagnostics
+) -> None:
+    types = fields.table("types")
+    places = [entry.func for entry in entries if entry.schema.flat_name == USE_KERNELS]
+    places += [name for name, _ in (types.entries if types else ()) if name.value == USE_KERNELS]
+    for text in places:
+        message = f"a package with a list of kernels has a function '{USE_KERNELS}' of its own"
+        diagnostics.error(text.position, message, "rename this")
+
+
 def _read_op(
     entry: _Entry,
     callees: Callees,
@@ -199,8 +215,9 @@ def _read_op(
     has_headers: bool,
     diagnostics: Diagnostics,
 ) -> Op:
-    fields, schema = entry.fields, entry.schema
-    rules, scope = read_rules(fields, schema, diagnostics)
+    fields, schema = entry.fields, with_flags(entry.fields, entry.schema)
+    saved = read_saved(fields, schema, diagnostics)
+    rules, scope = read_rules(fields, schema, saved, diagnostics)
     outputs = (schema.fresh_returns if fields.flag("structured") else ()) + rules.scratch_values
     if len(rules.scratch) < len(fields.pairs("scratch")):
         scope = replace(scope, is_complete=False)
@@ -209,7 +226,7 @@ def _read_op(
     kernels = read_kernels(fields, call_scope, "devices" in fallback, diagnostics)
     is_implicit = any(kernel.key == IMPLICIT for kernel in kernels)
     check_schema(schema, entry.func, is_implicit, diagnostics)
-    if kernel_api == "stable" and any(kernel.origin is not Origin.PYTHON for kernel in kernels):
+    if kernel_api == "stable" and any(kernel.is_cpp for kernel in kernels):
         check_stable_types(schema, entry.func, diagnostics)
     if is_implicit and fields.flag("structured"):
         message = f"a {IMPLICIT} kernel returns its outputs"
@@ -217,6 +234,12 @@ def _read_op(
     if is_implicit and "scratch" in fields:
         message = f"a {IMPLICIT} kernel makes its own tensors"
         diagnostics.error(fields.at("scratch"), message, "remove `scratch`")
+    if is_implicit and schema.flags:
+        message = f"a {IMPLICIT} kernel runs above autograd, and can ask its tensors itself"
+        diagnostics.error(fields.at("dispatch"), message, "remove `needs_grad`")
+    if is_implicit and rules.has_aligned:
+        message = f"a {IMPLICIT} kernel is traced, so `aligned` could not be kept"
+        diagnostics.error(fields.at("tensors"), message, "remove `aligned`")
     op = Op(
         schema=schema,
         doc=fields.word("doc").strip(),
@@ -225,7 +248,7 @@ def _read_op(
         is_structured=fields.flag("structured"),
         autocast=read_autocast(fields, schema, rules, diagnostics),
         autograd=AutogradReader(fields, scope, rules, callees, diagnostics).read(
-            is_implicit, "derivatives" in fallback
+            is_implicit, "derivatives" in fallback, saved
         ),
         batching=Batching(),
         tags=(),
@@ -234,8 +257,10 @@ def _read_op(
         testing=read_testing(fields, scope, rules, diagnostics),
         fallback=fallback,
         onnx=read_python_function(fields, "onnx", diagnostics),
+        saved=saved,
     )
     op = with_reference_kernel(op, target, fields, diagnostics)
+    op = with_every_kernel_listed(op, target, fields, diagnostics)
     op = with_inline_kernels(op, fields, diagnostics)
     op = replace(op, tags=read_tags(fields, op, diagnostics))
     return replace(

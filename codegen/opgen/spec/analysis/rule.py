@@ -6,13 +6,15 @@ import ast
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from opgen.model import expr as e
 from opgen.model import rules as r
 from opgen.model.dtypes import DTYPES, find_dtype
 from opgen.model.expr import Expr, Kind
 from opgen.model.project import TensorRule
-from opgen.model.schema import Value
+from opgen.model.schema import BaseType, Value
+from opgen.spec import limits
 from opgen.spec.analysis.expressions import Checker, Scope, integer
 from opgen.spec.analysis.names import Variables, as_affine, axes_of, is_each
 from opgen.spec.analysis.signature import find_name
@@ -46,6 +48,14 @@ def _with_axis(form: ast.Subscript, old: ast.expr, new: ast.expr) -> ast.Subscri
     return ast.copy_location(ast.Subscript(form.value, axes, ast.Load()), form)
 
 
+def _arranged(form: r.Form, **changes: Any) -> r.Form:
+    return replace(form, arrangement=replace(form.arrangement, **changes))
+
+
+def _is_bare(form: r.Form) -> bool:
+    return all(isinstance(axis, e.Variable | e.Constant | r.Batch) for axis in form.axes)
+
+
 class RuleChecker(Checker):
     def __init__(
         self,
@@ -68,6 +78,8 @@ class RuleChecker(Checker):
 
     def entry(self) -> TensorRule:
         node = self.expression.tree
+        if not self.value.holds_tensors:
+            return TensorRule(self.count(node), str(self.expression))
         match node:
             case ast.Call(func=ast.Name(id="each"), args=[inner], keywords=[]):
                 if not self.value.is_list:
@@ -75,12 +87,21 @@ class RuleChecker(Checker):
                     raise self.mistake(node, message, "remove `each`")
                 node = inner
         rule = self.rule(node)
-        if self.is_input and len({form.order for form in r.forms(rule)}) > 1:
+        if self.is_input and len({form.arrangement for form in r.forms(rule)}) > 1:
             message = "an input arrives in one layout, whichever form it has"
-            raise self.mistake(node, message, "put `permuted` round the whole rule")
+            raise self.mistake(node, message, "put the layout round the whole rule")
         if self.value.is_list and not self.is_input:
             return self.listed_result(node, rule)
         return TensorRule(rule, str(self.expression), self.is_each or bool(self.lists))
+
+    def count(self, node: ast.expr) -> r.Count:
+        if self.value.type != BaseType("SymInt"):
+            message = f"'{self.value.name}' is `{self.value.type}`, which tracing can't leave open"
+            raise self.mistake(node, message, "return a `SymInt`")
+        match node:
+            case ast.Call(func=ast.Name(id="dynamic"), args=[] | [_], keywords=[]):
+                return r.Count(r.Dynamic(self.bound(next(iter(node.args), None))))
+        raise self.mistake(node, "this is not a rule for a `SymInt`", "write `dynamic(N)`")
 
     def listed_result(self, node: ast.expr, rule: r.Rule) -> TensorRule:
         nodes = (part for expr in r.expressions(rule) for part in expr.walk())
@@ -120,6 +141,13 @@ class RuleChecker(Checker):
                 return self.cloned(node, source)
             case ast.Call(func=ast.Name(id="permuted"), args=[inner, order], keywords=[]):
                 return r.map_leaves(self.rule(inner), lambda leaf: self.permuted(leaf, order))
+            case ast.Call(func=ast.Name(id="rows"), args=[inner], keywords=[]):
+                return r.map_leaves(self.rule(inner), self.rows)
+            case ast.Call(func=ast.Name(id="aligned"), args=[inner, size], keywords=[]):
+                return r.map_leaves(self.rule(inner), lambda leaf: self.aligned(leaf, size))
+            case ast.Call(func=ast.Name(id="rows" | "aligned" as name)):
+                example = "rows(T[N, D])" if name == "rows" else "aligned(T[N, D], 16)"
+                raise self.mistake(node, f"`{name}` can't take these", f"write `{example}`")
             case ast.Call(func=ast.Name(id="each")):
                 message = "`each` takes one rule, and stands round all of it"
                 raise self.mistake(node, message, "write `each(T[N])`")
@@ -184,17 +212,32 @@ class RuleChecker(Checker):
         if sorted(order) != list(range(rank)):
             message = f"the order must hold each of the {rank} dims once"
             raise self.mistake(node, message, "count from 0, and put the outermost first")
-        return replace(form, order=() if order == tuple(range(rank)) else order)
+        return _arranged(form, order=() if order == tuple(range(rank)) else order)
+
+    def rows(self, leaf: r.Form | r.Like) -> r.Form:
+        return _arranged(self.as_form(leaf), is_rows=self.is_input)  # a result has fixed strides
+
+    def aligned(self, leaf: r.Form | r.Like, node: ast.expr) -> r.Form:
+        size = self.fixed_integer(node)
+        if size.bit_count() != 1 or not 0 < size <= limits.MAX_ALIGNMENT:
+            message = f"an alignment is a power of two, up to {limits.MAX_ALIGNMENT} bytes"
+            raise self.mistake(node, message, "write `aligned(T[N, D], 16)`")
+        form = self.as_form(leaf)
+        return _arranged(form, alignment=max(size, form.arrangement.alignment))
 
     def as_form(self, leaf: r.Form | r.Like) -> r.Form:
         if isinstance(leaf, r.Form):
             return leaf
-        if self.value.is_list:  # it would get the shape from before the broadcast
-            self.refuse_if_broadcast(self.expression.tree, leaf.name)
-        source = e.ValueRef(Kind.TENSOR, leaf.name)
+        entry, source = self.inputs.get(leaf.name), e.ValueRef(Kind.TENSOR, leaf.name)
+        arrangement = entry.arrangement if entry else r.Arrangement()
+        arrangement = replace(arrangement, is_rows=arrangement.is_rows and self.is_input)
+        is_single = not self.value.is_list and not self.is_input
+        if is_single and entry and isinstance(entry.rule, r.Form) and _is_bare(entry.rule):
+            # With the same bare dims, vmap can fold.
+            return r.Form(leaf.dtype or entry.rule.dtype, entry.rule.axes, arrangement)
+        self.refuse_if_broadcast(self.expression.tree, leaf.name)  # it would get the shape as given
         dtype = leaf.dtype or e.Property(Kind.DTYPE, source, "dtype")
-        order = self.inputs[leaf.name].order if leaf.name in self.inputs else ()
-        return r.Form(dtype, (e.Property(Kind.INTS, source, "shape"),), order)
+        return r.Form(dtype, (e.Property(Kind.INTS, source, "shape"),), arrangement)
 
     def like(self, node: ast.expr, dtype: Expr | None) -> r.Rule:
         source = self.check(node, may_be_none=not self.is_input and self.value.is_optional)
@@ -215,7 +258,8 @@ class RuleChecker(Checker):
         like, entry = r.Like(source.name, dtype), self.inputs.get(source.name)
         if not self.is_input:
             is_repeated = self.value.is_list and source.kind is Kind.TENSOR
-            rule = self.as_form(like) if is_repeated or (entry and entry.order) else like
+            is_arranged = entry and replace(entry.arrangement, is_rows=False)
+            rule = self.as_form(like) if is_repeated or is_arranged else like
             is_given = e.IsPresent(Kind.BOOL, source.name)
             return r.Conditional(is_given, rule, r.Absent()) if source.may_be_none else rule
         # Sharing the rule keeps its dims bare, which lets both broadcast and lets vmap fold.

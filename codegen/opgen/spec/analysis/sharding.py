@@ -58,7 +58,7 @@ def _obstacle(op: Op) -> str:
 
 def _sizes_read(op: Op) -> Iterator[str]:
     """The dims whose size something computes with. A shard would give it another number."""
-    rules = op.rules
+    rules = op.rules_with_unavoidable_conditions
     for entry in (*rules.inputs.values(), *rules.results.values(), *rules.scratch.values()):
         axes = [id(axis) for form in r.forms(entry.rule) for axis in form.axes]
         for expr in r.expressions(entry.rule):

@@ -10,7 +10,7 @@ from opgen.model import rules as r
 from opgen.model.devices import DEVICES
 from opgen.model.dtypes import DTYPES, find_dtype
 from opgen.model.expr import Kind
-from opgen.model.project import Condition, Rules, TensorRule
+from opgen.model.project import Rules, TensorRule
 from opgen.model.schema import BaseType, Schema, Value
 from opgen.spec import keys
 from opgen.spec.analysis.expressions import Checker, Scope
@@ -30,7 +30,9 @@ from opgen.spec.syntax.document import Text
 from opgen.spec.syntax.expression import Expression, parse_expression
 
 
-def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tuple[Rules, Scope]:
+def read_rules(
+    fields: Fields, schema: Schema, saved: tuple[str, ...], diagnostics: Diagnostics
+) -> tuple[Rules, Scope]:
     before = len(diagnostics.mistakes)
     written = _parse_rules(fields, schema, diagnostics)
     lets = {name.value: " ".join(text.value.split()) for name, text in fields.pairs("let")}
@@ -52,7 +54,8 @@ def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tupl
     for value in (*_in_reading_order(schema, written), *allocated):
         if expression := written.get(value.name):
             with diagnostics.collect():
-                checker = RuleChecker(expression, scope, variables, value, inputs)
+                own = replace(scope, has_needs_grad=value.name in (*saved, *scratch))
+                checker = RuleChecker(expression, own, variables, value, inputs)
                 checked[value.name], likes[value.name] = checker.entry(), checker.lists
                 if value in schema.arguments:
                     inputs[value.name] = checked[value.name]
@@ -64,8 +67,8 @@ def read_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tupl
         inputs=_in_binding_order(inputs, schema, written, scope, diagnostics),
         results={v.name: checked[v.name] for v in schema.fresh_returns if v.name in checked},
         variables=variables.kinds,
-        dtypes=_read_dtypes(fields, scope, diagnostics),
-        require=_read_conditions(fields, scope, diagnostics),
+        dtypes=read_dtypes(fields, scope, diagnostics),
+        require=read_conditions(fields, "require", scope, diagnostics),
         strided=_read_strided(fields, schema, inputs, diagnostics),
         scratch={name: checked[name] for name in scratch if name in checked},
         lets=lets,
@@ -96,11 +99,12 @@ def _parse_scratch(
 
 def _parse_rules(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> dict[str, Expression]:
     tensors = [value for value in schema.values.values() if value.holds_tensors]
+    counts = [result for result in schema.returns if result.base in ("int", "SymInt")]
     written: dict[str, Expression] = {}
     for key, text in fields.pairs("tensors"):
         for name in split_names(key):
             with diagnostics.collect():
-                value = find_value(name, tensors, "a tensor argument or return")
+                value = find_value(name, tensors + counts, "a tensor argument or return")
                 if value.name in written:
                     raise Mistake(name.position, f"'{value.name}' has two rules", "keep one")
                 written[value.name] = parse_expression(text)
@@ -165,7 +169,7 @@ def _needed_to_bind(rule: r.Rule) -> set[str]:
     return {node.name for expr in early for node in expr.walk() if isinstance(node, e.Variable)}
 
 
-def _read_dtypes(
+def read_dtypes(
     fields: Fields, scope: Scope, diagnostics: Diagnostics
 ) -> dict[str, tuple[str, ...]]:
     if "dtypes" not in fields:
@@ -192,17 +196,17 @@ def _read_dtypes(
                 message = f"no input's rule has the dtype variable '{name.value}'"
                 hint = f"give an input a rule such as `{name.value}[...]` under `tensors`"
                 if name.value in DEVICES:
-                    hint = "one list serves every device: list the dtypes that any of them takes"
+                    hint = "give that device a list under `dispatch`, whose kernels take `dtypes`"
                 diagnostics.error(name.position, message, hint)
             dtypes[name.value] = tuple(dict.fromkeys(found))
     return dtypes
 
 
-def _read_conditions(
-    fields: Fields, scope: Scope, diagnostics: Diagnostics
-) -> tuple[Condition, ...]:
+def read_conditions(
+    fields: Fields, key: str, scope: Scope, diagnostics: Diagnostics
+) -> tuple[r.Condition, ...]:
     conditions = []
-    for item in fields.items("require"):
+    for item in fields.items(key):
         with diagnostics.collect():
             text, message = item, ""
             if not isinstance(item, Text):
@@ -212,7 +216,7 @@ def _read_conditions(
                 continue  # already reported
             expression = parse_expression(text)
             expr = Checker(expression, scope).expect(expression.tree, Kind.BOOL)
-            conditions.append(Condition(expr, str(expression), " ".join(message.split())))
+            conditions.append(r.Condition(expr, str(expression), " ".join(message.split())))
     return tuple(conditions)
 
 
@@ -221,8 +225,8 @@ def _read_strided(
 ) -> frozenset[str]:
     listed = _tensor_arguments(fields, "strided", schema, diagnostics)
     for name, text in listed.items():
-        if name in inputs and inputs[name].order:
-            message = f"'{name}' can't both arrive `permuted` and keep its strides"
+        if name in inputs and inputs[name].arrangement:
+            message = f"'{name}' can't both arrive in its rule's layout and keep its strides"
             diagnostics.error(text.position, message, "remove one of the two")
     return frozenset(listed)
 
@@ -256,7 +260,7 @@ def _check_results(
     is_structured = fields.flag("structured")
     tensors = [result.name for result in schema.fresh_returns if result.holds_tensors]
     missing = [name for name in tensors if name not in written]
-    if missing and (is_structured or len(missing) < len(tensors)):
+    if missing and (is_structured or rules.has_count or len(missing) < len(tensors)):
         why = "opgen allocates for a structured op" if is_structured else "another return has one"
         place = fields.at("tensors" if "tensors" in fields else "structured")
         hint = f"add `{missing[0]}: ...` under `tensors`"

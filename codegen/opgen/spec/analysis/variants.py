@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opgen.model.derivatives import Autograd
+from opgen.model.expr import Kind
 from opgen.model.project import IMPLICIT, WRITER, Batching, Kernel, Op, Origin, Rules
 from opgen.model.schema import Alias, BaseType, Schema, Value
 from opgen.spec.analysis.dtypes import possible_dtypes
@@ -29,12 +30,19 @@ def with_variants(op: Op, fields: Fields, taken: set[str], diagnostics: Diagnost
             variants[text.value] = _variant(
                 op, schema, (Kernel(IMPLICIT, Origin.VARIANT, text.value),)
             )
-    if "out" in variants and op.is_structured and (writer := _writer(op)).kernels:
+    if "out" in variants and _can_fill_buffers(op) and (writer := _writer(op)).kernels:
         variants[WRITER] = writer
         if writer.schema.name.lower() in taken:
             message = f"`out` needs the name '{writer.schema.name}', which another op has"
             diagnostics.error(fields.at("autogen"), message, "rename that op")
     return replace(op, variants=variants)
+
+
+def _can_fill_buffers(op: Op) -> bool:
+    """Otherwise `out=` calls the op, and copies its results."""
+    is_padded = any(entry.is_aligned for entry in op.rules.results.values())
+    has_instances = any(part.kind is not Kind.DTYPE for k in op.kernels for part in k.instanced)
+    return op.is_structured and not (is_padded or op.lists or has_instances)
 
 
 def _obstacle(op: Op) -> tuple[str, str] | None:
@@ -43,6 +51,8 @@ def _obstacle(op: Op) -> tuple[str, str] | None:
         return "the op mutates", "remove it"
     if not schema.returns:
         return "the op returns nothing", "remove it"
+    if op.saved or schema.flags:
+        return "the op has `saved` results, or reads `needs_grad`", remove
     for value in schema.values.values():
         is_result = value in schema.returns
         if value.holds_tensors and value.is_list:

@@ -45,8 +45,13 @@ class Row:
     seconds: dict[str, float] = field(default_factory=dict)
     peak_bytes: dict[str, int] = field(default_factory=dict)
     bytes_moved: int = 0
+    kernel: str = ""
     notes: tuple[str, ...] = ()  # why the op, or a rival, was not timed
     has_failed: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.op}[{self.kernel}]" if self.kernel else self.op
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ def _size(*groups: Values) -> int:
 
 
 def _forward(subject: Subject, values: Values, function: Callable[..., Any]) -> _Work:
-    args, kwargs = subject.description.split(values)
+    args, kwargs = subject.public_arguments(values)
     mutated = {argument.name: values[argument.name] for argument in subject.op.schema.mutated}
     results = subject.run_in_place(values, function)
     return _Work(partial(function, *args, **kwargs), _size(values, results, mutated))
@@ -121,6 +126,9 @@ def _rows(subject: Subject, request: Request, row: Row) -> Iterator[Row]:
     samples = Samples(subject, row.device, row.dtype, request.selection.seed)
     sample = sample_to_time(samples, request.sizes)
     subject.announce(sample)
+    if subject.kernel:  # so that no other is timed under its name
+        with subject.choosing(is_strict=True):
+            subject.run(sample.values)
     rivals: dict[str, Callable[[], Any]] = {}
     if subject.op.reference:
         rivals["reference"] = subject.imported_reference
@@ -136,16 +144,21 @@ def _rows(subject: Subject, request: Request, row: Row) -> Iterator[Row]:
 
 
 def measure(request: Request, subject: Subject) -> Iterator[Row]:
-    op, name = subject.op, subject.op.schema.full_name
+    blank = Row(subject.op.schema.full_name, kernel=subject.kernel)
     warnings.simplefilter("ignore")
     let_compiled_backward_run_again()
     devices, obstacle = request.selection.devices_of(subject)
-    dtypes = request.selection.dtypes_of(op, listed_dtypes(op))
-    if not devices or not dtypes:
-        yield Row(name, notes=(obstacle or "it has no such device or dtype",))
-    for row in (Row(name, device, dtype) for device in devices for dtype in dtypes):
+    rounds = [
+        (one, replace(blank, device=one.device, dtype=dtype))
+        for one in map(subject.on, devices)
+        for dtype in request.selection.dtypes_of(one.op, listed_dtypes(one.op))
+    ]
+    if not rounds:
+        yield replace(blank, notes=(obstacle or "it has no such device or dtype",))
+    for one, row in rounds:
         try:
-            yield from _rows(subject, request, row)
+            with one.choosing():
+                yield from _rows(one, request, row)
         except CannotDraw as reason:
             yield replace(row, notes=(str(reason),))
         except Exception as error:

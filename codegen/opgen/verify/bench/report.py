@@ -12,20 +12,20 @@ from pathlib import Path
 
 import torch
 
-from opgen.model.project import Op
 from opgen.spec.analysis.project import load_project
 from opgen.verify.bench.measure import Request, Row, measure
 from opgen.verify.bench.timing import duration
-from opgen.verify.sampling.selection import known_names
+from opgen.verify.sampling.selection import Unit, known_names
 from opgen.verify.sampling.worker import WorkerLost, Workers
 from opgen.verify.table import format_table
 
 
 def run_and_report(spec: Path, request: Request, timeout: float, as_json: bool) -> bool:
     """Whether something was timed, and no op failed."""
-    ops = request.selection.ops_of(load_project(spec))
-    known_names("dim", list(request.sizes), dict.fromkeys(n for op in ops for n in op.size_names))
-    rows = list(_rows(ops, Workers(spec, request.selection.abi, timeout), request))
+    units = request.selection.units_of(load_project(spec))
+    dims = dict.fromkeys(name for unit in units for name in unit.op.size_names)
+    known_names("dim", list(request.sizes), dims)
+    rows = list(_rows(units, Workers(spec, request.selection.abi, timeout), request))
     machine = _machine({row.device for row in rows})
     if as_json:
         print(json.dumps({"machine": machine, "rows": list(map(asdict, rows))}, indent=2))
@@ -34,18 +34,23 @@ def run_and_report(spec: Path, request: Request, timeout: float, as_json: bool) 
     return any(row.seconds for row in rows) and not any(row.has_failed for row in rows)
 
 
-def _rows(ops: list[Op], workers: Workers, request: Request) -> Iterator[Row]:
-    for index, op in enumerate(ops, 1):
-        name = op.schema.full_name
-        print(f"[{index}/{len(ops)}] {name}", file=sys.stderr, flush=True)
+def _rows(units: list[Unit], workers: Workers, request: Request) -> Iterator[Row]:
+    for index, unit in enumerate(units, 1):
+        print(f"[{index}/{len(units)}] {unit}", file=sys.stderr, flush=True)
         try:
-            for row in workers.answers(name, partial(measure, request)):
+            for row in workers.answers(unit, partial(measure, request)):
                 if row.seconds:
                     step = f"{row.device} {row.dtype} {row.direction}"
                     print(f"  {step}: {duration(row.seconds['op'])}", file=sys.stderr, flush=True)
                 yield row
         except WorkerLost as lost:
-            yield Row(name, arguments=lost.arguments, notes=(str(lost),), has_failed=True)
+            yield Row(
+                unit.op.schema.full_name,
+                kernel=unit.kernel,
+                arguments=lost.arguments,
+                notes=(str(lost),),
+                has_failed=True,
+            )
 
 
 def _machine(devices: set[str]) -> str:
@@ -73,7 +78,7 @@ def _memory(rival: str, row: Row) -> str:
 
 
 _COLUMNS: list[tuple[str, Callable[[Row], str]]] = [
-    ("op", lambda row: f"`{row.op}`"),
+    ("op", lambda row: f"`{row.label}`"),
     ("device", lambda row: row.device),
     ("dtype", lambda row: row.dtype),
     ("pass", lambda row: row.direction),
@@ -97,9 +102,11 @@ def _markdown(rows: list[Row], machine: str) -> str:
     # The shapes are stated once for each op and device, in its first dtype.
     calls: dict[tuple[str, str], str] = {}
     for row in timed:
-        calls.setdefault((row.op, row.device), f"- `{row.op}({row.arguments})` on {row.device}")
+        calls.setdefault(
+            (row.label, row.device), f"- `{row.label}({row.arguments})` on {row.device}"
+        )
     lines = list(calls.values())
     for row in rows:
-        heading = f"`{row.op}`" + (f" {row.direction}" if row.seconds else " was not timed")
+        heading = f"`{row.label}`" + (f" {row.direction}" if row.seconds else " was not timed")
         lines += [f"- {heading}: {note}" for note in row.notes]
     return "\n\n".join(filter(None, [table, "\n".join(dict.fromkeys(lines)), machine]))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 
+from opgen.model.devices import DEVICES
 from opgen.model.project import Op
 from opgen.runtime.python.values import show
 from opgen.verify.conformance import (
@@ -28,6 +29,7 @@ from opgen.verify.conformance.outcome import (
     Status,
 )
 from opgen.verify.private.precision import without_tf32
+from opgen.verify.sampling.devices import obstacle as obstacle_to
 from opgen.verify.sampling.devices import seeded
 from opgen.verify.sampling.drawing import CannotDraw
 from opgen.verify.sampling.drawn import unranged_indices
@@ -97,7 +99,11 @@ class Checker:
 
     def __init__(self, subject: Subject, selection: Selection) -> None:
         self.subject, self.selection = subject, selection
-        self.samples = cache(partial(Samples, subject, seed=selection.seed))
+        self.subject_on = cache(subject.on)
+        self.samples = cache(self._samples)
+
+    def _samples(self, drawn_for: str, device: str, dtype: str) -> Samples:
+        return Samples(self.subject_on(drawn_for), device, dtype, self.selection.seed)
 
     def run(self, name: str) -> Outcome:
         """The first failure, or else the most pressing outcome."""
@@ -105,18 +111,25 @@ class Checker:
         if name in op.testing.waived:
             return Outcome(Status.WAIVED, op.testing.waived[name])
         devices, obstacle = self.selection.devices_of(self.subject)
+        is_rival = check.spans_devices and self.subject.listed_kernel("cuda") is not None
+        if check.spans_devices and self.subject.kernel and not is_rival:
+            return Outcome(Status.NOT_APPLICABLE)
         if check.spans_devices and devices and op.kernel("CUDA"):
             leaves_out = self.selection.devices and "cuda" not in self.selection.devices
             obstacle = "--device leaves out cuda" if leaves_out else ""
+            if is_rival and not obstacle:
+                obstacle = obstacle_to(self.subject, DEVICES["CUDA"])
             devices = ["cpu"]
         if obstacle:
             return Outcome(Status.SKIPPED, obstacle)
         outcomes, rounds = [Outcome(Status.NOT_APPLICABLE)], []
         for device in devices:
             flags = [] if check.spans_devices else ["--device", device]
-            for dtype in self.selection.dtypes_of(op, check.dtypes(op)):
+            drawn_for = "cuda" if is_rival else device
+            narrow = self.subject_on(drawn_for).op
+            for dtype in self.selection.dtypes_of(narrow, check.dtypes(narrow)):
                 flags += ["--dtype", dtype]  # the earlier ones too, in case the kernel keeps state
-                rounds.append(self.samples(device, dtype))
+                rounds.append(self.samples(drawn_for, device, dtype))
                 outcomes.append(_attempt(check, rounds[-1]))
                 if outcomes[-1].status is Status.FAILED:
                     return replace(outcomes[-1], flags=tuple(flags))
@@ -143,6 +156,7 @@ def _attempt(check: Check, samples: Samples) -> Outcome:
         with (
             seeded(samples.device, samples.seed),
             without_tf32(),
+            samples.subject.choosing(),
             warnings.catch_warnings(action="ignore"),
         ):
             note = check.run(samples.subject, samples)

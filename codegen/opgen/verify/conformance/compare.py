@@ -16,7 +16,10 @@ from opgen.verify.sampling.subject import Values, is_floating
 
 def assert_agrees(actual: Values, rounding: Rounding, context: str) -> None:
     found = _leaves(actual)
-    for label, expected in _leaves(rounding.expected).items():
+    # A function needn't return a `saved` result, nor a kernel make one that no formula will read.
+    lacking = {name for name in rounding.subject.op.saved if actual.get(name) is None}
+    wanted = {name: value for name, value in rounding.expected.items() if name not in lacking}
+    for label, expected in _leaves(wanted).items():
 
         def evidence(label: str = label) -> Evidence:
             whole = rounding.evidence

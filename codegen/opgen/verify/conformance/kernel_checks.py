@@ -13,7 +13,7 @@ from opgen.verify.conformance.compare import assert_agrees, describe
 from opgen.verify.conformance.layouts import in_each_layout, is_padding_intact, with_other_padding
 from opgen.verify.conformance.outcome import Failure, NotApplicable
 from opgen.verify.conformance.rounding import Rounding, wide
-from opgen.verify.conformance.search import check_each
+from opgen.verify.conformance.search import check_each, check_plain
 from opgen.verify.sampling.memory import fresh_memory_poisoned, fresh_memory_zeroed
 from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.subject import (
@@ -43,6 +43,9 @@ def runs(subject: Subject, samples: Samples) -> None:
         if not (op.is_random or op.is_implicit or torch.equal(generators.get_rng_state(), before)):
             raise AssertionError("it draws random numbers: add `tags: [nondeterministic_seeded]`")
 
+    if subject.kernel:  # elsewhere another may stand in for it, so it must run at least here
+        with subject.choosing(is_strict=True):
+            check_plain(samples, check)
     check_each(samples, samples.thorough(), check)
 
 

@@ -65,7 +65,7 @@ def onnx(subject: Subject, samples: Samples) -> str | None:
 
 
 def _results(subject: Subject, values: Values) -> Values:
-    return _outputs(subject, subject.run(values))
+    return _outputs(subject, subject.run(values, subject.wrapper))
 
 
 def _outputs(subject: Subject, results: Values) -> Values:
@@ -99,7 +99,7 @@ def _session(subject: Subject, values: Values) -> Any:
             mutated = {
                 argument.name: given[argument.name] for argument in subject.op.schema.mutated
             }
-            results = subject.run_in_place(given) | mutated
+            results = subject.run_in_place(given, subject.wrapper) | mutated
             return list(_outputs(subject, results).values())
 
     shapes = [dict.fromkeys(range(t.dim()), torch.export.Dim.AUTO) for t in inputs.values()]

@@ -13,7 +13,7 @@ from opgen.spec.analysis.project import load_project
 from opgen.verify.conformance.checks import CHECKS
 from opgen.verify.conformance.outcome import NONE_PASSED, Outcome, Status
 from opgen.verify.conformance.runner import Runner
-from opgen.verify.sampling.selection import Selection, known_names
+from opgen.verify.sampling.selection import Selection, Unit, known_names
 from opgen.verify.sampling.worker import Workers
 from opgen.verify.table import format_row
 
@@ -22,9 +22,9 @@ def run_and_report(
     spec: Path, selection: Selection, checks: Sequence[str], jobs: int | None, timeout: float
 ) -> bool:
     """Whether a check passed, and none failed."""
-    ops, checks = selection.ops_of(load_project(spec)), known_names("check", checks, CHECKS)
-    waived = {check for op in ops for check in op.testing.waived}
-    widths = [max(len(name) for name in ("op", *(op.schema.full_name for op in ops)))]
+    units, checks = selection.units_of(load_project(spec)), known_names("check", checks, CHECKS)
+    waived = {check for unit in units for check in unit.op.testing.waived}
+    widths = [max(len(name) for name in ("op", *map(str, units)))]
     widths += [max(len(check), len("waived" if check in waived else "FAIL")) for check in checks]
 
     counts: Counter[Status] = Counter()
@@ -32,15 +32,15 @@ def run_and_report(
     failures = []
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads would hold up the others
     runner = Runner(Workers(spec, selection.abi, timeout), selection, checks)
-    for op, row in runner.rows(ops, jobs or min(core_count(), 4)):
-        name = op.schema.full_name
+    for unit, row in runner.rows(units, jobs or min(core_count(), 4)):
+        name = str(unit)
         if not counts:
             print(format_row(["op", *checks], widths))
         print(format_row([name, *(one.status.value for one in row.values())], widths), flush=True)
         for check, outcome in row.items():
             counts[outcome.status] += 1
             if outcome.status is Status.FAILED:
-                failures.append(failure_report(spec, name, check, outcome, selection.seed))
+                failures.append(failure_report(spec, unit, check, outcome, selection.seed))
             elif outcome.message:
                 kind = f"waived {check}" if outcome.status is Status.WAIVED else "skipped"
                 remarks[f"{kind} ({outcome.message})"][name] = None
@@ -64,10 +64,11 @@ def run_and_report(
     return counts[Status.PASSED] > 0 and not failures
 
 
-def failure_report(spec: Path, op: str, check: str, outcome: Outcome, seed: int) -> str:
-    command = ["opgen", "test", str(spec), "--op", op, "--check", check, "--seed", str(seed)]
-    command += outcome.flags
-    lines = [f"FAIL {op} {check}: {outcome.message}"]
+def failure_report(spec: Path, unit: Unit, check: str, outcome: Outcome, seed: int) -> str:
+    command = ["opgen", "test", str(spec), "--op", unit.op.schema.full_name]
+    command += ["--kernel", unit.kernel] if unit.kernel else []
+    command += ["--check", check, "--seed", str(seed), *outcome.flags]
+    lines = [f"FAIL {unit} {check}: {outcome.message}"]
     if outcome.arguments:
         lines.append(f"  arguments: {outcome.arguments}")
     return "\n".join([*lines, f"  repeat: {shlex.join(command)}"])

@@ -10,10 +10,9 @@ from functools import partial
 
 import torch
 
-from opgen.model.project import Op
 from opgen.verify.conformance.checks import Checker, index_hints
 from opgen.verify.conformance.outcome import Outcome, Status
-from opgen.verify.sampling.selection import Selection
+from opgen.verify.sampling.selection import Selection, Unit
 from opgen.verify.sampling.subject import Subject
 from opgen.verify.sampling.worker import WorkerLost, Workers, stop_workers
 
@@ -32,33 +31,33 @@ class Runner:
     selection: Selection
     checks: list[str]
 
-    def rows(self, ops: list[Op], jobs: int) -> Iterator[tuple[Op, Row]]:
+    def rows(self, units: list[Unit], jobs: int) -> Iterator[tuple[Unit, Row]]:
         pool = ThreadPoolExecutor(jobs)
         try:
-            yield from zip(ops, pool.map(self._row, ops), strict=True)
+            yield from zip(units, pool.map(self._row, units), strict=True)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             stop_workers()
 
-    def _row(self, op: Op) -> Row:
+    def _row(self, unit: Unit) -> Row:
         row: Row = {}
         while len(row) < len(self.checks):
-            self._run_worker(op, self.checks[len(row) :], row)
+            self._run_worker(unit, self.checks[len(row) :], row)
             if (runs := row.get("runs")) and runs.status is Status.FAILED:
                 skipped = Outcome(Status.SKIPPED, "`runs` failed")
                 return {check: runs if check == "runs" else skipped for check in self.checks}
         return row
 
-    def _run_worker(self, op: Op, checks: list[str], row: Row) -> None:
+    def _run_worker(self, unit: Unit, checks: list[str], row: Row) -> None:
         """Fill in the row until a call goes wrong, after which the process can't be trusted."""
         task = partial(_run_checks, self.selection, checks)
-        with closing(self.workers.answers(op.schema.full_name, task)) as answers:
+        with closing(self.workers.answers(unit, task)) as answers:
             for check in checks:
                 try:
                     row[check] = next(answers)
                 except WorkerLost as lost:
                     flags = (*self.selection.flags, "--timeout", f"{self.workers.timeout:g}")
-                    message = "; ".join([str(lost), *index_hints(op)])
+                    message = "; ".join([str(lost), *index_hints(unit.op)])
                     row[check] = Outcome(Status.FAILED, message, (), flags, lost.arguments)
                     return
                 if row[check].status is Status.FAILED:

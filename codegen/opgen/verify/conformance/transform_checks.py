@@ -55,7 +55,7 @@ def opcheck(subject: Subject, samples: Samples) -> str | None:
         # opcheck calls the op on leaves, and autograd refuses a write to one that requires grad.
         names = [] if op.is_implicit or op.schema.mutated else backward_inputs(op)
         values = replaced(values, leaves_of(floating(values, names)))
-        args, kwargs = subject.description.split(values)
+        args, kwargs = subject.description.split(subject.with_flags(values))
         overload = subject.description.overload
         for test in tests:
             try:
@@ -150,7 +150,7 @@ def _cast_by_hand(subject: Subject, lower: torch.dtype, values: Values) -> Value
 
 def vmap(subject: Subject, samples: Samples) -> None:
     op = subject.op
-    if op.is_always_dynamic or op.is_random or not op.schema.tensor_arguments:
+    if op.is_always_dynamic or op.rules.has_count or op.is_random or not op.schema.tensor_arguments:
         raise NotApplicable
     mutated = [argument.name for argument in op.schema.mutated]
 

@@ -39,7 +39,14 @@ def cuda(subject: Subject, samples: Samples) -> None:
     def check(values: Values) -> None:
         moved = changed(values, methodcaller("to", device, copy=True))
         moved |= {name: device for name, v in values.items() if isinstance(v, torch.device)}
-        on_cpu = Rounding(subject, partial(with_gradients, subject), values)
+        if not subject.keeps_rules(values) or not subject.accepts(moved):
+            raise NotApplicable
+        try:
+            on_cpu = Rounding(subject, partial(with_gradients, subject), values)
+        except RuntimeError as error:
+            if "no kernel fits this call on cpu" in str(error):
+                raise NotApplicable from None
+            raise
         assert_agrees(with_gradients(subject, moved), on_cpu, "on CUDA against CPU")
 
     check_each(samples, samples.thorough(), check)
@@ -59,6 +66,10 @@ def reference(subject: Subject, samples: Samples) -> str | None:
         mutates = ", which must mutate the same arguments" if subject.op.schema.mutated else ""
         actual = subject.run(values)
         for result, entry in subject.op.rules.results.items():
+            if result in subject.op.saved and (
+                actual[result] is None or result not in rounding.expected
+            ):
+                continue
             ours, theirs = show(actual[result]), show(rounding.expected[result])
             if ours != theirs and not subject.op.has_data_dependent_shape:
                 raise AssertionError(

@@ -37,7 +37,12 @@ def _with_out(subject: Subject, values: Values) -> None:
     """Check `out=` on buffers that hold a pattern, with margins that show a stray write."""
     plain = Rounding(subject, subject.run, values)
     wholes = {
-        name: torch.full([t.nbytes + 2 * _MARGIN], _PATTERN, dtype=torch.uint8, device=t.device)
+        name: torch.full(
+            [t.untyped_storage().nbytes() + 2 * _MARGIN],
+            _PATTERN,
+            dtype=torch.uint8,
+            device=t.device,
+        )
         for name, t in plain.expected.items()
     }
     buffers = [

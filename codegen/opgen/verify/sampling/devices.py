@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 
 from opgen.model.devices import Device
+from opgen.model.expr import conjuncts, mentions
 from opgen.runtime.python.private.dispatch import has_kernel
+from opgen.verify.sampling.evaluation import evaluate
 from opgen.verify.sampling.subject import Subject, set_seed
 
 
@@ -17,8 +19,26 @@ def obstacle(subject: Subject, device: Device) -> str:
     module = getattr(torch, device.type, None)
     if module is None or not module.is_available():
         return "no GPU" if device.type == "cuda" else f"no {device.type} device"
-    if subject.op.kernel(device.key) and not has_kernel(subject.description.name, device.key):
+    if subject.op.kernel(device.key) and not has_kernel(
+        subject.description.registered_name, device.key
+    ):
         return f"built without {device.key}"
+    return _obstacle_to_kernel(subject.on(device.type)) if subject.kernel else ""
+
+
+def _obstacle_to_kernel(subject: Subject) -> str:
+    kernel = subject.listed_kernel(subject.device)
+    assert kernel is not None
+    listed = next(
+        one for one in subject.library.kernel_lists[subject.description] if one.key == kernel.key
+    )
+    with suppress(ImportError):  # which the checks then report, as a failure
+        if why := listed.why_absent(kernel.name):
+            return f"the kernel {why}"
+    for condition in kernel.conditions:
+        of_the_gpu = (part for part in conjuncts(condition.expr) if not mentions(part))
+        if not all(evaluate(part, subject.op, subject.description, {}) for part in of_the_gpu):
+            return f"the kernel requires {condition.text}"
     return ""
 
 

@@ -23,6 +23,7 @@ from opgen.model.testing import BATCH, Between, Choices, Range, expressions_of
 from opgen.verify.sampling.conditions import repairs
 from opgen.verify.sampling.drawn_call import DrawnCall
 from opgen.verify.sampling.options import integers_near, is_axis, options_for
+from opgen.verify.sampling.placement import placed, stays_on_host
 from opgen.verify.sampling.plan import SMALL_SIZES, Coverage, Plan
 from opgen.verify.sampling.subject import Subject, all_tensors
 
@@ -61,6 +62,7 @@ class Drawer:
         self.sizes, self.choices = dict(plan.sizes), dict(plan.choices)
         self.redrawn: set[str] = set()
         self.used: set[str] = set()
+        self.asks_device = subject.asks_device
 
     def draw(self, attempts: int) -> Draw | None:
         for _ in range(attempts):
@@ -258,7 +260,11 @@ class Drawer:
         def tensor(label: str) -> torch.Tensor:
             parts = (self._dims(call, name, f"{label}#{i}", a) for i, a in enumerate(form.axes))
             shape = [size for part in parts for size in part]
-            return torch.empty(shape, dtype=dtype, device="meta")
+            made = torch.empty(shape, dtype=dtype, device="meta")
+            stays = stays_on_host(self.op, name, self.plan)
+            return (
+                placed(made, "cpu" if stays else self.subject.device) if self.asks_device else made
+            )
 
         if not isinstance(given := call.values[name], list):
             return tensor(name if call.index is None else f"{name}#{call.index}")

@@ -18,6 +18,7 @@ from opgen.verify.sampling import filling
 from opgen.verify.sampling.drawing import CannotDraw, Draw, Drawer
 from opgen.verify.sampling.filling import Spread
 from opgen.verify.sampling.memory import fresh_memory_zeroed
+from opgen.verify.sampling.placement import stays_on_host
 from opgen.verify.sampling.plan import Coverage, Plan
 from opgen.verify.sampling.sample import Sample
 from opgen.verify.sampling.subject import Subject, Values, all_tensors, first_line, is_floating
@@ -71,6 +72,7 @@ class DrawnSamples:
         smallest = min((n for t in all_tensors(call.values) for n in t.shape), default=1)
 
         def filled(name: str, like: torch.Tensor) -> torch.Tensor:
+            like = like.as_subclass(torch.Tensor)
             if domain := self.op.testing.values.get(name):
                 numbers = [call.evaluate(expr) for expr in expressions_of(domain)]
                 if isinstance(domain, Range) and not filling.has_room(like, domain, numbers):
@@ -83,9 +85,7 @@ class DrawnSamples:
                 tensor = filling.distinct_integers(like, rng)  # a tie has more than one answer
             else:
                 tensor = filling.integers(like, _is_data(self.op, name), smallest, rng)
-            # Where a list or a length may stay on the host, it does in every other sample.
-            stays = name in self.op.rules.host_ok and draw.plan.seed % 2 == 0
-            return tensor if stays else tensor.to(self.device)
+            return tensor if stays_on_host(self.op, name, draw.plan) else tensor.to(self.device)
 
         for argument in self.op.schema.arguments:
             try:

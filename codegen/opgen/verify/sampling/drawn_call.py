@@ -2,28 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
-from functools import cache
-from types import CodeType
 from typing import Any
 
-import torch
-
-from opgen.emit.python.expressions import Expressions
 from opgen.model import expr as e
 from opgen.model.project import ItemGroup
-from opgen.runtime.python.calls import expressions as helpers
-from opgen.runtime.python.sizes import equal
+from opgen.verify.sampling.evaluation import evaluate
 from opgen.verify.sampling.subject import Subject, Values
-
-_GLOBALS = {**vars(helpers), "equal": equal, "math": math, "torch": torch}
-
-
-@cache
-def _compiled(code: str) -> CodeType:
-    return compile(code, "ops.yaml", "eval")
 
 
 @dataclass
@@ -43,11 +29,7 @@ class DrawnCall:
         return self.size_of(name) if self.subject.op.rules.variables[name] is e.Kind.INT else None
 
     def evaluate(self, expr: e.Expr) -> Any:
-        """By the same code that a generated rule would run."""
-        op = self.subject.op
-        python = Expressions(op, "op", 'call["{}"]'.format, [*op.values, *op.rules.variables])
-        names = {"call": self, "op": self.subject.description}
-        return eval(_compiled(python.code(expr)), _GLOBALS, names)
+        return evaluate(expr, self.subject.op, self.subject.description, self)
 
     def each_item(self, group: ItemGroup) -> Generator[None, None, None]:
         """What a turn leaves in `values` for a list becomes that item."""

@@ -42,12 +42,19 @@ class GivenSamples:
         with seeded(self.device, plan.seed):
             yielded = enumerate(self.function(**wanted, **plan.sizes))
             found = list(yielded if only is None else islice(yielded, only, only + 1))
-        return [
-            Sample({name: self._moved(name, v) for name, v in self._by_name(one).items()}, plan, i)
+        samples = [
+            Sample(
+                {name: self._moved(name, v) for name, v in self._by_name(one, i).items()}, plan, i
+            )
             for i, one in found
         ]
+        return [sample for sample in samples if not self._is_for_another_kernel(sample)]
 
-    def _by_name(self, sample: Any) -> Values:
+    def _is_for_another_kernel(self, sample: Sample) -> bool:
+        subject, values = self.subject, sample.values
+        return bool(subject.kernel) and subject.keeps_rules(values) and not subject.accepts(values)
+
+    def _by_name(self, sample: Any, index: int) -> Values:
         args, kwargs = (sample, {}) if isinstance(sample, tuple | list) else ((sample,), {})
         if args and isinstance(args[-1], dict):
             args, kwargs = args[:-1], args[-1]
@@ -55,8 +62,9 @@ class GivenSamples:
                 args = args[0]
         bound = inspect.signature(self.subject.wrapper).bind(*args, **kwargs)
         bound.apply_defaults()
-        pairs = zip(self.op.schema.arguments, bound.arguments.values(), strict=True)
-        return {a.name: repeated(v, a.list_size) if a.list_size else v for a, v in pairs}
+        pairs = zip(self.op.schema.public.arguments, bound.arguments.values(), strict=True)
+        given = {a.name: repeated(v, a.list_size) if a.list_size else v for a, v in pairs}
+        return given | dict.fromkeys(self.op.schema.flags.values(), index % 2 == 0)
 
     def _moved(self, name: str, value: Any) -> Any:
         allowed = possible_dtypes(name, self.op.rules)

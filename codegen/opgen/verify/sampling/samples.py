@@ -68,7 +68,8 @@ class Samples:
         if isinstance(self.source, GivenSamples):
             given = self.source.make(replace(self._plan(0), sizes=self.source.sizes))
             if not (filled := [sample for sample in given if not sample.is_empty]):
-                raise AssertionError(f"{self.op.samples} yields nothing that isn't empty")
+                fits = f" and fits {self.subject.kernel}" if self.subject.kernel else ""
+                raise AssertionError(f"{self.op.samples} yields nothing that isn't empty{fits}")
             return filled
         coverage = Coverage()
         found: list[Sample] = []

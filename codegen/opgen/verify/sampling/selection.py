@@ -23,13 +23,25 @@ def known_names(what: str, wanted: Sequence[str], known: Iterable[str]) -> list[
 
 
 @dataclass(frozen=True)
+class Unit:
+    """What a report has a row for: an op, or one kernel of its lists."""
+
+    op: Op
+    kernel: str = ""
+
+    def __str__(self) -> str:
+        return self.op.schema.full_name + (f"[{self.kernel}]" if self.kernel else "")
+
+
+@dataclass(frozen=True)
 class Selection:
-    """The ops, devices and dtypes to run. An empty tuple selects all."""
+    """The ops, kernels, devices and dtypes to run. An empty tuple selects all."""
 
     ops: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     seed: int = 0
+    kernels: tuple[str, ...] = ()
     abi: str | None = None  # that the build must have
 
     @property
@@ -41,9 +53,21 @@ class Selection:
         by_name = {op.schema.full_name: op for op in project.ops}
         return [by_name[name] for name in known_names("op", self.ops, by_name)]
 
+    def units_of(self, project: Project) -> list[Unit]:
+        units = [
+            Unit(op, name)
+            for op in self.ops_of(project)
+            for name in dict.fromkeys(one.name for one in op.kernels if one.name) or [""]
+        ]
+        known_names(
+            "kernel", self.kernels, dict.fromkeys(one.kernel for one in units if one.kernel)
+        )
+        return [unit for unit in units if not self.kernels or unit.kernel in self.kernels]
+
     def devices_of(self, subject: Subject) -> tuple[list[str], str]:
         """Return the selected devices that can run the op here, and the reason if none can."""
         wanted = [d for d in subject.op.devices if not self.devices or d.type in self.devices]
+        wanted = [d for d in wanted if not subject.kernel or subject.listed_kernel(d.type)]
         obstacles = {device.type: obstacle(subject, device) for device in wanted}
         if usable := [device for device, reason in obstacles.items() if not reason]:
             return usable, ""

@@ -6,7 +6,8 @@ import importlib
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,16 @@ import torch
 from opgen.build.manifest import BuildError, read_manifest
 from opgen.emit.python.signatures import function_name
 from opgen.lowering.steps import CallSteps, lower
-from opgen.model.expr import mentions
+from opgen.model.expr import DEVICE_TESTS, Property, mentions
 from opgen.model.layout import BINARY
-from opgen.model.project import Op, Project
+from opgen.model.project import Kernel, Op, Project
 from opgen.model.rules import expressions
 from opgen.project.steps import check_is_own_output
+from opgen.runtime.python.autograd.recording import is_recorded
+from opgen.runtime.python.calls.results import with_saved
 from opgen.runtime.python.values import map_tensors, tensors_in
+from opgen.verify.sampling.evaluation import evaluate
+from opgen.verify.sampling.narrowing import narrowed
 
 Values = dict[str, Any]  # by the name of an argument or a result
 
@@ -58,6 +63,32 @@ class Subject:
     root: Path
     generated: Any
     announce: Callable[[object], None] = lambda _: None  # what is about to run, in case it crashes
+    kernel: str = ""  # the name of the one to run, if the op has lists
+    device: str = "cpu"  # that inputs are drawn for
+
+    def listed_kernel(self, device: str) -> Kernel | None:
+        kernels = (
+            k for one in self.op.devices if one.type == device for k in self.op.kernels_for(one)
+        )
+        return next((one for one in kernels if self.kernel and one.name == self.kernel), None)
+
+    def on(self, device: str) -> Subject:
+        """The subject whose op takes only the calls that its kernel for that device does."""
+        if (kernel := self.listed_kernel(device)) is None:
+            return replace(self, device=device)
+        gpu = self._runtime("calls.choice").capability(torch.device(device))
+        return replace(self, op=narrowed(self.op, kernel, gpu), device=device)
+
+    def choosing(self, is_strict: bool = False) -> AbstractContextManager[None]:
+        """Unless it is strict, another kernel runs a call that a check or a formula has changed."""
+        if not self.kernel:
+            return nullcontext()
+        choice, names = self._runtime("calls.choice"), {self.op.schema.full_name: self.kernel}
+        manager: AbstractContextManager[None] = choice.using_kernels(self.library, names, is_strict)
+        return manager
+
+    def _runtime(self, module: str) -> Any:
+        return importlib.import_module(f"{self.generated.__name__}._runtime.{module}")
 
     @cached_property
     def named_in_inputs(self) -> set[str]:
@@ -67,6 +98,11 @@ class Subject:
     @cached_property
     def named_in_conditions(self) -> set[str]:
         return {node.name for one in self.op.rules.require for node in mentions(one.expr)}
+
+    @cached_property
+    def asks_device(self) -> bool:
+        nodes = self.op.rules.expressions
+        return any(isinstance(node, Property) and node.name in DEVICE_TESTS for node in nodes)
 
     def imported_reference(self) -> Callable[..., Any]:
         function: Callable[..., Any] = pkgutil.resolve_name(str(self.op.reference))
@@ -88,7 +124,7 @@ class Subject:
 
     @cached_property
     def description(self) -> Any:
-        return self.library.ops[self.op.schema.full_name]
+        return self.library.ops[self.op.schema.registered.full_name]
 
     @cached_property
     def wrapper(self) -> Callable[..., Any]:
@@ -97,6 +133,21 @@ class Subject:
         return function
 
     def accepts(self, values: Values) -> bool:
+        """Whether the call keeps the op's rules, and fits the kernel."""
+        if not self.keeps_rules(values):
+            return False
+        if (kernel := self.listed_kernel(self.device)) is None:
+            return True
+        dims = self.description.derivatives.dims
+        bound = dims(*self.description.in_order(values)) if dims else ()
+        of_items = {name for group in self.op.rules.item_groups for name in group.variables}
+        variables = (name for name in self.op.rules.variables if name not in of_items)
+        names = values | dict(zip(variables, bound, strict=False))
+        return all(
+            evaluate(one.expr, self.op, self.description, names) for one in kernel.conditions
+        )
+
+    def keeps_rules(self, values: Values) -> bool:
         """Whether the rules and conditions hold, also once the inputs are broadcast."""
         try:
             self.description.check(*self.description.in_order(values))
@@ -124,10 +175,28 @@ class Subject:
         return self.run_in_place(values | mutated, function) | mutated
 
     def run_in_place(self, values: Values, function: Callable[..., Any] | None = None) -> Values:
-        args, kwargs = self.description.split(values)
-        returned = self.description.unpack((function or self.wrapper)(*args, **kwargs))
-        pairs = zip(self.op.schema.returns, returned, strict=True)
-        return {result.name: value for result, value in pairs if not result.is_mutated}
+        """A `saved` result is left out if the function doesn't return it."""
+        description, op = self.description, self.op
+        if function is None and (op.saved or op.schema.flags):
+            returned = description.call(self.with_flags(values))
+        else:
+            args, kwargs = self.public_arguments(values)
+            returned = (function or self.wrapper)(*args, **kwargs)
+            returned = with_saved(description, returned) if op.saved else returned
+        pairs = zip(op.schema.returns, description.unpack(returned), strict=True)
+        found = {result.name: value for result, value in pairs if not result.is_mutated}
+        omitted = {name for name in op.saved if function is not None and found[name] is None}
+        return {name: value for name, value in found.items() if name not in omitted}
+
+    def with_flags(self, values: Values) -> Values:
+        """Each `needs_grad` is drawn like any `bool`, but is true where the op makes it so."""
+        flags = self.op.schema.flags.items()
+        return values | {flag: values[flag] or is_recorded(values[name]) for name, flag in flags}
+
+    def public_arguments(self, values: Values) -> tuple[list[Any], Values]:
+        arguments = self.op.schema.public.arguments
+        args = [values[one.name] for one in arguments if not one.is_keyword_only]
+        return args, {one.name: values[one.name] for one in arguments if one.is_keyword_only}
 
 
 def whole_storage(tensor: torch.Tensor) -> torch.Tensor:

@@ -19,6 +19,7 @@ from opgen.model.project import Project
 from opgen.project.steps import root_of
 from opgen.spec.analysis.project import load_project
 from opgen.verify.private.compiler import compile_in_this_process
+from opgen.verify.sampling.selection import Unit
 from opgen.verify.sampling.subject import Subject, import_package
 
 Task = Callable[[Subject], Iterable[Any]]
@@ -35,9 +36,9 @@ class _Announcement:
     text: str
 
 
-def load_subject(spec: Path, project: Project, name: str) -> Subject:
+def load_subject(spec: Path, project: Project, name: str, kernel: str = "") -> Subject:
     op = next(op for op in project.ops if op.schema.full_name == name)
-    return Subject(op, root_of(spec), import_package(project, root_of(spec)))
+    return Subject(op, root_of(spec), import_package(project, root_of(spec)), kernel=kernel)
 
 
 def stop_workers() -> None:
@@ -57,14 +58,16 @@ class Workers:
         os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
         multiprocessing.set_forkserver_preload([__name__, "torch._inductor.compile_fx"])
 
-    def answers(self, op: str, task: Task) -> Generator[Any, None, None]:
+    def answers(self, unit: Unit, task: Task) -> Generator[Any, None, None]:
         """What the task yields. The process ends when this generator does."""
         if sys.platform == "win32":
             context = multiprocessing.get_context("spawn")
         else:
             context = multiprocessing.get_context("forkserver")
         receiver, sender = context.Pipe(duplex=False)
-        worker = context.Process(target=self._work, args=(op, task, sender))
+        worker = context.Process(
+            target=self._work, args=(unit.op.schema.full_name, unit.kernel, task, sender)
+        )
         worker.start()
         sender.close()
         try:
@@ -98,12 +101,12 @@ class Workers:
             message += ". If the op is only slow, raise --timeout"
         raise WorkerLost(message, arguments)
 
-    def _work(self, op: str, task: Task, sender: Connection) -> None:
+    def _work(self, op: str, kernel: str, task: Task, sender: Connection) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.dup2(2, 1)  # what a kernel prints must not break up the table
         compile_in_this_process()
         try:
-            subject = load_subject(self.spec, load_project(self.spec), op)
+            subject = load_subject(self.spec, load_project(self.spec), op, kernel)
             abi = subject.library.origin.abi
             if self.abi not in (None, abi):
                 raise BuildError(f"the build is {abi}. Run `opgen build --abi {self.abi}`.")

@@ -16,8 +16,13 @@ struct Definition;
 class Call;
 
 using Step = void (*)(Call&);
-// Of the dims of a dense tensor in memory, outermost first. Empty stands for contiguous.
-using Order = std::vector<int64_t>;
+
+// How a tensor lies in memory. The default is contiguous.
+struct Arrangement {
+  std::vector<int64_t> order = {};  // of the dims, outermost first
+  bool is_rows = false;             // whether only the innermost stride is fixed
+  int64_t alignment = 0;            // in bytes, of each innermost run
+};
 
 // The place of a value in the schema: arguments first, then returns, then scratch.
 struct Place {
@@ -100,8 +105,9 @@ inline Form form(ScalarType dtype, std::initializer_list<Axis> axes) {
 
 // Something whose value a failed condition shows.
 struct Mention {
-  enum Kind { kValue, kDim, kDType, kGroup };
+  enum Kind { kValue, kDim, kDType, kGroup, kNumber };
 
+  Mention(const char* name, int number) : kind(kNumber), index(number), name(name) {}
   Mention(Place place) : kind(kValue), index(place.index) {}
   Mention(Dim dim) : kind(kDim), index(dim.index), name(dim.name) {}
   Mention(DType dtype) : kind(kDType), index(dtype.index), name(dtype.name) {}
@@ -175,12 +181,18 @@ class Call {
   void require(const Truth& condition, const char* text, std::initializer_list<Mention> mentions,
                const char* why = "") const;
 
+  // A kernel's conditions. Unless `reason` is null, it is told of one that fails.
+  bool is_among(DType variable, std::initializer_list<ScalarType> dtypes) const;
+  bool meets(std::string* reason, const Truth& condition, const char* text,
+             std::initializer_list<Mention> mentions, const char* why = "") const;
+
   // The rules of results.
-  void plan(Place result, const Form& form, std::initializer_list<int64_t> order = {});
+  void plan(Place result, const Form& form, const Arrangement& arrangement = {});
   void plan_like(Place result, Place source, ScalarType dtype = ScalarType::Undefined);
   void fill(Place result, const Real& value);
   void fill(Place result, Place original);
   void plan_none(Place result);
+  void plan_count(Place result, const Axis& length);
 
   // To and from a kernel.
   template <class T>
@@ -233,7 +245,7 @@ class Call {
   };
 
   struct Plan {
-    enum Kind { kUnknown, kNone, kFresh, kLike, kItems } kind = kUnknown;
+    enum Kind { kUnknown, kNone, kFresh, kLike, kItems, kCount } kind = kUnknown;
     std::optional<Real> fill;
     int original = -1;        // the argument that it starts as a copy of
     bool keeps_gaps = false;  // whether it has None where the list that it is like has
@@ -241,7 +253,7 @@ class Call {
     ScalarType dtype = ScalarType::Undefined;
     Sizes shape;
     uint64_t dynamic_dims = 0;  // for these bits, `shape` holds the bound
-    Order order;
+    Arrangement arrangement;
     std::vector<Plan> items;
 
     ScalarType dtype_like(const Tensor& tensor) const {
@@ -257,6 +269,8 @@ class Call {
   std::string fit_batch(int index, size_t item, Span<Integer> dims, size_t core_rank);
   [[noreturn]] void refuse(int index, size_t item, const Value& given,
                            const std::string& why) const;
+  std::string requirement(const char* text, std::initializer_list<Mention> mentions,
+                          const char* why) const;
   void check_overlap() const;
   void check_copies_are_apart() const;
   void check_arguments();
@@ -265,6 +279,7 @@ class Call {
   Value allocate_result(const Plan& plan) const;
   Tensor conform(int index, Tensor tensor, const Plan& plan, const Tensor* source) const;
   void conform_result(int index);
+  void check_bound(int index) const;
   bool keeps_strides(int source) const;
 
   Value* arguments_;

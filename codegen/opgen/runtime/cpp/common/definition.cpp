@@ -1,5 +1,6 @@
 #include "definition.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace opgen {
@@ -10,10 +11,15 @@ std::deque<Definition>& definitions() {
   return *all;
 }
 
+Definition* find_definition(const std::string& name) {
+  const auto found = std::ranges::find(definitions(), name, &Definition::name);
+  return found == definitions().end() ? nullptr : &*found;
+}
+
 Registration::Registration(const char* name, void (*describe)(Op&),
                            void (*describe_fast_path)(FastPath&)) {
   Definition& definition = definitions().emplace_back();
-  definition.name = name;
+  definition.name = definition.registered_name = name;
   definition.describe = describe;
   definition.describe_fast_path = describe_fast_path;
 }
@@ -25,6 +31,10 @@ void register_kernels() {
     Op op(definition);
     definition.describe(op);
   }
+}
+
+void Op::inner_name(const char* name) {
+  definition_.registered_name = name;
 }
 
 void Op::arguments(std::initializer_list<Parameter> parameters) {
@@ -62,10 +72,14 @@ void Op::dtypes(DType variable, std::initializer_list<ScalarType> allowed) {
   definition_.dtypes[variable.index] = allowed;
 }
 
-void Op::rule(Place place, const char* text, Layout layout, std::initializer_list<int64_t> order) {
-  definition_.values[place.index].order = order;
+void Op::rule(Place place, const char* text) {
   definition_.values[place.index].rule = text;
-  definition_.values[place.index].arrives_contiguous = layout == Layout::contiguous;
+}
+
+void Op::rule(Place input, const char* text, Arrangement arrangement) {
+  rule(input, text);
+  definition_.values[input.index].is_laid_out = true;
+  definition_.values[input.index].arrangement = std::move(arrangement);
 }
 
 void Op::bind(Step step, bool has_computed_dims) {
@@ -91,6 +105,12 @@ void Op::implicit() {
 
 void Op::nondeterministic(const char* key) {
   definition_.nondeterministic.push_back(key);
+}
+
+void Op::kernels(const char* key, std::span<const Candidate> listed) {
+  for (const Candidate& kernel : listed) {
+    if (kernel.run) definition_.built_kernels.emplace_back(key, kernel.name);
+  }
 }
 
 }  // namespace opgen

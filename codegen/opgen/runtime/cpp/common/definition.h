@@ -1,6 +1,7 @@
 // An op's description, as the runtime keeps it.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <string>
 #include <vector>
@@ -16,14 +17,15 @@ struct Definition {
     unsigned flags = 0;
     size_t length = 0;
     const char* rule = nullptr;
-    bool arrives_contiguous = false;
-    Order order = {};
+    bool is_laid_out = false;
+    Arrangement arrangement = {};
     int source = -1;  // the argument that a return is, or views
 
     bool is(Op::Flag flag) const { return (flags & flag) != 0; }
   };
 
   std::string name;  // ns::op.overload
+  std::string registered_name;
   void (*describe)(Op&) = nullptr;
   void (*describe_fast_path)(FastPath&) = nullptr;
 
@@ -42,7 +44,9 @@ struct Definition {
   bool is_structured = false;
   bool is_implicit = false;
   bool mutates = false;
-  std::vector<std::string> nondeterministic;  // dispatch keys
+  std::vector<std::string> nondeterministic;                       // dispatch keys
+  std::vector<std::pair<const char*, const char*>> built_kernels;  // of lists: key and name
+  std::atomic<const Choice*> choice = nullptr;
 
   std::string name_space() const { return name.substr(0, name.find("::")); }
   int value_count() const { return static_cast<int>(values.size()) - scratch_count; }
@@ -51,6 +55,7 @@ struct Definition {
 
 // Of every op in this binary.
 std::deque<Definition>& definitions();
+Definition* find_definition(const std::string& name);  // null if there is none
 
 // Registers the kernels of this binary with torch, once.
 void register_kernels();

@@ -169,7 +169,23 @@ void Call::match(Place place, std::initializer_list<Form> forms) {
 
 void Call::require(const Truth& condition, const char* text,
                    std::initializer_list<Mention> mentions, const char* why) const {
-  if (condition.holds()) return;
+  if (!condition.holds()) fail(op_.name + ": " + requirement(text, mentions, why));
+}
+
+bool Call::is_among(DType variable, std::initializer_list<ScalarType> dtypes) const {
+  if (bindings_.singles[variable.index].source < 0) return true;
+  return std::ranges::find(dtypes, (*this)[variable]) != dtypes.end();
+}
+
+bool Call::meets(std::string* reason, const Truth& condition, const char* text,
+                 std::initializer_list<Mention> mentions, const char* why) const {
+  if (condition.holds()) return true;
+  if (reason) *reason = requirement(text, mentions, why);
+  return false;
+}
+
+std::string Call::requirement(const char* text, std::initializer_list<Mention> mentions,
+                              const char* why) const {
   std::string shown;
   for (const Mention& mention : mentions) {
     std::string entry;
@@ -181,6 +197,8 @@ void Call::require(const Truth& condition, const char* text,
       if (given.isTensor() && !is_absent(given) && !is_known_contiguous(given.toTensor())) {
         entry += " with strides " + show(strides_of(given.toTensor()));
       }
+    } else if (mention.kind == Mention::kNumber) {
+      entry = std::string(mention.name) + " = " + std::to_string(mention.index);
     } else if (mention.kind == Mention::kGroup) {
       const auto& group = bindings_.groups[mention.index];
       if (group) entry = std::string(mention.name) + " = " + show(*group);
@@ -191,7 +209,7 @@ void Call::require(const Truth& condition, const char* text,
     }
     if (!entry.empty()) shown += (shown.empty() ? ", but " : ", ") + entry;
   }
-  fail(op_.name + ": requires " + text + shown + why);
+  return std::string("requires ") + text + shown + why;
 }
 
 void Call::check_arguments() {

@@ -1,4 +1,4 @@
-// Dense tensors whose dims lie in memory in a given order.
+// Tensors that lie in memory in a given arrangement.
 #pragma once
 
 #include "call.h"
@@ -6,9 +6,10 @@
 OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
-bool is_laid_out(const Tensor& tensor, const Order& order);
-Tensor laid_out(const Tensor& tensor, const Order& order);
-Tensor allocate(const Sizes& shape, const Order& order, ScalarType dtype, const Device& device);
+bool is_laid_out(const Tensor& tensor, const Arrangement& arrangement);
+Tensor laid_out(const Tensor& tensor, const Arrangement& arrangement);
+Tensor allocate(const Sizes& shape, const Arrangement& arrangement, ScalarType dtype,
+                const Device& device);
 
 }  // namespace opgen
 OPGEN_END_HIDDEN

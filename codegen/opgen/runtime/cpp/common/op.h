@@ -2,13 +2,12 @@
 #pragma once
 
 #include "call.h"
+#include "choice.h"
 
 OPGEN_BEGIN_HIDDEN
 namespace opgen {
 
 class FastPath;
-
-enum class Layout { contiguous, strided };
 
 class Op {
  public:
@@ -31,7 +30,9 @@ class Op {
     kHostOk = 32,
     kTakesNone = 64,  // a list that is empty for None
     kOptionalItems = 128,
+    kPadded = 256,  // a result that may have gaps between its runs
   };
+  void inner_name(const char* name);  // under which it is registered, if not its own
   void arguments(std::initializer_list<Parameter> parameters);
   void returns(std::initializer_list<Parameter> parameters);
   void scratch(std::initializer_list<Parameter> parameters);
@@ -40,8 +41,8 @@ class Op {
 
   void variables(int singles, int groups);
   void dtypes(DType variable, std::initializer_list<ScalarType> allowed);
-  void rule(Place place, const char* text, Layout layout = Layout::strided,
-            std::initializer_list<int64_t> order = {});
+  void rule(Place place, const char* text);
+  void rule(Place input, const char* text, Arrangement arrangement);  // in which the kernel gets it
   void bind(Step step, bool has_computed_dims = false);
   void require(Step step);
   void plan(Step step);
@@ -49,6 +50,7 @@ class Op {
   void structured();
   void implicit();
   void nondeterministic(const char* key);
+  void kernels(const char* key, std::span<const Candidate> listed);
 
  private:
   Definition& definition_;

@@ -62,7 +62,7 @@ struct Region {
 };
 
 Region region_of(const Tensor& tensor, bool is_copied, int index, size_t item) {
-  const auto begin = static_cast<int64_t>(reinterpret_cast<intptr_t>(tensor.const_data_ptr()));
+  const auto begin = static_cast<int64_t>(address_of(tensor));
   int64_t last = 0;
   for (const auto& [stride, size] : spanned_dims(tensor)) last += (size - 1) * stride;
   const int64_t end = begin + (last + 1) * static_cast<int64_t>(tensor.element_size());
@@ -96,7 +96,7 @@ void Call::check_copies_are_apart() const {
     const Value& given = copied == originals_.end() ? arguments_[i] : copied->second;
     for_each_tensor(given, [&](const Tensor& tensor, size_t item) {
       if (!has_memory(tensor) || tensor.numel() == 0) return;
-      const bool is_copied = entry.arrives_contiguous && !is_laid_out(tensor, entry.order);
+      const bool is_copied = entry.is_laid_out && !is_laid_out(tensor, entry.arrangement);
       regions.push_back(region_of(tensor, is_copied, i, item));
     });
   }
@@ -136,7 +136,7 @@ void Call::check_overlap() const {
         if (stride != count) return;  // torch too lets a tensor with gaps pass
         count *= size;
       }
-      const auto begin = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
+      const auto begin = address_of(tensor);
       extents.push_back(
           {begin, begin + count * tensor.element_size(), strides_of(tensor), i, item});
     });

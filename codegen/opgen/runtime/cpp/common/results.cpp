@@ -13,10 +13,10 @@ Call::Plan& Call::plan_of(Place result) {
   return plans_[result.index - op_.argument_count];
 }
 
-void Call::plan(Place result, const Form& form, std::initializer_list<int64_t> order) {
+void Call::plan(Place result, const Form& form, const Arrangement& arrangement) {
   Plan& plan = plan_of(result);
   plan.kind = Plan::kFresh;
-  if (order.size() > 0) plan.order = order;
+  plan.arrangement = arrangement;
   plan.dtype = form.variable.index < 0 ? form.dtype : (*this)[form.variable];
   const auto extend = [&](const Sizes& sizes) {
     plan.shape.insert(plan.shape.end(), sizes.begin(), sizes.end());
@@ -75,6 +75,11 @@ void Call::plan_none(Place result) {
   plan_of(result).kind = Plan::kNone;
 }
 
+void Call::plan_count(Place result, const Axis& length) {
+  plan_of(result).kind = Plan::kCount;
+  if (length.kind == Axis::kBounded) plan_of(result).shape.push_back(length.size.value);
+}
+
 void Call::broadcast_inputs() {
   for (const Broadcast& entry : broadcasts_) {
     Value& given = arguments_[entry.index];
@@ -97,7 +102,7 @@ void Call::broadcast_inputs() {
 }
 
 bool Call::keeps_strides(int source) const {
-  return !op_.values[source].arrives_contiguous;
+  return !op_.values[source].is_laid_out;
 }
 
 Value Call::allocate_result(const Plan& plan) const {
@@ -112,7 +117,7 @@ Value Call::allocate_result(const Plan& plan) const {
     return tensor;
   };
   if (plan.kind == Plan::kFresh)
-    return filled(allocate(plan.shape, plan.order, plan.dtype, device_));
+    return filled(allocate(plan.shape, plan.arrangement, plan.dtype, device_));
   std::vector<Tensor> tensors;
   if (plan.kind == Plan::kItems) {
     for (const Plan& item : plan.items) tensors.push_back(allocate_result(item).toTensor());
@@ -141,7 +146,7 @@ void Call::prepare() {
     if (op_.require) op_.require(*this);  // a condition may look at what has just changed
   }
   for (int i = 0; i < op_.argument_count; ++i) {
-    if (op_.values[i].arrives_contiguous) lay_out(i);
+    if (op_.values[i].is_laid_out) lay_out(i);
   }
   if (!originals_.empty()) check_copies_are_apart();
   for (size_t i = op_.is_structured ? 0 : results_.size(); i < plans_.size(); ++i) {
@@ -171,7 +176,7 @@ Tensor Call::conform(int index, Tensor tensor, const Plan& plan, const Tensor* s
     fail(op_.name + ": the kernel returned " + entry.name + " on " + name_of(tensor.device()) +
          ", not on " + name_of(device_));
   }
-  if (!source || !keeps_strides(plan.source)) return laid_out(tensor, plan.order);
+  if (!source || !keeps_strides(plan.source)) return laid_out(tensor, plan.arrangement);
   if (op_.is_structured) return tensor;
   Tensor like = allocate_like(*source, dtype, device_);
   if (are_known_equal(strides_of(like), strides_of(tensor))) return tensor;
@@ -198,7 +203,7 @@ void Call::conform_result(int index) {
   if (plan.kind == Plan::kFresh && plan.dynamic_dims == 0 && result.isTensor()) {
     const Tensor& tensor = result.toTensor();
     if (tensor.scalar_type() == plan.dtype && are_known_equal(shape_of(tensor), plan.shape) &&
-        tensor.device() == device_ && is_laid_out(tensor, plan.order)) {
+        tensor.device() == device_ && is_laid_out(tensor, plan.arrangement)) {
       return;  // as it nearly always is
     }
   }
@@ -220,6 +225,17 @@ void Call::conform_result(int index) {
   });
 }
 
+void Call::check_bound(int index) const {
+  const Plan& plan = plans_[index - op_.argument_count];
+  if (plan.kind != Plan::kCount) return;
+  const Size count(value({index}).toSymInt());
+  if ((count >= 0).holds() && (plan.shape.empty() || (count <= Size(plan.shape[0])).holds()))
+    return;
+  const auto& entry = op_.values[index];
+  fail(op_.name + ": the kernel returned " + show(count.value) + " for " + entry.name +
+       ", whose rule is " + entry.rule);
+}
+
 void Call::write_back(Place buffer, const Value& filled) {
   copy_into(arguments_[buffer.index].toTensor(), filled.toTensor());  // free if they are the same
 }
@@ -227,12 +243,13 @@ void Call::write_back(Place buffer, const Value& filled) {
 void Call::finish() {
   for (int i = op_.argument_count; i < op_.value_count() && !op_.is_implicit; ++i) {
     if (op_.values[i].is(Op::kTensors) && op_.values[i].source < 0) conform_result(i);
+    if (!op_.values[i].is(Op::kTensors)) check_bound(i);
   }
   for (auto& [index, original] : originals_) {
     const Value& copy = arguments_[index];
-    const Order& order = op_.values[index].order;  // older clang can't capture `index`
+    const auto& entry = op_.values[index];  // older clang can't capture `index`
     for_each_tensor(original, [&](const Tensor& tensor, size_t item) {
-      if (!is_laid_out(tensor, order)) copy_into(tensor, tensor_at(copy, item));
+      if (!is_laid_out(tensor, entry.arrangement)) copy_into(tensor, tensor_at(copy, item));
     });
     arguments_[index] = std::move(original);
   }

@@ -23,11 +23,14 @@ Span<Integer> strides_of(const Tensor& tensor);
 Boolean contiguity_of(const Tensor& tensor);
 bool is_known_contiguous(const Tensor& tensor);
 bool has_memory(const Tensor& tensor);
+uintptr_t address_of(const Tensor& tensor);
 
 Tensor expanded(const Tensor& tensor, const Sizes& shape);
 Tensor permuted(const Tensor& tensor, const std::vector<int64_t>& order);
-Tensor made_contiguous(const Tensor& tensor);
+Tensor contiguous_copy(const Tensor& tensor);
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device);
+Tensor allocate_strided(const Sizes& shape, const Sizes& strides, ScalarType dtype,
+                        const Device& device);
 Tensor allocate_like(const Tensor& tensor, ScalarType dtype, const Device& device);
 
 void fill_with(Tensor tensor, double value);

@@ -23,7 +23,8 @@ namespace opgen {
 struct Schema {
   const char* text;
   bool is_random = false;
-  bool is_composite = false;         // so that the ops inside see autograd
+  bool is_composite = false;  // so that the ops inside see autograd
+  bool is_outside_autograd = false;
   const char* stands_for = nullptr;  // the op that this is another name of
 };
 
@@ -75,7 +76,9 @@ class Standalone {
       return impl(Key::CompositeImplicitAutograd, Function::makeFromBoxedFunctor(std::move(other)));
     }
     if (schema.is_composite) return;
-    impl(Key::Autograd, Function::makeFromBoxedFunction<without_derivative>());
+    impl(Key::Autograd, schema.is_outside_autograd
+                            ? Function::makeFallthrough()
+                            : Function::makeFromBoxedFunction<without_derivative>());
     if (mutates) impl(Key::ADInplaceOrView, Function::makeFromBoxedFunction<count_writes>());
     if (!has_tensor) impl(Key::BackendSelect, Function::makeFromBoxedFunction<pick_device>());
   }
@@ -155,14 +158,16 @@ class Standalone {
   }
 
   // Compiled and saved programs call some ops by a second name, which may have one more argument,
-  // or leave out the returns that are arguments.
+  // or leave out the hidden ones, or the returns that are arguments.
   struct OtherName final : c10::OperatorKernel {
     explicit OtherName(c10::OperatorName name) : name(std::move(name)) {}
 
     void operator()(const c10::OperatorHandle& self, c10::DispatchKeySet,
                     torch::jit::Stack* stack) {
       const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchema(name).value();
-      torch::jit::drop(*stack, self.schema().arguments().size() - op.schema().arguments().size());
+      // A hidden argument holds a `needs_grad`, and this library has no derivatives.
+      const size_t start = stack->size() - self.schema().arguments().size();
+      stack->resize(start + op.schema().arguments().size(), c10::IValue(false));
       op.callBoxed(stack);
       const auto& returns = op.schema().returns();
       if (self.schema().returns().size() == returns.size()) return;

@@ -70,6 +70,7 @@ Route choose_route(const FastPath& fast, DispatchKeySet keys, const Value* argum
   if (op.mutates && keys.has(DispatchKey::FuncTorchDynamicLayerBackMode)) {
     return Route::kPython;  // which returns the very tensor that torch.func gave it
   }
+  if (fast.is_outside_autograd) return Route::kNoHistory;
   Route route = Route::kNoHistory;
   const auto look_at = [&](int index) {
     for_each_tensor(arguments[index], [&](const Tensor& tensor, size_t) {

@@ -40,13 +40,18 @@ bool is_shared(const Tensor& tensor) {
 void own_results(Call& call) {
   const Definition& op = call.op();
   for (int i = 0; i < op.result_count(); ++i) {
-    const int source = op.values[op.argument_count + i].source;
-    if (source >= 0 && call.has({source})) continue;
+    const auto& entry = op.values[op.argument_count + i];
+    if (entry.source >= 0 && call.has({entry.source})) continue;
     Value& result = call.results()[i];
     for_each_tensor(result, [&](const Tensor& tensor, size_t item) {
       if (!is_shared(tensor) && !tensor.is_conj() && !tensor.is_neg()) return;
-      if (result.isList()) return result.toList().set(item, tensor.clone());
-      result = tensor.clone();
+      const Tensor copy =
+          entry.is(Op::kPadded)
+              ? tensor.new_empty_strided_symint(tensor.sym_sizes(), tensor.sym_strides())
+                    .copy_(tensor)
+              : tensor.clone();
+      if (result.isList()) return result.toList().set(item, copy);
+      result = copy;
     });
   }
 }

@@ -16,6 +16,7 @@
 
 #include <vector>
 
+#include "choice_binding.h"
 #include "definition.h"
 #include "entry.h"
 
@@ -221,6 +222,8 @@ PyObject* register_fast_path(PyObject*, PyObject*) {
 PyMethodDef methods[] = {
     {"register_fast_path", register_fast_path, METH_NOARGS, "Returns the ops that are on it."},
     {"bind", bind, METH_VARARGS, "bind(name, overload, fallback): a function that calls the op."},
+    {"built_kernels", built_kernels_for_python, METH_VARARGS, nullptr},
+    {"choose_kernel", choose_kernel_for_python, METH_VARARGS, nullptr},
     {nullptr, nullptr, 0, nullptr}};
 
 PyModuleDef module = {

@@ -48,6 +48,7 @@ class FastPath {
     std::vector<Place> shapes = {};   // the tensors of which it reads only the metadata
     bool dims = false;
   };
+  bool is_outside_autograd = false;
   std::vector<Place> inputs;   // differentiable
   std::vector<Place> outputs;  // likewise
   std::vector<Formula> derivatives;

@@ -25,7 +25,7 @@ void add_kernel(const Definition& op, DispatchKey key, Body body) {
   static auto* library =
       new torch::Library(torch::Library::FRAGMENT, op.name_space(), std::nullopt, "ops.yaml", 0);
   auto kernel = torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Boxed<Body>>(body));
-  library->impl(op.name.c_str(), torch::dispatch(key, std::move(kernel)));
+  library->impl(op.registered_name.c_str(), torch::dispatch(key, std::move(kernel)));
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ std::vector<std::string> register_fast_path() {
   for (Definition& op : definitions()) {
     if (const auto describe = std::exchange(op.describe_fast_path, nullptr)) {
       describe(*new FastPath(op));  // autograd graphs point into it until the process ends
-      names.push_back(op.name);
+      names.push_back(op.registered_name);
     }
   }
   return names;

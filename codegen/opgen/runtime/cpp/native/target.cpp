@@ -2,6 +2,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/empty_strided.h>
 #include <c10/util/Exception.h>
 
 #include "tensors.h"
@@ -60,8 +61,8 @@ Tensor permuted(const Tensor& tensor, const std::vector<int64_t>& order) {
   return tensor.permute(order);
 }
 
-Tensor made_contiguous(const Tensor& tensor) {
-  return tensor.contiguous();
+Tensor contiguous_copy(const Tensor& tensor) {
+  return tensor.clone(at::MemoryFormat::Contiguous);
 }
 
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
@@ -72,6 +73,11 @@ Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
     }
   }
   return at::empty_symint(shape, at::TensorOptions(dtype).device(device));
+}
+
+Tensor allocate_strided(const Sizes& shape, const Sizes& strides, ScalarType dtype,
+                        const Device& device) {
+  return at::empty_strided_symint(shape, strides, at::TensorOptions(dtype).device(device));
 }
 
 Tensor allocate_like(const Tensor& tensor, ScalarType dtype, const Device& device) {
@@ -97,6 +103,10 @@ void copy_into(Tensor target, const Tensor& source) {
 bool has_memory(const Tensor& tensor) {
   return tensor.layout() == at::kStrided && tensor.has_storage() && !tensor.is_meta() &&
          !tensor.key_set().has(c10::DispatchKey::Python);
+}
+
+uintptr_t address_of(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
 }
 
 std::optional<int64_t> integer_in(const Scalar& scalar) {

@@ -53,7 +53,7 @@ void implement(const Definition& op, const char* key, Boxed function) {
   using stable::detail::StableLibrary;
   // Like its op, a registration lives until the process ends.
   (new StableLibrary(StableLibrary::Kind::IMPL, op.name_space().c_str(), key, "ops.yaml", 0))
-      ->impl(op.name.c_str(), function);
+      ->impl(op.registered_name.c_str(), function);
 }
 
 }  // namespace opgen

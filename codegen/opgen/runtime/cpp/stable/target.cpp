@@ -141,14 +141,29 @@ Tensor expanded(const Tensor& tensor, const Sizes& shape) {
   return view_of(tensor, sizes, strides);
 }
 
-Tensor made_contiguous(const Tensor& tensor) {
-  return allocating(shape_of(tensor), tensor.scalar_type(), tensor.device(),
-                    [&] { return stable::contiguous(tensor); });
+Tensor contiguous_copy(const Tensor& tensor) {
+  const Span<Integer> shape = shape_of(tensor);
+  const Tensor copy =
+      allocate(Sizes(shape.begin(), shape.end()), tensor.scalar_type(), tensor.device());
+  copy_into(copy, tensor);
+  return copy;
 }
 
 Tensor allocate(const Sizes& shape, ScalarType dtype, const Device& device) {
   return allocating(shape, dtype, device,
                     [&] { return stable::empty(concrete(shape), dtype, std::nullopt, device); });
+}
+
+Tensor allocate_strided(const Sizes& shape, const Sizes& strides, ScalarType dtype,
+                        const Device& device) {
+  using stable::detail::from;
+  return allocating(shape, dtype, device, [&] {
+    std::array stack{from(concrete(shape)), from(concrete(strides)),     from(std::optional(dtype)),
+                     from(std::nullopt),    from(std::optional(device)), from(std::nullopt)};
+    TORCH_ERROR_CODE_CHECK(
+        torch_call_dispatcher("aten::empty_strided", "", stack.data(), TORCH_ABI_VERSION));
+    return stable::detail::to<Tensor>(stack[0]);
+  });
 }
 
 // `stable::empty_like` takes no options.
@@ -194,6 +209,10 @@ void copy_into(Tensor target, const Tensor& source) {
 
 bool has_memory(const Tensor& tensor) {
   return is_strided(tensor) && tensor.device().type() != DeviceType::Meta;
+}
+
+uintptr_t address_of(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
 }
 
 std::optional<int64_t> integer_in(const Scalar&) {

@@ -124,7 +124,7 @@ def _lacks_kernel(call: Derivative, library: Library, callees: Sequence[Op]) -> 
     device = next(iter(call.incoming.values())).device
     key = key_of_device(device)
     for callee in callees if device.type != "meta" else ():
-        has_any = any(has_kernel(callee.name, one) for one in (key, *_FOR_ALL_DEVICES))
+        has_any = any(has_kernel(callee.registered_name, one) for one in (key, *_FOR_ALL_DEVICES))
         if not has_any or (callee, key) in library.unbuilt:
             instead = f"{call.op.name} takes its derivative from {call.op.reference}"
             _warn(f"{callee.name} has no {device.type} kernel, so {instead}")

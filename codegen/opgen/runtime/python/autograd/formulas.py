@@ -27,6 +27,14 @@ class Metadata:
         # A DTensor's zeros must be on its mesh.
         self._zeros = tensor.new_empty(()).new_zeros if hasattr(tensor, "placements") else None
 
+    @property
+    def is_cpu(self) -> bool:
+        return self.device.type == "cpu"
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.device.type == "cuda"
+
     def stride(self) -> Sequence[int]:
         return self._strides
 

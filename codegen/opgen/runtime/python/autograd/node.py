@@ -88,7 +88,8 @@ class Node:
         arguments = op.gather(args, kwargs)
         inputs = [arguments[name] for name in self.derivatives.inputs]
         if is_differentiated(*(tensor for one in inputs for tensor in tensors_in(one))):
-            self.record([*arguments.values(), *op.unpack(returned)], *inputs)
+            record = self.record if may_have_tangents() else self.apply
+            record([*arguments.values(), *op.unpack(returned)], *inputs)
         return returned
 
     def record(self, values: list[object], *inputs: object) -> None:

@@ -10,6 +10,7 @@ from ..errors import missing_derivative
 from ..loading.library import Library
 from ..op import Derivatives, Op, Parameter
 from ..private.autograd import has_transform
+from ..private.tangents import may_have_tangents
 from ..private.transforms import VmapLevel
 from ..values import by_label, map_tensors, tensors_in
 from .derivative import Derivative
@@ -23,6 +24,19 @@ _NAME = "_opgen_opaque"
 def opaque(op: Op, name: str, result: object, *inputs: object) -> object:
     """One of the op's own non_differentiable results."""
     return _marked(op, result, [tensor for one in inputs for tensor in tensors_in(one)], name)
+
+
+def edge_of(value: object) -> object:
+    """What to save of an input that only `opaque` needs: its history, and none of its memory."""
+    if may_have_tangents():  # which a node's `forward` would not pass on
+        return value
+    with torch.enable_grad():
+        return map_tensors(_emptied, value)
+
+
+def _emptied(tensor: Tensor) -> Tensor:
+    is_plain = type(tensor) is Tensor and tensor.layout == torch.strided
+    return tensor.unsqueeze(0)[:0].clone() if is_plain else tensor
 
 
 def guarded(

@@ -51,6 +51,20 @@ def _keys_of_device(
     return key_set(key_of_device(device_argument(op, op.in_order(op.gather(args, kwargs)))))
 
 
+def mixed_kernel(op: Op, choosers: Mapping[str, Kernel], in_cpp: Kernel) -> Kernel:
+    """For lists that have kernels in both languages, by dispatch key.
+
+    Python chooses. If it comes to a C++ kernel, the binary finds the same one among its own.
+    """
+
+    def kernel(keys: Keys, /, *args: object, **kwargs: object) -> object:
+        chooser = choosers.get(_key_of_kernel(op, _keys_of_device(op, keys, args, kwargs)))
+        returned = chooser(*args, **kwargs) if chooser else NotImplemented
+        return in_cpp(keys, *args, **kwargs) if returned is NotImplemented else returned
+
+    return kernel
+
+
 def stable_kernel(op: Op, is_structured: bool = False) -> Kernel:
     """Does round a C++ kernel what the stable C interface has no way to."""
     tensors = (one for one in op.arguments if one.base == "Tensor" and not one.is_host_ok)
@@ -94,7 +108,7 @@ def _as_if_unwritten(returned: object) -> object:
 
 def _key_of_kernel(op: Op, keys: Keys) -> str:
     backend = first_key(keys)
-    return backend if has_kernel(op.name, backend) else "CompositeExplicitAutograd"
+    return backend if has_kernel(op.registered_name, backend) else "CompositeExplicitAutograd"
 
 
 def _raise_as_native(error: Exception) -> None:
@@ -109,5 +123,6 @@ def _with_own_results(op: Op, results: list[object], values: Mapping[str, object
         if result.is_mutated and values[result.source] is not None:
             results[index] = values[result.source]
         else:
-            results[index] = owned(results[index], *values.values(), *results[:index])
+            others = (*values.values(), *results[:index])
+            results[index] = owned(results[index], *others, is_padded=result.is_padded)
     return op.pack(results)

@@ -7,6 +7,7 @@ unless the kernel keeps it. Then `owned` can tell whether its memory has another
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -15,10 +16,10 @@ from ..errors import failure, wrong_result
 from ..op import Op
 from ..private.autograd import version_of
 from ..private.memory import is_own, share_memory
-from ..shapes import Dynamic, Shape
+from ..shapes import CONTIGUOUS, Arrangement, Dynamic, Shape
 from ..sizes import equal, holds, is_known, is_same
 from ..values import LISTS, PLAIN_TENSORS, show, show_tensor, tensors_in
-from .layouts import dense
+from .layouts import arranged
 
 
 def unpacked(op: Op, returned: object) -> Sequence[object]:
@@ -29,6 +30,25 @@ def unpacked(op: Op, returned: object) -> Sequence[object]:
     if all(result.is_mutated for result in op.returns):
         return [None] * count
     raise failure(op, f"the kernel returned {show(returned)}, not {count} values")
+
+
+def with_saved(op: Op, returned: object) -> object:
+    """All of the op's results, from a function that may have left out the `saved` ones."""
+    visible = [result for result in op.returns if not result.is_saved]
+    several = tuple if len(visible) == 1 and visible[0].is_list else LISTS
+    if isinstance(returned, several) and len(returned) == len(op.returns):
+        return op.pack(returned)
+    given = returned if len(visible) > 1 and isinstance(returned, LISTS) else [returned]
+    if visible and len(given) != len(visible):
+        raise failure(op, f"a function returned {show(returned)}, not {len(visible)} values")
+    values = dict(zip((result.name for result in visible), given, strict=False))
+    return op.pack([values.get(result.name) for result in op.returns])
+
+
+def within(op: Op, name: str, value: object, length: Dynamic) -> None:
+    is_integer = isinstance(value, int | torch.SymInt) and not isinstance(value, bool)
+    if not is_integer or not holds(cast(int, value) >= 0) or not length.allows(cast(int, value)):
+        raise wrong_result(op, name, value)
 
 
 def picked(op: Op, returned: object, *indices: int) -> object:
@@ -66,17 +86,19 @@ def conformed(
     dtype: torch.dtype,
     shape: Sequence[int],
     device: torch.device,
-    order: Sequence[int] = (),
+    arrangement: Arrangement = CONTIGUOUS,
 ) -> object:
     if (  # the usual case, in which no size is symbolic
         type(value) is Tensor
         and value.shape == shape
         and value.dtype == dtype
         and value.device == device
-        and not (order or dtype.is_complex or value.is_neg())
+        and arrangement is CONTIGUOUS
+        and not (dtype.is_complex or value.is_neg())
     ):
         return value.contiguous().data
-    return alias(dense(_verified(op, name, value, dtype, shape, device), order))
+    tensor = _verified(op, name, value, dtype, shape, device)
+    return alias(arranged(tensor.resolve_conj().resolve_neg(), arrangement))
 
 
 def conformed_dynamic(
@@ -86,14 +108,14 @@ def conformed_dynamic(
     dtype: torch.dtype,
     shape: Shape,
     device: torch.device,
-    order: Sequence[int] = (),
+    arrangement: Arrangement = CONTIGUOUS,
 ) -> object:
     if not isinstance(value, Tensor) or value.dtype != dtype or value.dim() != len(shape):
         raise wrong_result(op, name, value)
     for size, wanted in zip(value.shape, shape, strict=True):
         if not (wanted.allows(size) if isinstance(wanted, Dynamic) else holds(size == wanted)):
             raise wrong_result(op, name, value)
-    return conformed(op, name, value, dtype, value.shape, device, order)
+    return conformed(op, name, value, dtype, value.shape, device, arrangement)
 
 
 def conformed_like(
@@ -112,7 +134,7 @@ def conformed_like(
         if value is not None or not op.parameters[name].has_optional_items:
             raise wrong_result(op, name, value)
         return None
-    if op.parameters[source].arrives_contiguous:
+    if op.parameters[source].is_laid_out:
         return conformed(op, name, value, dtype or model.dtype, model.shape, device)
     tensor = _verified(op, name, value, dtype or model.dtype, model.shape, device)
     like = torch.empty_like(model, dtype=tensor.dtype, device=device)
@@ -144,15 +166,21 @@ def alias(value: object) -> object:
     return list(map(alias, value)) if isinstance(value, LISTS) else value
 
 
-def owned(result: object, *others: object) -> object:
+def owned(result: object, *others: object, is_padded: bool = False) -> object:
     """The result, or a copy if it may be shared. A subclass is only compared with `others`."""
     if type(result) is Tensor:
-        return result if is_own(result) else result.clone()
+        return result if is_own(result) else _copy(result, is_padded)
     if isinstance(result, list):
         for index in range(len(result)):  # in place, so that a copy frees what it replaces
-            result[index] = owned(result[index], *others, result[:index])
+            result[index] = owned(result[index], *others, result[:index], is_padded=is_padded)
     elif isinstance(result, Tensor):
         tensors = (tensor for other in others for tensor in tensors_in(other))
         if any(share_memory(result, tensor) for tensor in tensors):
-            return result.clone()
+            return _copy(result, is_padded)
     return result
+
+
+def _copy(tensor: Tensor, is_padded: bool) -> Tensor:
+    if not is_padded:
+        return tensor.clone()
+    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor).data

@@ -26,7 +26,9 @@ def inline(library: Library, op: Op, kernels: Mapping[str, Kernel]) -> None:
         if export_keeps_ops_whole() or _may_overlap(op, values):
             return None
         key = key_of_device(check_arguments(op, *values.values()))
-        return to_trace.get(key if has_kernel(op.name, key) else "CompositeExplicitAutograd")
+        return to_trace.get(
+            key if has_kernel(op.registered_name, key) else "CompositeExplicitAutograd"
+        )
 
     add_rewrite(library, op, rewrite)
 

@@ -21,7 +21,7 @@ def register(library: Library) -> None:
     for op in library.ops.values():
         if op in library.onnx:
             kernel: Kernel = partial(_with_own_results, op, library.onnx[op])
-            library.onnx_calls[op.full_name] = partial(_for_wrapper, op, kernel)
+            library.onnx_calls[op.name.partition("::")[2]] = partial(_for_wrapper, op, kernel)
         elif op.mutated:
             kernel = partial(refuse, op)  # the exporter would not look this op up
         else:
@@ -66,7 +66,7 @@ def _with_own_results(op: Op, function: Kernel, /, *args: object, **kwargs: obje
             results[index] = map_tensors(torch.clone, results[index])
     for index, layout in enumerate(op.layouts_for(values)):
         for dim, size in enumerate(layout.shape if layout else ()):
-            if isinstance(size, Dynamic):
+            if isinstance(size, Dynamic) and results[index] is not None:
                 results[index] = _with_true_length(results[index], dim)
     return op.pack(results)
 
@@ -85,5 +85,5 @@ def _if_exporting(kernel: Kernel, _values: Values) -> Kernel | None:
 
 def _for_wrapper(op: Op, kernel: Kernel, /, *args: object, **kwargs: object) -> object:
     """The exporter applies autocast in a later step, so an op with a policy lasts until then."""
-    is_cast = is_any_autocast_enabled() and has_kernel(op.name, "AutocastCPU")
+    is_cast = is_any_autocast_enabled() and has_kernel(op.registered_name, "AutocastCPU")
     return (op.overload if is_cast else kernel)(*args, **kwargs)

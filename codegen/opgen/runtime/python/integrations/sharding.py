@@ -9,9 +9,11 @@ from functools import partial
 import torch
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
+from ..calls.layouts import arranged
 from ..loading.library import Library
 from ..op import Op, Values
 from ..private.dtensor import StridedShard, strides_mean_order, with_strides_meaning_order
+from ..shapes import Arrangement
 from ..values import by_label, name_of
 from . import dtensor
 from .splits import Split, splits_of
@@ -117,6 +119,8 @@ class _Sharding(dtensor.Placing):
         for split in (split for split in splits if label in split.dims):
             shape[split.dims[label]] = split.size
         order = list(splits[0].orders.get(label) or range(local.dim()))
+        if self.op.parameters[name_of(label)].is_padded:  # which each shard is in its own way
+            local = arranged(local, Arrangement(order))
         stride = tuple(
             math.prod(torch.sym_max(shape[inner], 1) for inner in order[order.index(dim) + 1 :])
             for dim in range(local.dim())

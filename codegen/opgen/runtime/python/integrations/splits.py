@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ..op import Op, Values
+from ..shapes import CONTIGUOUS, Arrangement
 from ..sizes import is_known
 from ..values import LISTS, by_label, labelled, name_of
 from ..vmap.axes import axes_in
@@ -59,8 +60,10 @@ class DimNames:
         if axes and axes[0] is ...:
             self._batch_ranks[label] = rank
 
-    def result(self, label: str, axes: Sequence[object], order: Sequence[int] = ()) -> None:
-        self.dims[label], self.orders[label] = _dims(axes, len(self.batch)), order
+    def result(
+        self, label: str, axes: Sequence[object], arrangement: Arrangement = CONTIGUOUS
+    ) -> None:
+        self.dims[label], self.orders[label] = _dims(axes, len(self.batch)), arrangement.order
 
     def result_like(self, name: str, source: str, value: object) -> None:
         for label, model in labelled(source, value):
@@ -68,7 +71,7 @@ class DimNames:
             if label in self._batch_ranks:
                 dims = _dims([...], len(self.batch)) + dims[self._batch_ranks[label] :]
             self.dims[made := name + label.removeprefix(source)] = dims
-            keeps_strides = not self.op.parameters[source].arrives_contiguous
+            keeps_strides = not self.op.parameters[source].is_laid_out
             if keeps_strides and not model.is_contiguous() and model.dim() == len(dims):
                 self.orders[made] = sorted(range(len(dims)), key=model.stride, reverse=True)
 

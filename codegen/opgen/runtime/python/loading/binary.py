@@ -40,6 +40,15 @@ class Binary:
         bound: Kernel = self._module.bind(qualified, overload, dispatch)
         return bound
 
+    def built_kernels(self, op: Op) -> list[tuple[str, str]]:
+        """The dispatch key and the name of each kernel of a list that this build has."""
+        built: list[tuple[str, str]] = self._module.built_kernels(op.name)
+        return built
+
+    def choose_kernel(self, op: Op, name: str, is_strict: bool) -> None:
+        """With no name, the first kernel that fits runs again."""
+        self._module.choose_kernel(op.name, name, is_strict)
+
 
 def _wants_fast_path() -> bool:
     setting = os.environ.get("OPGEN_FAST_PATH", "").lower() or "on"

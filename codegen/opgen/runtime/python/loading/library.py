@@ -14,6 +14,7 @@ from .import_hook import extend_after_import
 from .provenance import FOLDER, Provenance, refuse_stale_reloads
 
 if TYPE_CHECKING:
+    from ..calls.choice import KernelList  # type: ignore[import-not-found, unused-ignore]
     from ..integrations.splits import Splitting
 
     # A package that has no binary is not given this module.
@@ -31,6 +32,7 @@ class Library:
         self.registrations = torch.library.Library(origin.namespace, "FRAGMENT")
         self.ops: dict[str, Op] = {}  # by `name.overload`
         self.unbuilt: set[tuple[Op, str]] = set()  # with the key of a kernel that was left out
+        self.kernel_lists: dict[Op, list[KernelList]] = {}
         # For the parts of torch that are extended only once a program imports them.
         # The printed functions here take all of an op's arguments by position.
         self.onnx: dict[Op, Kernel] = {}
@@ -49,14 +51,14 @@ class Library:
         known = [getattr(torch.Tag, tag) for tag in tags if hasattr(torch.Tag, tag)]
         self.registrations.define(schema, tags=known)
         overload = op.overload  # found now, so that torch.compile never has to trace the search
-        is_fast = self.binary is not None and op.name in self.binary.fast_ops
+        is_fast = self.binary is not None and op.registered_name in self.binary.fast_ops
         # Nothing but boxing checks a composite's results, or refuses a tensor in place of a list.
         if not is_fast and not op.is_implicit and not op.has_tensor_lists:
             dispatch_without_boxing(overload)
 
     def impl(self, op: Op, key: str, kernel: Kernel, with_keyset: bool = False) -> bool:
         """Register a kernel, unless the binary has one for that key. The result says which."""
-        if self.binary and has_kernel(op.name, key):
+        if self.binary and has_kernel(op.registered_name, key):
             return False
         hidden = hidden_from_dynamo(kernel)
         register_kernel(self.registrations, op.full_name, key, hidden, with_keyset)

@@ -8,7 +8,13 @@ from ..integrations.rewrites import add_rewrite
 from ..loading.library import Library
 from ..op import Kernel, Op
 from ..private.autograd import set_versions, version_of
-from ..private.dispatch import AFTER_VERSIONS, Keys, below_autograd
+from ..private.dispatch import (
+    AFTER_AUTOGRAD,
+    AFTER_VERSIONS,
+    Keys,
+    below_autograd,
+    below_autograd_with_versions,
+)
 from ..values import by_label
 
 # What compiled code must know of the twin, as it does of the op.
@@ -27,6 +33,17 @@ def version_kernel(op: Op) -> Kernel:
             torch.autograd.graph.increment_version(tensor)
         with below_autograd():
             return op.redispatch(keys & AFTER_VERSIONS, *args, **kwargs)
+
+    return kernel
+
+
+def outside_autograd_kernel(op: Op) -> Kernel:
+    """`derivatives: non_differentiable`. torch.compile must see that grad mode is off, too."""
+
+    def kernel(keys: Keys, /, *args: object, **kwargs: object) -> object:
+        with torch.no_grad(), below_autograd_with_versions():
+            returned = op.redispatch(keys & AFTER_AUTOGRAD, *args, **kwargs)
+        return op.with_mutated(op.unpack(returned), op.gather(args, kwargs))
 
     return kernel
 

@@ -11,9 +11,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from ..calls.layouts import is_arranged
 from ..op import Kernel, Op, Parameter
 from ..private.compiler import example_of, is_traced_type
 from ..private.memory import address_of, has_storage, storage_of
+from ..shapes import CONTIGUOUS
 from ..sizes import is_known
 from ..values import PLAIN_TENSORS, by_label, name_of
 
@@ -173,10 +175,10 @@ def _is_reachable(distance: int, steps: Sequence[tuple[int, int]]) -> bool:
 
 
 def _is_copied(parameter: Parameter, tensor: Tensor) -> bool:
-    if not parameter.arrives_contiguous or tensor.layout != torch.strided:
+    if not parameter.is_laid_out or tensor.layout != torch.strided:
         return False
-    is_permuted = len(parameter.order) == tensor.dim() > 0
-    return not (tensor.permute(*parameter.order) if is_permuted else tensor).is_contiguous()
+    has_the_rank = len(parameter.arrangement.order) in (0, tensor.dim())  # or its rule refuses it
+    return not is_arranged(tensor, parameter.arrangement if has_the_rank else CONTIGUOUS)
 
 
 def _warn_of_costly_copies(op: Op, copied: Mapping[str, Tensor]) -> None:

@@ -71,7 +71,7 @@ def out_kernel(variant: Op, op: Op, writer: Op | None = None) -> Kernel:
         with without_autocast():
             if writer is None or not _write_straight(variant, op, writer, values, outs):
                 results = op.unpack(op.call(values))
-                _prepare(variant, outs, results, results[0].device)
+                _prepare(variant, op, outs, results, results[0].device)
                 for out, result in zip(outs.values(), results, strict=True):
                     out.copy_(result)
         return variant.pack([*outs.values()])
@@ -123,14 +123,16 @@ def _write_straight(variant: Op, op: Op, writer: Op, values: Values, outs: Tenso
     if not _are_plain_and_apart(outs, by_label(values, values)):
         return False
     device = check_arguments(op, *values.values())
-    keys = [key for key in (key_of_device(device), _EXPLICIT) if has_kernel(writer.name, key)]
+    keys = [
+        key for key in (key_of_device(device), _EXPLICIT) if has_kernel(writer.registered_name, key)
+    ]
     if not keys or device.type == "meta":
         return False
     layouts = list(filter(None, op.layouts_for(values)))
     if keys[0] in op.nondeterministic:
         alert_nondeterministic(op)
     models = [layout.on_meta() for layout in layouts]
-    _prepare(variant, outs, models, device)
+    _prepare(variant, op, outs, models, device)
     if not all(map(_is_laid_out_as, outs.values(), models)):
         return False
     for out, layout in zip(outs.values(), layouts, strict=True):
@@ -150,14 +152,16 @@ def _is_laid_out_as(out: Tensor, model: Tensor) -> bool:
     return is_aligned and all(given == wanted for given, wanted, size in strides if size > 1)
 
 
-def _prepare(variant: Op, outs: Tensors, models: Sequence[Tensor], device: torch.device) -> None:
+def _prepare(
+    variant: Op, op: Op, outs: Tensors, models: Sequence[Tensor], device: torch.device
+) -> None:
     """Check all buffers, and only then resize any."""
     for (name, out), model in zip(outs.items(), models, strict=True):
         for what, wanted in (("dtype", model.dtype), ("device", device)):
             if (given := getattr(out, what)) != wanted:
                 expected = f"Expected {name} tensor to have {what} {show(wanted)}"
                 raise RuntimeError(f"{variant.name}: {expected}, but got {show(given)} instead")
-    for out, model in zip(outs.values(), models, strict=True):
+    for out, model, result in zip(outs.values(), models, op.returns, strict=True):
         if is_same(out.shape, model.shape):
             continue
         if not is_known(out.numel() == 0):
@@ -168,5 +172,5 @@ def _prepare(variant: Op, outs: Tensors, models: Sequence[Tensor], device: torch
                 stacklevel=2,
             )
         out.resize_(model.shape)
-        if not model.is_contiguous():
+        if not model.is_contiguous() and not result.is_padded:  # for which there is no room
             out.as_strided_(model.shape, model.stride())

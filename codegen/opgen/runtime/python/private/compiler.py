@@ -44,6 +44,11 @@ def hidden_from_dynamo(function: Function) -> Function:
     return function
 
 
+def end_graph() -> None:
+    if torch.compiler.is_dynamo_compiling():
+        torch._dynamo.graph_break()
+
+
 def functionalizing_mode() -> type:
     return torch._subclasses.functional_tensor.FunctionalTensorMode
 

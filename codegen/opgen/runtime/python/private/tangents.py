@@ -25,7 +25,12 @@ def has_dual_level() -> bool:
 
 def may_have_tangents() -> bool:
     """Whether a dual level or a transform is active. To ask a tensor costs more than a small op."""
-    if has_transform() or forward_ad._current_level >= 0 or not _HAS_GIL:
+    return has_transform() or is_dual_level_open()
+
+
+def is_dual_level_open() -> bool:
+    """Without a GIL there is no safe way to ask, so the answer is that one may be."""
+    if forward_ad._current_level >= 0 or not _HAS_GIL:
         return True
     try:  # a compiled or exported graph opens its level without telling `forward_ad`
         next(_attempts_to_open)

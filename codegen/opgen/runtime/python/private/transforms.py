@@ -24,6 +24,10 @@ def is_batched(tensor: Tensor) -> bool:
     return bool(_C._functorch.is_batchedtensor(tensor))
 
 
+def is_legacy_batched(tensor: Tensor) -> bool:
+    return bool(_C._functorch.is_legacy_batchedtensor(tensor))
+
+
 class VmapLevel:
     """The innermost vmap, for a kernel on one of its dispatch keys."""
 
@@ -55,7 +59,7 @@ class LegacyVmapLevel(VmapLevel):
     def _innermost(tensor: Tensor) -> tuple[int, int]:
         """Nothing tells a tensor's level and size, short of removing each level in turn."""
         level = 0
-        while _C._functorch.is_legacy_batchedtensor(tensor):
+        while is_legacy_batched(tensor):
             level += 1
             tensor = torch._remove_batch_dim(tensor, level, 1, 0)
         return level, tensor.shape[0] if level else 0
