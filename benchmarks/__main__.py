@@ -1,13 +1,25 @@
 import click
 import torch
 
-from benchmarks import builds, calls, derivatives, imports, kernels, layer, loading
+from benchmarks import (
+    builds,
+    calls,
+    choosing,
+    derivatives,
+    imports,
+    kernels,
+    layer,
+    loading,
+    training,
+)
 
 SECTIONS = {
     "calls": calls.calls,
     "python-calls": calls.python_calls,
     "writes": derivatives.writes,
     "derived": derivatives.derived,
+    "choosing": choosing.choosing,
+    "training": training.training,
     "builds": builds.first_builds,
     "rebuilds": builds.rebuilds,
     "headers": builds.with_headers,

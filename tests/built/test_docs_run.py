@@ -64,7 +64,8 @@ def follow_the_triton_page(tmp_path):
 def test_the_triton_page_in_tritons_interpreter(tmp_path):
     outputs = follow_the_triton_page(tmp_path)
     assert "15 passed, 0 failed" in outputs[1]
-    assert len(outputs) == 3
+    assert "1 passed, 0 failed" in outputs[3]
+    assert len(outputs) == 5
 
 
 @pytest.mark.gpu

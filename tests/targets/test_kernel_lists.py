@@ -103,7 +103,9 @@ def test_a_chosen_kernel_that_does_not_fit_raises(tuned, op, name, x, why):
 
 
 def test_use_kernels_refuses_what_there_is_not(tuned):
-    with pytest.raises(ValueError, match="has no kernel 'fast'. It has fixed, wide, on_gpu, short"):
+    with pytest.raises(
+        ValueError, match=r"has no kernel 'fast'\. It has fixed, wide, on_gpu, short"
+    ):
         tuned.use_kernels(which="fast")
     with pytest.raises(TypeError, match="doubled"):
         tuned.use_kernels(doubled="fast")

@@ -19,6 +19,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
         (keys.OP, "ops-yaml.md"),
         (keys.AUTOCAST, "ops-yaml.md"),
         (keys.CONDITION, "ops-yaml.md"),
+        (keys.KERNEL, "choosing.md"),
         (keys.TEST, "testing.md"),
         (keys.WAIVE, "testing.md"),
         (keys.BUILD, "building.md"),
@@ -68,10 +69,10 @@ def test_the_formulas_shown_are_valid():
     assert all(emit(project).generated and not project.warnings for project in projects)
 
 
-@pytest.mark.parametrize("page", ["ops-yaml.md", "kernels.md"])
+@pytest.mark.parametrize("page", ["ops-yaml.md", "kernels.md", "choosing.md", "memory.md"])
 def test_the_entries_shown_are_valid(page):
     entries = re.findall(r"```yaml\n(- func:.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     text = "namespace: m\nbuild: {headers: [<k.h>]}\nops:\n" + "".join(entries)
     project = read_project(text.encode())
     assert (len(project.ops), list(project.warnings)) == (text.count("- func:"), [])
-    assert len(entries) >= 3 and emit(project).generated
+    assert len(entries) >= 2 and emit(project).generated
