@@ -38,7 +38,19 @@ RUN_SAVED = """
     print(torch.jit.load("saved.pt")(torch.full([2], 7.0)).tolist())
     """
 
-pytestmark = pytest.mark.parametrize("target", ["native"])
+TUNED = """
+    import pytest, torch
+    torch.ops.load_library("build/libnative_tuned.so")
+    ops, weight = torch.ops.native_tuned, torch.ones(2, requires_grad=True)
+    assert [ops.which.mixed(torch.ones(count)).item() for count in (1, 2)] == [1, 4]
+    loss, slope = ops.energy(torch.ones(1, 3), 2.0)
+    assert loss.tolist() == [6] and slope is None
+    assert ops.told(weight, weight, base=5) == 5
+    assert ops.step_(weight, torch.ones(2)).tolist() == [0, 0] and weight.is_leaf
+    print("done")
+    """
+
+on_native = pytest.mark.parametrize("target", ["native"])
 
 
 @pytest.fixture
@@ -47,10 +59,12 @@ def folder(zoo, quick_build):
     return zoo.spec.parent
 
 
+@on_native
 def test_each_kind_of_op_runs_without_the_package(folder):
     assert python_in(folder, SCRIPT).endswith("done\n")
 
 
+@on_native
 @pytest.mark.torchscript
 @pytest.mark.filterwarnings("ignore:.*torch.jit.* is deprecated")
 def test_so_does_a_saved_program(zoo, folder):
@@ -59,3 +73,9 @@ def test_so_does_a_saved_program(zoo, folder):
 
     torch.jit.script(function).save(str(folder / "saved.pt"))
     assert python_in(folder, RUN_SAVED).endswith(f"{function(torch.full([2], 7.0)).tolist()}\n")
+
+
+@pytest.mark.parametrize("tuned", ["native"], indirect=True)
+def test_lists_and_hidden_arguments_without_the_package(tuned, quick_build):
+    opgen("build", "--library", cwd=tuned.spec.parent, env=quick_build)
+    assert python_in(tuned.spec.parent, TUNED).endswith("done\n")

@@ -367,3 +367,31 @@ def test_the_example_in_the_docs(tmp_path):
     commit(tmp_path, "v1.2")
     output = invoke(write(tmp_path, {"ops.yaml": new}), "check", "--against", "v1.2", code=1)
     assert f"$ opgen check --against v1.2\n{output}```" in page
+
+
+def with_kernels(*kernels):
+    items = [{"name": name, "kernel": f"k:{name}"} | more for name, more in kernels]
+    return {"tensors": RULES, "dispatch": {"CPU": items}}
+
+
+def test_lists_of_kernels(check):
+    fast, slow = ("fast", {"when": "N > 8"}), ("slow", {})
+    both, single = with_kernels(fast, slow), {"tensors": RULES, "dispatch": {"CPU": "k:slow"}}
+    assert check(single, both, 0) == check(with_kernels(slow), both, 0) == []
+    assert check(both, with_kernels(slow), 1) == ["f: `use_kernels` can no longer choose fast"]
+    assert check(single, with_kernels(fast), 0) == ["f: its CPU kernels may take fewer calls"]
+
+
+def test_what_saves_memory(check):
+    two = {"func": "f(Tensor x) -> (Tensor y, Tensor s)"}
+    assert check(two, two | {"saved": ["s"]}, 1) == [
+        "f: `saved` changed, so its function returns other results"
+    ]
+    asks = two | {"dispatch": {"CPU": "k:f(x, needs_grad(x))"}}
+    plain = two | {"dispatch": {"CPU": "k:f"}}
+    assert check(plain, asks, 0) == []
+    assert "hidden op _opgen_f_inner" in check(asks, plain, 1)[0]
+    step = {"func": "f(Tensor! x) -> ()"}
+    assert (
+        "can't write to a leaf" in check(step | {"derivatives": "non_differentiable"}, step, 1)[0]
+    )

@@ -15,7 +15,7 @@ def test_dtypes_by_device_are_not_taken_for_a_missing_rule(tmp_path):
             dtypes: {CPU: [float32], CUDA: [float16, float32]}
     """
     output = invoke(write(tmp_path, {"ops.yaml": spec}), "check", code=1)
-    assert output.count("one list serves every device") == 2
+    assert output.count("give that device a list under `dispatch`") == 2
 
 
 @pytest.mark.parametrize(
@@ -30,9 +30,9 @@ def test_dtypes_by_device_are_not_taken_for_a_missing_rule(tmp_path):
         ("require: max(n) > 0", "write `max(a, b)`"),
         ("require: x.dim(0) > 0", "write `x.dim()`"),
         ("require: x.nmel() > 0", "did you mean 'numel'?"),
-        ("require: x.device.type == 'cuda'", "list its devices under `dispatch`"),
-        ("require: x.device == 'cuda'", "list its devices under `dispatch`"),
-        ("require: x.is_cuda", "list its devices under `dispatch`"),
+        ("require: x.device.type == 'cuda'", "`x.is_cuda`"),
+        ("require: x.device == 'cuda'", "`x.is_cuda`"),
+        ("require: x.is_cuda()", "with no brackets"),
         ("require: x.dtype.is_floating_point", "`x.dtype in (float16, float32)`"),
         ("require: x.is_floating_point()", "`x.dtype in (float16, float32)`"),
         ("let:\n    M: dynamic() + 1", "a whole dim of a result"),

@@ -15,7 +15,7 @@ NOT_STANDARD = re.compile(
     | \#\s*pragma\ (?!once).*
     | \[\[\w+::\w+
     | \b(?:asm|typeof|ssize_t|long\ double)\b
-    | \#\s*include\ <(?!ATen/|c10/|torch/|Python\.h|omp\.h).*\.h>
+    | \#\s*include\ <(?!ATen/|c10/|torch/|Python\.h|omp\.h|cuda_runtime_api\.h).*\.h>
     """,
     re.VERBOSE,
 )
@@ -33,7 +33,7 @@ def test_the_runtime_and_the_templates():
     assert found.pop("platform.h") and found == {}
 
 
-@pytest.mark.parametrize("name", ["zoo", "forms", "aten_zoo"])
+@pytest.mark.parametrize("name", ["zoo", "forms", "aten_zoo", "tuned"])
 def test_what_is_printed(tmp_path, name):
     project = shutil.copytree(ROOT / "tests/projects" / name, tmp_path / name)
     invoke(project, "generate")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from opgen.model.architectures import Architecture
+from opgen.model.archs import Architecture
 
 from .files import write_if_changed
 from .gpus import visible_gpus

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opgen.model import expr as e
-from opgen.model.architectures import Architecture
+from opgen.model.archs import Architecture
 from opgen.model.expr import Expr, Kind
 from opgen.model.listing import REFERENCE, Listing, OwnBuild
 from opgen.model.project import IMPLICIT, Kernel, Origin

@@ -29,11 +29,8 @@ def obstacle(subject: Subject, device: Device) -> str:
 def _obstacle_to_kernel(subject: Subject) -> str:
     kernel = subject.listed_kernel(subject.device)
     assert kernel is not None
-    listed = next(
-        one for one in subject.library.kernel_lists[subject.description] if one.key == kernel.key
-    )
     with suppress(ImportError):  # which the checks then report, as a failure
-        if why := listed.why_absent(kernel.name):
+        if why := subject.why_absent(kernel):
             return f"the kernel {why}"
     for condition in kernel.conditions:
         of_the_gpu = (part for part in conjuncts(condition.expr) if not mentions(part))

@@ -87,6 +87,12 @@ class Subject:
         manager: AbstractContextManager[None] = choice.using_kernels(self.library, names, is_strict)
         return manager
 
+    def why_absent(self, kernel: Kernel) -> str:
+        """What this build or environment lacks, for a kernel of a list."""
+        lists = self._runtime("calls.choice").kernel_lists[self.description]
+        why: str = next(one for one in lists if one.key == kernel.key).why_absent(kernel.name)
+        return why
+
     def _runtime(self, module: str) -> Any:
         return importlib.import_module(f"{self.generated.__name__}._runtime.{module}")
 

@@ -25,6 +25,7 @@ class Choice(NamedTuple):
 
 
 _NO_CHOICE = Choice()
+kernel_lists: dict[Op, list["KernelList"]] = {}  # each package has a copy of this module
 _choices: dict[Op, Choice] = {}  # for all threads, since a backward pass has its own
 
 
@@ -41,7 +42,7 @@ class KernelList:
         self.op, self.key, self.names, self.needs = op, key, names, needs or {}
         built = library.binary.built_kernels(op) if library.binary and in_cpp else []
         self.unbuilt = {name for name in in_cpp if (key, name) not in built}
-        library.kernel_lists.setdefault(op, []).append(self)
+        kernel_lists.setdefault(op, []).append(self)
 
     def choose(self, device: torch.device, unmet_by: UnmetBy = lambda _: None) -> str:
         chosen, is_strict = _choices.get(self.op, _NO_CHOICE)
@@ -102,10 +103,10 @@ def using_kernels(
 ) -> AbstractContextManager[None]:
     """`names` are by `op.overload`."""
     end_graph()  # or torch.compile would make the choice only after the graph has run
-    ops = _ops_with_lists(library)
+    ops = _ops_with_lists()
     choices = {ops[op]: Choice(name, is_strict) for op, name in names.items() if name is not None}
     for op, choice in choices.items():
-        if problem := _why_unknown(library, op, choice.name):
+        if problem := _why_unknown(op, choice.name):
             raise ValueError(problem)
     return _using(library, choices)
 
@@ -124,7 +125,7 @@ def _using(library: Library, choices: Mapping[Op, Choice]) -> Iterator[None]:
 
 def choose_from_environment(library: Library) -> None:
     """OPGEN_KERNELS may name the ops of other packages too."""
-    ops, setting = _ops_with_lists(library), os.environ.get("OPGEN_KERNELS", "")
+    ops, setting = _ops_with_lists(), os.environ.get("OPGEN_KERNELS", "")
     for entry in filter(None, "".join(setting.replace(";", ",").split()).split(",")):
         qualified, _, name = entry.partition("=")
         namespace, _, op = qualified.removesuffix(".default").partition("::")
@@ -136,17 +137,17 @@ def choose_from_environment(library: Library) -> None:
         if op not in ops:
             why = f"only these ops have a list of kernels: {', '.join(ops)}"
             raise ImportError(f"OPGEN_KERNELS names {qualified}, but {why}")
-        if problem := _why_unknown(library, ops[op], name):
+        if problem := _why_unknown(ops[op], name):
             raise ImportError(f"OPGEN_KERNELS holds '{entry}', but {problem}")
         _set_choices(library, {ops[op]: Choice(name)})
 
 
-def _ops_with_lists(library: Library) -> dict[str, Op]:
-    return {op.name.partition("::")[2]: op for op in library.kernel_lists}
+def _ops_with_lists() -> dict[str, Op]:
+    return {op.name.partition("::")[2]: op for op in kernel_lists}
 
 
-def _why_unknown(library: Library, op: Op, name: str) -> str:
-    known = dict.fromkeys(one for listed in library.kernel_lists[op] for one in listed.names)
+def _why_unknown(op: Op, name: str) -> str:
+    known = dict.fromkeys(one for listed in kernel_lists[op] for one in listed.names)
     return "" if name in known else f"{op.name} has no kernel {name!r}. It has {', '.join(known)}"
 
 

@@ -14,7 +14,6 @@ from .import_hook import extend_after_import
 from .provenance import FOLDER, Provenance, refuse_stale_reloads
 
 if TYPE_CHECKING:
-    from ..calls.choice import KernelList  # type: ignore[import-not-found, unused-ignore]
     from ..integrations.splits import Splitting
 
     # A package that has no binary is not given this module.
@@ -32,7 +31,6 @@ class Library:
         self.registrations = torch.library.Library(origin.namespace, "FRAGMENT")
         self.ops: dict[str, Op] = {}  # by `name.overload`
         self.unbuilt: set[tuple[Op, str]] = set()  # with the key of a kernel that was left out
-        self.kernel_lists: dict[Op, list[KernelList]] = {}
         # For the parts of torch that are extended only once a program imports them.
         # The printed functions here take all of an op's arguments by position.
         self.onnx: dict[Op, Kernel] = {}
