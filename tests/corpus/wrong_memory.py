@@ -114,3 +114,11 @@ def writes_from_the_start_of_the_storage(x, out):
 @fault("autogen", tensors={"x": "T[N, D]", "result": "T[N]"}, autogen=["inplace"])
 def can_never_work_in_place(x):
     return x.sum(1)
+
+
+@fault("mutation")
+def leaves_a_gradient_in_its_input(x):
+    result = x * x
+    if x.requires_grad:
+        x.data.mul_(2)
+    return result

@@ -53,6 +53,29 @@ FILES = {
               x, result: T[N]
             require: x.is_cpu and not x.is_cuda
             dispatch: {CPU: "branch_kernels:twice"}
+
+          - func: by_layout(Tensor x, Tensor padded) -> Tensor
+            dtypes: [float32, float16]
+            tensors:
+              x, result: T[N, D]
+              padded: aligned(T[N, D], 16)
+            strided: [x]
+            dispatch:
+              CPU:
+                - {name: half, kernel: "branch_kernels:twice(x)", when: x.element_size() == 2}
+                - {name: tall, kernel: "branch_kernels:twice(x)", when: x.stride(0) < x.stride(1)}
+                - {name: dense, kernel: "branch_kernels:twice(x)", when: padded.is_contiguous()}
+                - {name: gaps, kernel: "branch_kernels:twice(x)", when: padded.stride(0) > D}
+
+          - func: by_mode(Tensor x) -> Tensor
+            tensors:
+              x, result: T[N]
+            samples: branch_kernels:short_ones
+            reference: branch_kernels:twice
+            dispatch:
+              CPU:
+                - {name: training, kernel: "branch_kernels:hungry", when: needs_grad(x)}
+                - {name: wrong, kernel: "branch_kernels:drops_a_row"}
         """,
     "python/branch_kernels.py": """
         import torch
@@ -65,6 +88,9 @@ FILES = {
 
         def on_hopper(x):
             raise LookupError("the Hopper kernel ran")
+
+        def hungry(x):
+            return 2 * x + torch.zeros(1_000_000).sum()
 
         def short_ones():
             yield torch.ones(2)
@@ -92,6 +118,9 @@ def test_a_wrong_fast_kernel_has_a_row_that_fails(branches):
         "given[long]": ["FAIL", "skip"],
         "given[short]": ["ok", "n/a"],
         "on_host": ["ok", "n/a"],
+        **{f"by_layout[{name}]": ["ok", "n/a"] for name in ("half", "tall", "dense", "gaps")},
+        "by_mode[training]": ["ok", "ok"],
+        "by_mode[wrong]": ["ok", "FAIL"],
     }
     assert "arguments: x=float32[301, 96]\n" in output
     assert "--op twice --kernel fast --check reference" in output
@@ -111,6 +140,12 @@ def test_each_kernel_is_timed_on_a_call_that_fits_it(branches):
     rows = {row["kernel"]: row for row in json.loads(output[output.index("{") :])["rows"]}
     assert [name for name, row in rows.items() if row["seconds"]] == ["fast", "plain"]
     assert int(re.fullmatch(r"x=float32\[400, (\d+)\]", rows["fast"]["arguments"])[1]) % 96 == 0
+
+
+def test_a_kernel_for_training_is_timed_as_itself(branches):
+    output = invoke(branches.folder, "bench", "--kernel", "training", "--json")
+    (row,) = json.loads(output[output.index("{") :])["rows"]
+    assert row["peak_bytes"]["op"] >= 4_000_000
 
 
 def test_capability_chooses_on_a_pretended_gpu(branches, monkeypatch):

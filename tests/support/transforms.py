@@ -41,6 +41,12 @@ def _compiled_transform(function, *inputs):
     return torch.compile(gradient, fullgraph=True, backend="aot_eager")(*inputs)
 
 
+def _with_compiled_autograd(function, *inputs):
+    torch.compiler.reset()
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):
+        return _gradients(function, *inputs)
+
+
 def _in_inference(function, *inputs):
     with torch.inference_mode():
         return function(*inputs).clone()
@@ -81,6 +87,7 @@ BACKWARD = {
     "vectorized": lambda f, *xs: torch.autograd.functional.jacobian(f, xs, vectorize=True),
     "compile": _compiled,
     "compiled grad": _compiled_transform,
+    "compiled autograd": _with_compiled_autograd,
     "export": lambda f, *xs: _gradients(exported(f, *xs).module(), *xs),
     "checkpoint": lambda f, *xs: _gradients(
         lambda *ys: checkpoint(f, *ys, use_reentrant=False), *xs

@@ -32,6 +32,7 @@ def error_of(function, *arguments, kind=RuntimeError):
         ((ones(5, 4), True), 410),
         ((ones(5, 8),), 1),
         ((ones(3, 3),), 3),
+        ((ones(7, 3), False, ones(2)), 4),
         ((ones(3, 4, dtype=torch.float64),), 3),
         ((ones(3, 4), False, ones(4).double()), 3),
         ((ones(8, 3).t(),), 3),
@@ -48,6 +49,7 @@ def test_if_none_fits_the_error_has_each_ones_reason(tuned):
         "  wide requires x.is_contiguous(), but x = float64[5, 8] with strides [1, 5]:"
         " it reads whole vectors\n"
         "  on_gpu requires capability() >= 80, but capability() = 0\n"
+        "  biased requires N == 7 and M > 1, but N = 5\n"
         "  short requires N <= 3, but N = 5"
     )
     assert "fixed requires D in (2, 4), but D = 3\n" in error_of(tuned.which, ones(5, 3))
@@ -78,6 +80,15 @@ def test_use_kernels_nests_and_ends(tuned):
     assert (tuned.which(x), tuned.which_mixed(ones(1))) == (400, 1)
 
 
+def test_blocks_may_end_in_any_order(tuned):
+    first, second = tuned.use_kernels(which_mixed="third"), tuned.use_kernels(which_mixed="second")
+    first.__enter__(), second.__enter__()
+    first.__exit__(None, None, None)
+    assert tuned.which_mixed(ones(1)) == 3
+    second.__exit__(None, None, None)
+    assert tuned.which_mixed(ones(1)) == 1
+
+
 def test_use_kernels_holds_in_other_threads(tuned):
     found = []
     with tuned.use_kernels(which="short"):
@@ -104,7 +115,7 @@ def test_a_chosen_kernel_that_does_not_fit_raises(tuned, op, name, x, why):
 
 def test_use_kernels_refuses_what_there_is_not(tuned):
     with pytest.raises(
-        ValueError, match=r"has no kernel 'fast'\. It has fixed, wide, on_gpu, short"
+        ValueError, match=r"has no kernel 'fast'\. It has fixed, wide, on_gpu, biased"
     ):
         tuned.use_kernels(which="fast")
     with pytest.raises(TypeError, match="doubled"):

@@ -1,6 +1,7 @@
 """`reuse` writes over a tensor only if nobody can see that."""
 
 import contextlib
+import gc
 import sys
 import weakref
 
@@ -82,8 +83,11 @@ def test_what_nothing_else_holds_is_written_over(case):
     assert writes_over(values.clone)
     assert writes_over(lambda: as_view(values))
     assert writes_over(lambda: values.t().contiguous().t())
+
+
+def test_a_backward_pass_under_autocast_still_writes_over_what_is_saved(tuned):
     with torch.autocast("cpu"):
-        assert writes_over(values.clone)
+        assert writes_over_input(tuned, A.clone)
 
 
 def from_storage(storage):
@@ -275,6 +279,21 @@ def test_memory_between_linear_layers(tuned):
         return peak_bytes(step, "cpu") / activation
 
     assert peak() < 4.1 and peak(retain_graph=True) > 5.9
+
+
+@pytest.mark.parametrize("setting", ["0", "1"])
+def test_garbage_is_no_holder_in_tritons_interpreter(tuned, monkeypatch, setting):
+    def make():
+        tensor = torch.ones(100, 100)
+        cycle = [tensor.untyped_storage()]
+        cycle.append(cycle)
+        return tensor
+
+    monkeypatch.setenv("TRITON_INTERPRET", setting)
+    seen = {}
+    gc.collect()  # so that none is due
+    tuned.gate(source(make, seen), torch.ones(100, 100)).sum().backward()
+    assert (seen["gradient_address"] == seen["address"]) == (setting == "1")
 
 
 def test_a_loss_needs_one_activation_and_none_without_grad(tuned):

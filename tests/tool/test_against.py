@@ -380,6 +380,14 @@ def test_lists_of_kernels(check):
     assert check(single, both, 0) == check(with_kernels(slow), both, 0) == []
     assert check(both, with_kernels(slow), 1) == ["f: `use_kernels` can no longer choose fast"]
     assert check(single, with_kernels(fast), 0) == ["f: its CPU kernels may take fewer calls"]
+    assert check(with_kernels(fast), with_kernels(("fast", {"when": "N > 4"})), 0) == []
+    named = with_kernels(("fast", {"when": "is_long"}))
+    before, after = (named | {"let": {"is_long": f"N > {least}"}} for least in (3, 300))
+    assert check(before, after, 0) == ["f: its CPU kernels may take fewer calls"]
+    second = with_kernels(("plain", {"kernel": "reference", "when": "N > 3"}), slow)
+    assert check(single, second | {"reference": "k:f", "nondeterministic": "CPU"}, 1) == [
+        "f: now raises in deterministic mode on CPU"
+    ]
 
 
 def test_what_saves_memory(check):

@@ -60,6 +60,13 @@ def ruled(rule, more=""):
             listed(f"instances: {{D: {[*range(40)]}, n: {[*range(26)]}}}; kernel: k<‸D, n>"),
             "past the limit of 1,000 instances",
         ),
+        (listed("kernel: ‸''"), "not a function's name"),
+        (
+            f"- ‸func: f(Tensor x, {', '.join(f'int a{i}' for i in range(63))}) -> ()\n"
+            "  dispatch:\n    CPU: p:a(x, needs_grad((x)))",
+            "past the limit of 64 arguments",
+        ),
+        (f"{OP}\n  derivatives: non_differentiable\n  autogen: ‸inplace", "the op is outside it"),
         (listed("name: a; ‸kernal: k"), "did you mean 'kernel'"),
         (listed("", key="‸Meta"), "there can be only one"),
         (listed("kernel: p:a") + "\n  inline: [‸CPU]", "remove `inline`"),
@@ -124,3 +131,9 @@ def test_a_mistake_is_pointed_at(tmp_path, ops, message):
 def test_these_are_no_mistakes(tmp_path, ops):
     (tmp_path / "ops.yaml").write_text(f"{HEAD}{ops}\n")
     assert "warning" not in invoke(tmp_path, "generate")
+
+
+def test_without_a_binary_a_kernel_after_one_in_cpp_is_reached(tmp_path):
+    (tmp_path / "ops.yaml").write_text(HEAD + listed("", "kernel: p:b"))
+    assert "never be reached" in invoke(tmp_path, "check", code=1)
+    assert "f   CPU     b       Python  always" in invoke(tmp_path, "check", "--abi", "python")

@@ -69,8 +69,10 @@ def _code(kernel: Kernel) -> str:
 
 
 def _when(kernel: Kernel) -> str:
-    needs = kernel.listing.needs if kernel.listing else ()
-    parts = [*(one.text for one in kernel.conditions), *(f"{name} is installed" for name in needs)]
+    parts = [
+        *(one.text for one in kernel.conditions),
+        *(f"{name} is installed" for name in kernel.needs),
+    ]
     return "; ".join(parts) or "always"
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from opgen.compatibility.change import Change, breaking, to_judge
 from opgen.compatibility.rules import paired_values
-from opgen.model.devices import Device
-from opgen.model.listing import Listing
-from opgen.model.project import EXPLICIT, Op
+from opgen.model.project import Op
+from opgen.spec.analysis.coverage import take_all_calls
 from opgen.spec.analysis.dtypes import can_be_floating
 
 # These limit what torch.compile and CUDA graphs may do with a call.
@@ -44,20 +43,19 @@ def _kernel_changes(old: Op, new: Op) -> Iterator[Change]:
     if lost := dict.fromkeys(one.name for one in old.kernels if one.name and one.name not in names):
         yield breaking(f"`use_kernels` can no longer choose {', '.join(lost)}")
     for device in (device for device in old.devices if device in new.devices):
-        was, now = _demands(old, device), _demands(new, device)
-        if not all(any(later <= earlier for later in now) for earlier in was):
-            yield to_judge(f"its {device.key} kernels may take fewer calls")
-
-
-def _demands(op: Op, device: Device) -> list[set[str]]:
-    """What each of the device's kernels asks of a call and of the environment."""
-    listings = [kernel.listing or Listing("") for kernel in op.kernels_for(device)]
-    return [{*one.needs, *(condition.text for condition in one.conditions)} for one in listings]
+        for was in old.kernels_for(device):
+            rivals = [one for one in new.kernels_for(device) if {*one.needs} <= {*was.needs}]
+            if not take_all_calls(rivals, was, old.rules.dtypes):
+                yield to_judge(f"its {device.key} kernels may take fewer calls")
+                break
 
 
 def _nondeterministic(op: Op) -> list[str]:
-    served = {one.key: op.kernel(one.key) or op.kernel(EXPLICIT) for one in op.devices}
-    return [key for key, kernel in served.items() if kernel and kernel.is_nondeterministic]
+    return [
+        device.key
+        for device in op.devices
+        if any(kernel.is_nondeterministic for kernel in op.kernels_for(device))
+    ]
 
 
 def _deterministic(op: Op) -> list[str]:

@@ -79,6 +79,10 @@ class Kernel:
         return self.listing.conditions if self.listing else ()
 
     @property
+    def needs(self) -> tuple[str, ...]:
+        return self.listing.needs if self.listing else ()
+
+    @property
     def own_build(self) -> OwnBuild | None:
         return self.listing.own_build if self.listing else None
 

@@ -11,7 +11,7 @@ ops:
     dtypes: [float32, float64]
     tensors:
       x: T[N, D]
-      bias: B[D]
+      bias: B[M]
       out: float32[()]
     strided: [x]
     dispatch:
@@ -29,6 +29,9 @@ ops:
         - name: on_gpu
           kernel: kernels::mark(2, out)
           when: capability() >= 80
+        - name: biased
+          kernel: kernels::mark(4, out)
+          when: N == 7 and M > 1
         - name: short
           kernel: kernels::mark(3, out)
           when: N <= 3

@@ -9,6 +9,7 @@ from opgen.emit.cpp.expressions import Expressions
 from opgen.emit.cpp.rules import words_for
 from opgen.emit.templating import wrap
 from opgen.model.devices import DEVICES
+from opgen.model.expr import conjuncts
 from opgen.model.project import Op
 
 
@@ -38,7 +39,8 @@ def kernel_lists(op: Op, adapters: list[Adapter]) -> list[KernelList]:
 
 def _candidate(cpp: Expressions, adapter: Adapter) -> Candidate:
     tests = [
-        wrap("call.meets(", ["why", cpp.code(one.expr), *words_for(cpp, one)], ")", indent=12)
+        wrap("call.meets(", ["why", cpp.code(part), *words_for(cpp, one)], ")", indent=12)
         for one in adapter.kernel.conditions
+        for part in conjuncts(one.expr)
     ]
     return Candidate(adapter, f"fits_{role_of(adapter.kernel)}" if tests else "nullptr", tests)

@@ -120,7 +120,6 @@ class NodeFunctions:
             nones=text.several(["None"] * (1 + len(needs))),
             may_skip_some=len(autograd.inputs) > 1,
             may_refuse=self.flagged or not {*autograd.covered_by_derivatives} >= {*autograd.inputs},
-            reuses=self.reuses,
             is_large=scope.local("is_large"),
             at_hand=[*grads, *scope.values(self.tensors), *map(names.metadata, self.shapes)],
             saved=text.several(scope.values(self.tensors)),
@@ -173,7 +172,6 @@ class NodeFunctions:
             formulas += text.branch(names.needs_any(gradient.targets), body)
         if self.reuses:
             lines.append(f"{scope.local('control')} = object()  # to compare counts of references")
-            formulas = text.block("with without_autocast()", formulas)
         nodes = (node for formula in autograd.derivatives for node in formula.expressions)
         if not any(map(_may_fail, nodes)):
             return lines + formulas

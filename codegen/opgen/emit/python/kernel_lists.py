@@ -8,6 +8,7 @@ from opgen.emit.python.kernels import Arguments, role_of, run_of
 from opgen.emit.python.parameters import dispatched_parameters
 from opgen.emit.python.rules import Context, Rules
 from opgen.emit.python.scopes import OpScope
+from opgen.model.expr import conjuncts
 from opgen.model.project import Kernel, Op
 
 
@@ -45,8 +46,10 @@ def _unmet_by(context: Context, listed: list[Kernel]) -> str:
     name = scope.local("name")
     for kernel in listed:
         for condition in kernel.conditions:
-            test = f"{name} == {text.literal(kernel.name)}"
-            test += f" and not {context.python.grouped(condition.expr)}"
+            # Joined by `and`, since one part may guard the next.
+            parts = list(map(context.python.grouped, conjuncts(condition.expr)))
+            holds = parts[0] if len(parts) == 1 else f"({' and '.join(parts)})"
+            test = f"{name} == {text.literal(kernel.name)} and not {holds}"
             body += text.branch(test, [f"return {text.several(words_for(context, condition))}"])
     return text.function(scope.local("unmet_by"), [name], body)
 
@@ -55,9 +58,7 @@ def descriptions(scope: OpScope) -> dict[str, str]:
     """The code for each KernelList, by its name."""
     found = {}
     for key, listed in scope.op.lists.items():
-        needs = {
-            k.name: text.strings(k.listing.needs) for k in listed if k.listing and k.listing.needs
-        }
+        needs = {kernel.name: text.strings(kernel.needs) for kernel in listed if kernel.needs}
         in_cpp = [kernel.name for kernel in listed if kernel.is_cpp]
         first = ["library", scope.constant, text.literal(key), text.strings(k.name for k in listed)]
         fields = {"in_cpp": in_cpp and text.strings(in_cpp), "needs": text.mapping(needs)}

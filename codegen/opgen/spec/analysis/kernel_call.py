@@ -38,6 +38,7 @@ class CallScope:
     rules: Rules
     outputs: tuple[Value, ...]  # that opgen allocates
     has_headers: bool
+    has_binary: bool
     instances: Mapping[str, Sequence[Text]] = field(
         default_factory=dict
     )  # as a list's item has them
@@ -55,7 +56,7 @@ def _is_cpp_name(text: str) -> bool:
 def mapped_kernel(key: str, text: Text, op: CallScope) -> Kernel:
     head = _HEAD.match(text.value)
     name = head["name"] if head else ""
-    is_whole = text.value.rstrip()[-1] in ")]" or (head and head.end() == len(text.value))
+    is_whole = text.value.rstrip().endswith((")", "]")) or (head and head.end() == len(text.value))
     if not head or not is_whole or not (is_python_function(name) or _is_cpp_name(name)):
         hint = "write `fn` or `ns::fn` for C++, and `package.module:fn` for Python; or a call"
         raise Mistake(text.position, f"'{text.value}' is not a function's name", hint)

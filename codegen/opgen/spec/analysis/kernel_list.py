@@ -7,15 +7,16 @@ from dataclasses import replace
 
 from opgen.model import expr as e
 from opgen.model.archs import Architecture
+from opgen.model.devices import DEVICES
 from opgen.model.expr import Expr, Kind
 from opgen.model.listing import REFERENCE, Listing, OwnBuild
 from opgen.model.project import IMPLICIT, Kernel, Origin
 from opgen.model.rules import Condition
 from opgen.spec import keys, limits
+from opgen.spec.analysis.coverage import take_all_calls
 from opgen.spec.analysis.expressions import integer
 from opgen.spec.analysis.fields import Fields, read_fields, texts
 from opgen.spec.analysis.kernel_call import CallScope, instanced, mapped_kernel
-from opgen.spec.analysis.reachability import is_reachable
 from opgen.spec.analysis.signature import is_identifier
 from opgen.spec.analysis.tensors import read_conditions, read_dtypes
 from opgen.spec.diagnostics import AlreadyReported, Diagnostics, Mistake
@@ -44,12 +45,21 @@ def listed_kernels(
             lines[kernel.name.lower()] = item.position.line
             if len(diagnostics.mistakes) > before:
                 continue
-            if not is_reachable(kernel, kernels, op.rules.dtypes):
+            rivals = [one for one in kernels if _is_there_with(one, kernel, op.has_binary)]
+            if take_all_calls(rivals, kernel, op.rules.dtypes):
                 message = f"'{kernel.name}' can never be reached"
                 hint = "no call that it takes gets past the kernels above: move it up, or remove it"
                 raise Mistake(item.position, message, hint)
             kernels.append(kernel)
     return kernels
+
+
+def _is_there_with(earlier: Kernel, kernel: Kernel, has_binary: bool) -> bool:
+    """Whether every build and environment that has `kernel` has `earlier` too."""
+    if earlier.own_build or not {*earlier.needs} <= {*kernel.needs}:
+        return False
+    may_be_unbuilt = not has_binary or (earlier.key in DEVICES and DEVICES[earlier.key].macro)
+    return kernel.is_cpp or not (earlier.is_cpp and may_be_unbuilt)
 
 
 def _item(key: str, item: Node, op: CallScope, reference: str, diagnostics: Diagnostics) -> Kernel:

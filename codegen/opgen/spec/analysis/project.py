@@ -215,14 +215,14 @@ def _read_op(
     has_headers: bool,
     diagnostics: Diagnostics,
 ) -> Op:
-    fields, schema = entry.fields, with_flags(entry.fields, entry.schema)
+    fields, schema = entry.fields, with_flags(entry.fields, entry.schema, diagnostics)
     saved = read_saved(fields, schema, diagnostics)
     rules, scope = read_rules(fields, schema, saved, diagnostics)
     outputs = (schema.fresh_returns if fields.flag("structured") else ()) + rules.scratch_values
     if len(rules.scratch) < len(fields.pairs("scratch")):
         scope = replace(scope, is_complete=False)
     fallback = read_fallback(fields, schema, diagnostics)
-    call_scope = CallScope(scope, rules, outputs, has_headers)
+    call_scope = CallScope(scope, rules, outputs, has_headers, target.has_binary)
     kernels = read_kernels(fields, call_scope, "devices" in fallback, diagnostics)
     is_implicit = any(kernel.key == IMPLICIT for kernel in kernels)
     check_schema(schema, entry.func, is_implicit, diagnostics)

@@ -10,12 +10,13 @@ from opgen.model import expr as e
 from opgen.model import rules as r
 from opgen.model.project import Rules
 from opgen.model.schema import BaseType, Default, Schema, Value
+from opgen.spec import limits
 from opgen.spec.analysis.fields import Fields
 from opgen.spec.analysis.signature import find_name, find_value
 from opgen.spec.diagnostics import Diagnostics
 from opgen.spec.syntax.document import Items, Node, Table, Text
 
-_NEEDS_GRAD = re.compile(r"\bneeds_grad\s*\(\s*(\w+)")
+_NEEDS_GRAD = re.compile(r"\bneeds_grad\s*\([\s(]*(\w+)")
 
 
 def read_saved(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tuple[str, ...]:
@@ -30,7 +31,7 @@ def read_saved(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> tupl
     return tuple(result.name for result in tensors if result.name in names)
 
 
-def with_flags(fields: Fields, schema: Schema) -> Schema:
+def with_flags(fields: Fields, schema: Schema, diagnostics: Diagnostics) -> Schema:
     """Add a hidden `bool` for each tensor whose `needs_grad` the forward pass reads.
 
     Every expression is checked against the schema, so this must look at their text first.
@@ -46,7 +47,11 @@ def with_flags(fields: Fields, schema: Schema) -> Schema:
             name += "_"
         default, by_keyword = Default("False", False), arguments[-1].is_keyword_only
         arguments.append(Value(name, BaseType("bool"), name, default, by_keyword, flag_of=tensor))
-    return replace(schema, arguments=tuple(arguments)) if asked - {None} else schema
+    if len(arguments) > limits.MAX_ARGUMENTS:
+        limit = f"the limit of {limits.MAX_ARGUMENTS} arguments"
+        message = f"with one for each `needs_grad`, the op is past {limit}"
+        diagnostics.error(fields.at("func"), message, "pass some in a list")
+    return replace(schema, arguments=tuple(arguments))
 
 
 def _texts_in(node: Node | None) -> Iterator[str]:

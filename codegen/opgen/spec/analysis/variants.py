@@ -89,6 +89,9 @@ def _in_place_schema(op: Op, text: Text) -> Schema:
     schema, first = op.schema, next(iter(op.schema.arguments), None)
     if not first or first.type != BaseType("Tensor") or first.is_keyword_only:
         raise Mistake(text.position, "the first argument is not a plain `Tensor`", "remove it")
+    if op.autograd.is_outside:
+        message = "autograd would see the variant's write, though the op is outside it"
+        raise Mistake(text.position, message, "write that variant as an op of its own")
     if len(schema.returns) > 1:
         raise Mistake(text.position, "only one result can be written in place", "remove it")
     given, made = (possible_dtypes(one.name, op.rules) for one in (first, schema.returns[0]))

@@ -68,7 +68,10 @@ def _forward(subject: Subject, values: Values, function: Callable[..., Any]) -> 
     args, kwargs = subject.public_arguments(values)
     mutated = {argument.name: values[argument.name] for argument in subject.op.schema.mutated}
     results = subject.run_in_place(values, function)
-    return _Work(partial(function, *args, **kwargs), _size(values, results, mutated))
+    call: Call = partial(function, *args, **kwargs)
+    if subject.kernel and subject.op.schema.flags and function is subject.wrapper:
+        call = partial(subject.description.call, values)  # with the `needs_grad` that it takes
+    return _Work(call, _size(values, results, mutated))
 
 
 def _backward(subject: Subject, values: Values, function: Callable[..., Any]) -> _Work:
@@ -136,9 +139,9 @@ def _rows(subject: Subject, request: Request, row: Row) -> Iterator[Row]:
             torch.compiler.reset()
             rivals["compiled"] = lambda: torch.compile(subject.imported_reference(), dynamic=False)
     row = replace(row, arguments=str(sample))
-    if subject.op.runs_on_reference(row.device):
-        row = replace(row, notes=(f"on {row.device}, the op runs its reference",))
-    yield _measured(subject, replace(row, direction="forward"), sample, rivals)
+    is_reference = subject.op.runs_on_reference(row.device)
+    notes = (f"on {row.device}, the op runs its reference",) if is_reference else ()
+    yield _measured(subject, replace(row, direction="forward", notes=notes), sample, rivals)
     if autodiff.floating(sample.values, autodiff.backward_inputs(subject.op)):
         yield _measured(subject, replace(row, direction="backward"), sample, rivals)
 

@@ -7,8 +7,8 @@ from functools import partial
 import torch
 
 from opgen.emit.cpp.kernels import unfilled_stub
-from opgen.runtime.python.values import labelled, tensors_in
-from opgen.verify.conformance.autodiff import with_gradients
+from opgen.runtime.python.values import labelled, replaced, tensors_in
+from opgen.verify.conformance.autodiff import floating, leaves_of, with_gradients
 from opgen.verify.conformance.compare import assert_agrees, describe
 from opgen.verify.conformance.layouts import in_each_layout, is_padding_intact, with_other_padding
 from opgen.verify.conformance.outcome import Failure, NotApplicable
@@ -136,9 +136,10 @@ def mutation(subject: Subject, samples: Samples) -> None:
     if not read_only:
         raise NotApplicable
 
-    def check(values: Values) -> None:
+    def check(values: Values, requires_grad: bool = False) -> None:
         copies = changed(values, copied)
-        subject.run(copies)
+        leaves = leaves_of(floating(copies, read_only)) if requires_grad else {}
+        subject.run(replaced(copies, leaves))
         for name in read_only:
             pairs = zip(labelled(name, values[name]), tensors_in(copies[name]), strict=True)
             for (label, before), after in pairs:
@@ -146,6 +147,12 @@ def mutation(subject: Subject, samples: Samples) -> None:
                     raise AssertionError(f"the kernel changed {label}, which is not a `Tensor!`")
 
     check_each(samples, samples.brief(), check)
+    try:  # some kernels leave a gradient in an input that requires one
+        with torch.no_grad():
+            check_each(samples, samples.small, partial(check, requires_grad=True))
+    except Failure as failure:
+        failure.error.add_note("its inputs required grad")
+        raise
 
 
 def _bytes(tensor: torch.Tensor) -> torch.Tensor:

@@ -23,7 +23,7 @@ from opgen.model.testing import BATCH, Between, Choices, Range, expressions_of
 from opgen.verify.sampling.conditions import repairs
 from opgen.verify.sampling.drawn_call import DrawnCall
 from opgen.verify.sampling.options import integers_near, is_axis, options_for
-from opgen.verify.sampling.placement import placed, stays_on_host
+from opgen.verify.sampling.placement import LAYOUTS, placed, stays_on_host
 from opgen.verify.sampling.plan import SMALL_SIZES, Coverage, Plan
 from opgen.verify.sampling.subject import Subject, all_tensors
 
@@ -261,6 +261,8 @@ class Drawer:
             parts = (self._dims(call, name, f"{label}#{i}", a) for i, a in enumerate(form.axes))
             shape = [size for part in parts for size in part]
             made = torch.empty(shape, dtype=dtype, device="meta")
+            if name in self.subject.layouts_read:
+                made = LAYOUTS[self._choose(f"{name}#layout?", list(LAYOUTS))](made)
             stays = stays_on_host(self.op, name, self.plan)
             return (
                 placed(made, "cpu" if stays else self.subject.device) if self.asks_device else made

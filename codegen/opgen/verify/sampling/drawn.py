@@ -18,7 +18,7 @@ from opgen.verify.sampling import filling
 from opgen.verify.sampling.drawing import CannotDraw, Draw, Drawer
 from opgen.verify.sampling.filling import Spread
 from opgen.verify.sampling.memory import fresh_memory_zeroed
-from opgen.verify.sampling.placement import stays_on_host
+from opgen.verify.sampling.placement import stays_on_host, with_strides_of
 from opgen.verify.sampling.plan import Coverage, Plan
 from opgen.verify.sampling.sample import Sample
 from opgen.verify.sampling.subject import Subject, Values, all_tensors, first_line, is_floating
@@ -56,7 +56,8 @@ class DrawnSamples:
     ) -> None:
         self.subject, self.op = subject, subject.op
         self.device, self.dtypes = device, dtypes
-        self.obstacle = "no draw satisfies `require`: give `test.sizes`, or name `samples`"
+        conditions = f"the conditions of {subject.kernel}" if subject.kernel else "`require`"
+        self.obstacle = f"no draw satisfies {conditions}: give `test.sizes`, or name `samples`"
         for argument in self.op.schema.tensor_arguments:
             if argument.name not in self.op.rules.inputs:
                 raise CannotDraw(f"no shape rule for {argument.name}: add one, or name `samples`")
@@ -71,8 +72,8 @@ class DrawnSamples:
         call, values = draw.call, {}
         smallest = min((n for t in all_tensors(call.values) for n in t.shape), default=1)
 
-        def filled(name: str, like: torch.Tensor) -> torch.Tensor:
-            like = like.as_subclass(torch.Tensor)
+        def filled(name: str, model: torch.Tensor) -> torch.Tensor:
+            like = model.as_subclass(torch.Tensor).contiguous()
             if domain := self.op.testing.values.get(name):
                 numbers = [call.evaluate(expr) for expr in expressions_of(domain)]
                 if isinstance(domain, Range) and not filling.has_room(like, domain, numbers):
@@ -85,7 +86,8 @@ class DrawnSamples:
                 tensor = filling.distinct_integers(like, rng)  # a tie has more than one answer
             else:
                 tensor = filling.integers(like, _is_data(self.op, name), smallest, rng)
-            return tensor if stays_on_host(self.op, name, draw.plan) else tensor.to(self.device)
+            device = "cpu" if stays_on_host(self.op, name, draw.plan) else self.device
+            return with_strides_of(model, tensor.to(device))
 
         for argument in self.op.schema.arguments:
             try:

@@ -40,21 +40,26 @@ class GivenSamples:
         offered = {"device": self.device, "dtype": self.dtype}
         wanted = {key: value for key, value in offered.items() if key in self.parameters}
         with seeded(self.device, plan.seed):
-            yielded = enumerate(self.function(**wanted, **plan.sizes))
+            calls = map(self._by_name, self.function(**wanted, **plan.sizes))
+            yielded = enumerate(call | flags for call in calls for flags in self._flags())
             found = list(yielded if only is None else islice(yielded, only, only + 1))
         samples = [
-            Sample(
-                {name: self._moved(name, v) for name, v in self._by_name(one, i).items()}, plan, i
-            )
-            for i, one in found
+            Sample({name: self._moved(name, value) for name, value in call.items()}, plan, index)
+            for index, call in found
         ]
         return [sample for sample in samples if not self._is_for_another_kernel(sample)]
+
+    def _flags(self) -> list[Values]:
+        """Each sample runs with every `needs_grad` true, with none, and with each alone."""
+        names = tuple(self.op.schema.flags.values())
+        trues = dict.fromkeys([names, (), *((name,) for name in names)])
+        return [{name: name in true for name in names} for true in trues]
 
     def _is_for_another_kernel(self, sample: Sample) -> bool:
         subject, values = self.subject, sample.values
         return bool(subject.kernel) and subject.keeps_rules(values) and not subject.accepts(values)
 
-    def _by_name(self, sample: Any, index: int) -> Values:
+    def _by_name(self, sample: Any) -> Values:
         args, kwargs = (sample, {}) if isinstance(sample, tuple | list) else ((sample,), {})
         if args and isinstance(args[-1], dict):
             args, kwargs = args[:-1], args[-1]
@@ -63,8 +68,7 @@ class GivenSamples:
         bound = inspect.signature(self.subject.wrapper).bind(*args, **kwargs)
         bound.apply_defaults()
         pairs = zip(self.op.schema.public.arguments, bound.arguments.values(), strict=True)
-        given = {a.name: repeated(v, a.list_size) if a.list_size else v for a, v in pairs}
-        return given | dict.fromkeys(self.op.schema.flags.values(), index % 2 == 0)
+        return {a.name: repeated(v, a.list_size) if a.list_size else v for a, v in pairs}
 
     def _moved(self, name: str, value: Any) -> Any:
         allowed = possible_dtypes(name, self.op.rules)

@@ -71,7 +71,8 @@ class Selection:
         obstacles = {device.type: obstacle(subject, device) for device in wanted}
         if usable := [device for device, reason in obstacles.items() if not reason]:
             return usable, ""
-        return [], obstacles.get("cuda") or next(iter(obstacles.values()), "")
+        first = next(iter(obstacles.values()), "")
+        return [], first if subject.kernel else obstacles.get("cuda") or first
 
     def dtypes_of(self, op: Op, usual: list[str]) -> list[str]:
         if not self.dtypes:

@@ -26,7 +26,7 @@ from opgen.runtime.python.autograd.recording import is_recorded
 from opgen.runtime.python.calls.results import with_saved
 from opgen.runtime.python.values import map_tensors, tensors_in
 from opgen.verify.sampling.evaluation import evaluate
-from opgen.verify.sampling.narrowing import narrowed
+from opgen.verify.sampling.narrowing import layouts_read_by, narrowed
 
 Values = dict[str, Any]  # by the name of an argument or a result
 
@@ -110,6 +110,16 @@ class Subject:
         nodes = self.op.rules.expressions
         return any(isinstance(node, Property) and node.name in DEVICE_TESTS for node in nodes)
 
+    @cached_property
+    def layouts_read(self) -> set[str]:
+        """The tensors whose strides the kernel's conditions look at."""
+        kernel = self.listed_kernel(self.device)
+        return {
+            name
+            for one in (kernel.conditions if kernel else ())
+            for name in layouts_read_by(one.expr)
+        }
+
     def imported_reference(self) -> Callable[..., Any]:
         function: Callable[..., Any] = pkgutil.resolve_name(str(self.op.reference))
         return function
@@ -149,6 +159,11 @@ class Subject:
         of_items = {name for group in self.op.rules.item_groups for name in group.variables}
         variables = (name for name in self.op.rules.variables if name not in of_items)
         names = values | dict(zip(variables, bound, strict=False))
+        for name in self.layouts_read:
+            if (parameter := self.description.parameters[name]).is_laid_out:
+                names[name] = self._runtime("calls.layouts").laid_out(
+                    names[name], parameter.arrangement
+                )
         return all(
             evaluate(one.expr, self.op, self.description, names) for one in kernel.conditions
         )

@@ -9,7 +9,8 @@ from torch import Tensor
 from ..errors import missing_derivative
 from ..loading.library import Library
 from ..op import Derivatives, Op, Parameter
-from ..private.autograd import has_transform
+from ..private.autograd import has_saved_tensor_hooks, has_transform
+from ..private.modes import count_dispatch_modes
 from ..private.tangents import may_have_tangents
 from ..private.transforms import VmapLevel
 from ..values import by_label, map_tensors, tensors_in
@@ -28,7 +29,8 @@ def opaque(op: Op, name: str, result: object, *inputs: object) -> object:
 
 def edge_of(value: object) -> object:
     """What to save of an input that only `opaque` needs: its history, and none of its memory."""
-    if may_have_tangents():  # which a node's `forward` would not pass on
+    # A tangent would be lost, a tracer would record this, and checkpointing compares shapes.
+    if may_have_tangents() or count_dispatch_modes() or has_saved_tensor_hooks():
         return value
     with torch.enable_grad():
         return map_tensors(_emptied, value)

@@ -36,6 +36,6 @@ def _requires_grad_at_any_level(tensor: Tensor) -> bool:
 
 
 def unprepared(op: Op, name: str) -> RuntimeError:
-    why = f"the forward pass ran with needs_grad({name}) false, as a decomposed export fixes it"
-    cure = f"Decompose with a {name} that requires grad, or not at all"
+    why = f"the forward pass ran with needs_grad({name}) false, as a decomposed export does"
+    cure = "To train an exported program, don't call run_decompositions()"
     return failure(op, f"there is no derivative for {name}, since {why}. {cure}")

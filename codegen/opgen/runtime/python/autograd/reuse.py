@@ -4,6 +4,8 @@ What a tensor's counts of references are when only the backward pass holds it de
 versions of torch and Python. So they are measured once, in small graphs made for the purpose.
 """
 
+import gc
+import os
 from collections.abc import Callable, Collection
 from functools import cache
 
@@ -17,6 +19,7 @@ from ..private.modes import count_dispatch_modes
 from ..private.tangents import may_have_tangents
 from ..private.transforms import is_legacy_batched
 from ..values import tensors_in
+from .node import has_large
 
 _Counts = tuple[int, ...]
 _Change = Callable[[Tensor], Tensor]
@@ -43,7 +46,12 @@ def is_last_holder(
         return False
     if count_dispatch_modes() or type(tensor) is not Tensor or not _has_own_memory(tensor):
         return False
-    return is_last_pass(ctx) and counts_of(tensor, control) in _when_alone()[is_gradient]
+    if not is_last_pass(ctx):
+        return False
+    # Triton's interpreter leaves what it has run on in cycles. Beside its own time, this is quick.
+    if os.environ.get("TRITON_INTERPRET") == "1" and has_large(tensor):
+        gc.collect()
+    return counts_of(tensor, control) in _when_alone()[is_gradient]
 
 
 def _has_own_memory(tensor: Tensor) -> bool:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
@@ -27,6 +28,8 @@ class Choice(NamedTuple):
 _NO_CHOICE = Choice()
 kernel_lists: dict[Op, list["KernelList"]] = {}  # each package has a copy of this module
 _choices: dict[Op, Choice] = {}  # for all threads, since a backward pass has its own
+_active: dict[Op, list[Choice]] = {}
+_lock = threading.Lock()
 
 
 class KernelList:
@@ -115,12 +118,11 @@ def using_kernels(
 @hidden_from_dynamo
 def _using(library: Library, choices: Mapping[Op, Choice]) -> Iterator[None]:
     end_graph()
-    before = {op: _choices.get(op, _NO_CHOICE) for op in choices}
-    _set_choices(library, choices)
+    _update(library, choices, list.append)
     try:
         yield
     finally:
-        _set_choices(library, before)
+        _update(library, choices, _remove)
 
 
 def choose_from_environment(library: Library) -> None:
@@ -139,7 +141,7 @@ def choose_from_environment(library: Library) -> None:
             raise ImportError(f"OPGEN_KERNELS names {qualified}, but {why}")
         if problem := _why_unknown(ops[op], name):
             raise ImportError(f"OPGEN_KERNELS holds '{entry}', but {problem}")
-        _set_choices(library, {ops[op]: Choice(name)})
+        _update(library, {ops[op]: Choice(name)}, list.append)
 
 
 def _ops_with_lists() -> dict[str, Op]:
@@ -151,8 +153,17 @@ def _why_unknown(op: Op, name: str) -> str:
     return "" if name in known else f"{op.name} has no kernel {name!r}. It has {', '.join(known)}"
 
 
-def _set_choices(library: Library, choices: Mapping[Op, Choice]) -> None:
-    _choices.update(choices)
-    if library.binary:
+def _update(
+    library: Library, choices: Mapping[Op, Choice], change: Callable[[list[Choice], Choice], None]
+) -> None:
+    """The blocks of several threads may end in any order, and the latest that is open counts."""
+    with _lock:
         for op, choice in choices.items():
-            library.binary.choose_kernel(op, *choice)
+            change(active := _active.setdefault(op, [_NO_CHOICE]), choice)
+            _choices[op] = active[-1]
+            if library.binary:
+                library.binary.choose_kernel(op, *active[-1])
+
+
+def _remove(active: list[Choice], choice: Choice) -> None:
+    active[:] = [one for one in active if one is not choice]

@@ -29,7 +29,9 @@ def unpacked(op: Op, returned: object) -> Sequence[object]:
         return returned
     if all(result.is_mutated for result in op.returns):
         return [None] * count
-    raise failure(op, f"the kernel returned {show(returned)}, not {count} values")
+    saved = ", ".join(result.name for result in op.returns if result.is_saved)
+    why = f". A kernel, or a reference that serves as one, must return {saved} too" if saved else ""
+    raise failure(op, f"the kernel returned {show(returned)}, not {count} values{why}")
 
 
 def with_saved(op: Op, returned: object) -> object:

@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     # A package that has no binary is not given this module.
     from .binary import Binary  # type: ignore[import-not-found, unused-ignore]
 
+# What compiled code must know of an op that stands for another.
+_SHARED_TAGS = (
+    "pt2_compliant_tag", "nondeterministic_seeded", "dynamic_output_shape", "cudagraph_unsafe",
+)  # fmt: skip
+
 
 class Library:
     def __init__(
@@ -53,6 +58,12 @@ class Library:
         # Nothing but boxing checks a composite's results, or refuses a tensor in place of a list.
         if not is_fast and not op.is_implicit and not op.has_tensor_lists:
             dispatch_without_boxing(overload)
+
+    def define_beside(self, op: Op, other: Op, schema: str) -> None:
+        """Define `other`, which stands for `op` under another name."""
+        self.define(
+            other, schema, [tag.name for tag in op.overload.tags if tag.name in _SHARED_TAGS]
+        )
 
     def impl(self, op: Op, key: str, kernel: Kernel, with_keyset: bool = False) -> bool:
         """Register a kernel, unless the binary has one for that key. The result says which."""

@@ -17,11 +17,6 @@ from ..private.dispatch import (
 )
 from ..values import by_label
 
-# What compiled code must know of the twin, as it does of the op.
-_SHARED_TAGS = (
-    "pt2_compliant_tag", "nondeterministic_seeded", "dynamic_output_shape", "cudagraph_unsafe",
-)  # fmt: skip
-
 
 def version_kernel(op: Op) -> Kernel:
     """Counts before the kernel runs, so that one which fails half way still counts as a write."""
@@ -80,7 +75,7 @@ def compile_through_twin(library: Library, op: Op, schema: str, tag: str = "") -
         results = [None if result.is_mutated else next(made) for result in op.returns]
         return op.with_mutated(results, op.gather(args, kwargs))
 
-    library.define(twin, schema, [one.name for one in op.overload.tags if one.name in _SHARED_TAGS])
+    library.define_beside(op, twin, schema)
     library.impl(twin, "CompositeExplicitAutograd", only_fresh)
     library.register_fake(twin, only_fresh)
     add_rewrite(library, op, lambda _values: through_twin)

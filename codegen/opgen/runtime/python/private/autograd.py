@@ -66,6 +66,10 @@ def _will_run(node: torch.autograd.graph.Node) -> bool:
         return True
 
 
+def has_saved_tensor_hooks() -> bool:
+    return _C._autograd._top_saved_tensors_default_hooks(True) is not None
+
+
 @contextmanager
 def without_saved_tensor_hooks() -> Iterator[None]:
     with ExitStack() as stack:

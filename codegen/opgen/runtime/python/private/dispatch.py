@@ -73,7 +73,12 @@ def key_of_device(device: torch.device | str) -> str:
 
 
 def first_key(keys: Keys) -> str:
-    return str(keys.highestPriorityTypeId().name)
+    return _first_key(keys.raw_repr())
+
+
+@cache  # since an enum's name takes microseconds to find
+def _first_key(bits: int) -> str:
+    return str(torch.DispatchKeySet.from_raw_repr(bits).highestPriorityTypeId().name)
 
 
 def redispatcher(overload: Overload) -> Callable[..., Any]:

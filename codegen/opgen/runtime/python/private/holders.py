@@ -39,7 +39,7 @@ def weak_reference_to_memory(tensor: Tensor) -> object:
 
 def is_last_pass(ctx: Context) -> bool:
     """Whether the node's saved tensors are autograd's own, and are freed after this run."""
-    if _C._autograd._get_current_graph_task_keep_graph():
+    # Compiled autograd passes a stand-in for the node.
+    if not isinstance(ctx, _C._FunctionBase) or _C._autograd._get_current_graph_task_keep_graph():
         return False
-    saved = getattr(ctx, "_raw_saved_tensors", None)
-    return saved is not None and all(one.unpack_hook is None for one in saved)
+    return all(one.unpack_hook is None for one in ctx._raw_saved_tensors)

@@ -1,6 +1,6 @@
-"""Finds a kernel that no call gets to, since those before it in the list take all its calls.
+"""Whether some kernels take every call that another does, as far as their conditions show.
 
-It compares conditions by their parts, and so may miss one. It never accuses a kernel wrongly.
+Conditions are compared by their parts, so the answer may be a wrong no, but never a wrong yes.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import compress
 
 from opgen.model import expr as e
-from opgen.model.devices import DEVICES
 from opgen.model.expr import Expr, Kind
 from opgen.model.project import Kernel
 
@@ -26,28 +25,19 @@ class _Calls:
     others: set[Expr]
 
 
-def is_reachable(
-    kernel: Kernel, earlier: Sequence[Kernel], dtypes: Mapping[str, Sequence[str]]
+def take_all_calls(
+    rivals: Sequence[Kernel], kernel: Kernel, dtypes: Mapping[str, Sequence[str]]
 ) -> bool:
+    """`dtypes` are the op's."""
     own = _calls_of(kernel)
     if e.Constant(Kind.BOOL, False) in own.others or not all(own.values.values()):
-        return False
+        return True
     allowed: dict[Expr, set[object]] = {
         e.Variable(Kind.DTYPE, name): set(listed) for name, listed in dtypes.items()
     }
-    rivals = [_calls_of(one) for one in earlier if _is_there_with(one, kernel)]
-    wider = [one for one in rivals if all(_follows(part, own) for part in one.others)]
+    wider = [one for one in map(_calls_of, rivals) if all(_follows(p, own) for p in one.others)]
     subjects = list(dict.fromkeys(subject for one in wider for subject in one.values))
-    return not _cover(wider, subjects, allowed | own.values)
-
-
-def _is_there_with(earlier: Kernel, kernel: Kernel) -> bool:
-    """Whether every build and environment that has `kernel` has `earlier` too."""
-    assert earlier.listing and kernel.listing
-    if earlier.own_build or not {*earlier.listing.needs} <= {*kernel.listing.needs}:
-        return False
-    may_be_unbuilt = earlier.is_cpp and earlier.key in DEVICES and DEVICES[earlier.key].macro
-    return kernel.is_cpp or not may_be_unbuilt
+    return _cover(wider, subjects, allowed | own.values)
 
 
 def _calls_of(kernel: Kernel) -> _Calls:
