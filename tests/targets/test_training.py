@@ -176,14 +176,15 @@ def test_an_op_outside_autograd_keeps_the_history_of_what_it_writes(tuned):
 def test_a_count_compiles_and_exports(tuned):
     def function(x):
         first, count = tuned.positives(x)
-        return first.narrow(0, 0, count) * 2
+        return first.narrow(0, 0, count) * 2 + x.new_zeros(tuned.count_positives(x)).sum()
 
     torch.compiler.reset()
     x = torch.tensor([1.0, -2, 3, 4])
     for traced in (torch.compile(function, fullgraph=True), exported(function, x).module()):
         assert (traced(x).tolist(), traced(-x).tolist()) == ([2, 6, 8], [4])
     checks = ["runs", "opcheck", "fake", "compile"]
-    assert outcomes(tuned.spec, "positives", checks=checks) == dict.fromkeys(checks, "ok")
+    for op in ("positives", "count_positives"):
+        assert outcomes(tuned.spec, op, checks=checks) == dict.fromkeys(checks, "ok")
 
 
 @pytest.mark.parametrize("extra", [1, -3])

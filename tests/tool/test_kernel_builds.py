@@ -8,6 +8,8 @@ from opgen.build.kernel_builds import plan_kernel_builds
 from opgen.build.manifest import BuildError, read_manifest
 from opgen.build.own_build import describe
 from opgen.build.sources import sdist_files, user_sources
+from opgen.loading.stage import _cpp_files
+from opgen.spec.analysis.project import load_project
 from support.commands import invoke
 from support.projects import write
 
@@ -64,6 +66,11 @@ def test_its_files_leave_the_default_set_but_not_the_sdist(tmp_path, monkeypatch
     (own,) = describe("ops.yaml", "csrc/generated").own_kernels
     assert (own.macro, own.sources) == ("OPGEN_WITH_f_new", ["csrc/sm90/a.cu"])
     assert own.nvcc_flags == ["-gencode=arch=compute_90a,code=sm_90a", "-DFAST"]
+
+
+def test_a_load_copies_its_files_from_outside_csrc(tmp_path):
+    generated(write(tmp_path, {"hopper/c.cu": ""}), ("f", "9.0a", "hopper/*.cu"))
+    assert "hopper/c.cu" in _cpp_files(load_project(tmp_path / "ops.yaml"), tmp_path)
 
 
 def test_a_file_of_two_kernels_is_compiled_once(tmp_path):

@@ -10,7 +10,8 @@ from opgen.emit.cpp.kernels import unfilled_stub
 from opgen.lowering.fast_path import why_no_fast_path
 from opgen.lowering.instances import instances_of
 from opgen.model.expr import Opaque, OpCall
-from opgen.model.project import EXPLICIT, IMPLICIT, VARIANTS, Kernel, Op, Origin, Project
+from opgen.model.kernels import Kernel, Origin
+from opgen.model.project import EXPLICIT, IMPLICIT, VARIANTS, Op, Project
 from opgen.project.steps import compiler_hint
 from opgen.verify.table import format_table
 

@@ -11,7 +11,8 @@ from opgen.emit.cpp import adapters, calls, kernels
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.templating import MARK
 from opgen.model.building import KernelBuild
-from opgen.model.project import Kernel, Op, Project
+from opgen.model.kernels import Kernel
+from opgen.model.project import Op, Project
 
 
 def manifest(project: Project, files: list[str], sources: list[str], stubs: dict[str, str]) -> str:

@@ -12,8 +12,9 @@ from opgen.emit.cpp import op as cpp_op
 from opgen.emit.cpp import runtime as cpp_runtime
 from opgen.emit.python import late_imports, registrations, torchscript, wrappers
 from opgen.emit.templating import MARK, module_copies, render
+from opgen.model.kernels import Origin
 from opgen.model.layout import MANIFEST
-from opgen.model.project import Origin, Project
+from opgen.model.project import Project
 from opgen.model.targets import OLDEST_TORCH
 from opgen.spec import keys
 

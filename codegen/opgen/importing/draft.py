@@ -20,8 +20,9 @@ from opgen.importing.entry import Entry, comment, quoted
 from opgen.importing.kernels import left_out_of_the_build
 from opgen.importing.pybind import pybind_entries
 from opgen.importing.validation import problem_in, problem_of
+from opgen.model.kernels import Origin
 from opgen.model.layout import HEADER_KEYS
-from opgen.model.project import Origin, Project
+from opgen.model.project import Project
 from opgen.project.headers import with_headers_expanded
 from opgen.spec.analysis.project import load_project
 from opgen.spec.diagnostics import InvalidProject, suggest

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from opgen.build.manifest import BuildError
 from opgen.build.sources import files_under
+from opgen.model.kernels import Kernel, Origin
 from opgen.model.layout import BINARY
-from opgen.model.project import Kernel, Op, Origin, Project
+from opgen.model.project import Op, Project
 
 CELLS = "_opgen_cells"  # the package's module for the functions of `__main__`
 _BESIDE = "_opgen_beside"  # and its folder for the modules that lie beside the spec

@@ -13,6 +13,7 @@ from opgen.build.files import write_if_changed
 from opgen.build.manifest import Manifest, read_manifest
 from opgen.build.sources import COMPILED, HEADERS, distributed_files, user_sources
 from opgen.emit.cpp.signatures import Signatures
+from opgen.emit.manifest import own_builds
 from opgen.emit.project import emit
 from opgen.loading.folders import (
     SEAL,
@@ -21,8 +22,9 @@ from opgen.loading.folders import (
     stage_folder,
     temporary_folder,
 )
+from opgen.model.kernels import Origin
 from opgen.model.layout import BUILD_FOLDER
-from opgen.model.project import Origin, Project
+from opgen.model.project import Project
 
 
 def source_files(sources: Mapping[str, str]) -> dict[str, bytes]:
@@ -98,6 +100,7 @@ def _cpp_files(project: Project, root: Path | None) -> dict[str, bytes]:
     options = {key: list(values) for key, values in project.build.items()}
     names = project.file_name, project.digest, project.package, project.kernel_api
     manifest = Manifest(root, *names, "", options, [], [], generated_dir=project.generated_dir)
+    manifest = replace(manifest, own_builds=own_builds(project))
     own = (p for p in distributed_files(manifest) if not p.startswith(f"{project.generated_dir}/"))
     return {path: (root / path).read_bytes() for path in own}
 

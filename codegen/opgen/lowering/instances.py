@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import product
 
 from opgen.model import expr as e
-from opgen.model.project import Kernel
+from opgen.model.kernels import Kernel
 
 Instance = dict[e.Instanced, e.Constant]
 

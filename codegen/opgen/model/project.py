@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from opgen.model.derivatives import Autograd
 from opgen.model.devices import DEVICES, Device
-from opgen.model.expr import Binary, Expr, Instanced, Kind, kind_of
+from opgen.model.expr import Binary, Expr, Kind, kind_of
+from opgen.model.kernels import Kernel, Origin
 from opgen.model.layout import HEADER_KEYS
-from opgen.model.listing import Listing, OwnBuild
 from opgen.model.rules import (
     Absent,
     Arrangement,
@@ -35,68 +34,8 @@ DISPATCH_KEYS = (*DEVICES, "Meta", IMPLICIT, EXPLICIT)
 FALLBACKS = ("devices", "derivatives")
 VARIANTS = ("out", "inplace")
 WRITER = "writer"  # the hidden op that runs a structured kernel on the buffers of `out=`
-# As an op's only result, Dynamo takes none of these into a graph.
+# As an op's only result, Dynamo takes none of these into a graph, unless it has a rule.
 _BREAK_GRAPHS = ("int", "SymInt", "bool", "SymBool", "str", "ScalarType", "Device", "Layout")
-
-
-class Origin(Enum):
-    NAMED_BY_OPGEN = "named by opgen"
-    CPP = "C++"
-    PYTHON = "Python"
-    REFERENCE = "reference"
-    VARIANT = "variant"  # a composite of the op that it is a variant of
-
-
-@dataclass(frozen=True)
-class Passed:
-    """One argument of a kernel."""
-
-    value: Value  # of the op; or else made up, to give `expr` a name and a type
-    expr: Expr
-    keyword: str = ""
-
-
-@dataclass(frozen=True)
-class Kernel:
-    key: str
-    origin: Origin
-    target: str = ""  # `ns::fn` or `package.module:fn`; empty where opgen names it
-    is_nondeterministic: bool = False
-    is_inline: bool = False
-    arguments: tuple[Passed, ...] = ()
-    template: tuple[Expr, ...] = ()
-    picks: tuple[int, ...] = ()  # the items of what it returns that are the op's results
-    takes_the_schema: bool = True  # whether `arguments` are just the op's, then its outputs
-    listing: Listing | None = None  # if the call chooses among its key's kernels
-    is_fallback: bool = False  # whether it is the reference, for want of a kernel
-
-    @property
-    def name(self) -> str:
-        return self.listing.name if self.listing else ""
-
-    @property
-    def conditions(self) -> tuple[Condition, ...]:
-        return self.listing.conditions if self.listing else ()
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return self.listing.needs if self.listing else ()
-
-    @property
-    def own_build(self) -> OwnBuild | None:
-        return self.listing.own_build if self.listing else None
-
-    @property
-    def is_cpp(self) -> bool:
-        return self.origin in (Origin.CPP, Origin.NAMED_BY_OPGEN)
-
-    @property
-    def instanced(self) -> list[Instanced]:
-        return list(dict.fromkeys(part for part in self.template if isinstance(part, Instanced)))
-
-    @property
-    def expressions(self) -> list[Expr]:
-        return [node for passed in self.arguments for node in passed.expr.walk()]
 
 
 @dataclass(frozen=True)
@@ -388,7 +327,8 @@ class Op:
     def why_not_compiled(self) -> str:
         """What keeps torch.compile from taking the op into a graph, if anything."""
         returns, fresh = self.schema.returns, self.schema.fresh_returns
-        if len(returns) == 1 and not returns[0].is_list and returns[0].base in _BREAK_GRAPHS:
+        is_lone = len(returns) == 1 and not returns[0].is_list and not self.rules.has_count
+        if is_lone and returns[0].base in _BREAK_GRAPHS:
             return f"returns only {returns[0].type}"
         if self.is_implicit:
             return ""

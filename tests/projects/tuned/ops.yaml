@@ -243,3 +243,10 @@ ops:
       count: dynamic(N)
     test:
       values: {extra: [0]}
+
+  - func: count_positives(Tensor x) -> SymInt count
+    dispatch:
+      CPU: kernels::positives(x, 0)[1]
+    tensors:
+      x: float32[N]
+      count: dynamic()

@@ -14,7 +14,8 @@ from opgen.lowering.names import unused
 from opgen.model import expr as e
 from opgen.model.devices import DEVICES
 from opgen.model.expr import Expr, Kind, kind_of
-from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Passed, Project
+from opgen.model.kernels import Kernel, Passed
+from opgen.model.project import EXPLICIT, IMPLICIT, Op, Project
 from opgen.model.schema import BaseType, Value
 
 _ROLES = {IMPLICIT: "composite", EXPLICIT: "fallback"}

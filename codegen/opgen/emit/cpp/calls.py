@@ -14,7 +14,8 @@ from opgen.emit.cpp.adapters import Adapter, adapter, instances
 from opgen.emit.cpp.expressions import Expressions
 from opgen.emit.templating import render
 from opgen.model.building import CUDA_CALLS, HOST_CALLS, INSTANCES
-from opgen.model.project import Kernel, Op, Project
+from opgen.model.kernels import Kernel
+from opgen.model.project import Op, Project
 
 _FOR_NVCC = (".cuh", ".cu", ".cuh>")
 

@@ -9,7 +9,8 @@ from opgen.emit.cpp import text
 from opgen.emit.cpp.signatures import Signatures
 from opgen.emit.templating import render
 from opgen.model.devices import DEVICES
-from opgen.model.project import Kernel, Op, Origin, Project
+from opgen.model.kernels import Kernel, Origin
+from opgen.model.project import Op, Project
 
 _UNFILLED = "kernel yet: fill in"
 

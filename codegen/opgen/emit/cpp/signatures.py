@@ -8,7 +8,8 @@ from opgen.emit.cpp import text
 from opgen.emit.templating import wrap
 from opgen.lowering.names import spell_all
 from opgen.model import expr as e
-from opgen.model.project import Kernel, Op, Origin, Project
+from opgen.model.kernels import Kernel, Origin
+from opgen.model.project import Op, Project
 from opgen.model.schema import BaseType, ListType, OptionalType, Type, Value
 
 _PLAIN = {

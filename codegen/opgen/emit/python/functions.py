@@ -6,7 +6,8 @@ from opgen.emit.python import checks, kernel_lists, kernels, splits, steps, text
 from opgen.emit.python.autograd import NodeFunctions, autograd_kernel, has_printed_kernel
 from opgen.emit.python.rules import Rules
 from opgen.model import expr as e
-from opgen.model.project import WRITER, Kernel, Op, Origin
+from opgen.model.kernels import Kernel, Origin
+from opgen.model.project import WRITER, Op
 
 
 def python_kernels(op: Op) -> list[Kernel]:

@@ -9,7 +9,8 @@ from opgen.emit.python.parameters import dispatched_parameters
 from opgen.emit.python.rules import Context, Rules
 from opgen.emit.python.scopes import OpScope
 from opgen.model.expr import conjuncts
-from opgen.model.project import Kernel, Op
+from opgen.model.kernels import Kernel
+from opgen.model.project import Op
 
 
 def mixed_keys(op: Op) -> list[str]:

@@ -12,7 +12,8 @@ from opgen.emit.python.rules import Context, Rules
 from opgen.emit.templating import render
 from opgen.model import expr as e
 from opgen.model import rules as r
-from opgen.model.project import EXPLICIT, IMPLICIT, Kernel, Op, Origin, Passed
+from opgen.model.kernels import Kernel, Origin, Passed
+from opgen.model.project import EXPLICIT, IMPLICIT, Op
 from opgen.model.schema import Value
 
 _ROLES = {IMPLICIT: "composite", EXPLICIT: "any_device"}

@@ -15,7 +15,8 @@ from opgen.emit.templating import render
 from opgen.lowering.formulas import adjoint_callees
 from opgen.lowering.torchscript import is_traced_by_torch, script_alias
 from opgen.model.devices import DEVICES
-from opgen.model.project import EXPLICIT, IMPLICIT, WRITER, Kernel, Op, Origin, Project
+from opgen.model.kernels import Kernel, Origin
+from opgen.model.project import EXPLICIT, IMPLICIT, WRITER, Op, Project
 from opgen.model.schema import Literal
 
 

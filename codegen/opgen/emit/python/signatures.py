@@ -8,7 +8,7 @@ from itertools import dropwhile
 
 from opgen.emit.python import text
 from opgen.lowering.names import unused
-from opgen.model.listing import USE_KERNELS
+from opgen.model.kernels import USE_KERNELS
 from opgen.model.project import Op, Project, Typing
 from opgen.model.schema import BaseType, Default, OptionalType, Schema, Type, Value
 

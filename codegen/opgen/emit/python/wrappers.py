@@ -14,7 +14,7 @@ from opgen.emit.python.signatures import (
 from opgen.emit.python.typed import tensor_class, typed_wrapper
 from opgen.emit.templating import render
 from opgen.lowering.fast_path import why_no_fast_path
-from opgen.model.listing import USE_KERNELS
+from opgen.model.kernels import USE_KERNELS
 from opgen.model.project import Op, Project
 from opgen.model.schema import Schema, Value
 

@@ -11,7 +11,7 @@ from itertools import compress
 
 from opgen.model import expr as e
 from opgen.model.expr import Expr, Kind
-from opgen.model.project import Kernel
+from opgen.model.kernels import Kernel
 
 _ANY_OTHER = object()  # a value that no list names
 _BOUNDS = {"<": -1, "<=": 0, ">": 1, ">=": 0}  # what makes an integer bound inclusive

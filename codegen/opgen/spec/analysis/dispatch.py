@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opgen.model.devices import DEFAULT_KEYS
-from opgen.model.listing import REFERENCE, Listing
-from opgen.model.project import DISPATCH_KEYS, EXPLICIT, IMPLICIT, Kernel, Op, Origin
+from opgen.model.kernels import REFERENCE, Kernel, Listing, Origin
+from opgen.model.project import DISPATCH_KEYS, EXPLICIT, IMPLICIT, Op
 from opgen.model.schema import Schema
 from opgen.model.targets import Target
 from opgen.spec.analysis.fields import Fields, choose

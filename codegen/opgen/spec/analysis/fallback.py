@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from opgen.model.project import EXPLICIT, FALLBACKS, IMPLICIT, Kernel, Op, Origin
+from opgen.model.kernels import Kernel, Origin
+from opgen.model.project import EXPLICIT, FALLBACKS, IMPLICIT, Op
 from opgen.model.schema import Schema
 from opgen.model.targets import Target
 from opgen.spec.analysis.dispatch import is_random

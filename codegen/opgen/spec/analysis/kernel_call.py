@@ -12,8 +12,9 @@ from opgen.model import expr as e
 from opgen.model import rules as r
 from opgen.model.dtypes import find_dtype
 from opgen.model.expr import Expr, Kind, kind_of
+from opgen.model.kernels import Kernel, Origin, Passed
 from opgen.model.position import Position
-from opgen.model.project import Kernel, Origin, Passed, Rules
+from opgen.model.project import Rules
 from opgen.model.schema import WRITTEN, BaseType, ListType, OptionalType, Type, Value
 from opgen.spec import limits
 from opgen.spec.analysis.expressions import Checker, Scope, integer

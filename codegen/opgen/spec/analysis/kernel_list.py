@@ -9,8 +9,8 @@ from opgen.model import expr as e
 from opgen.model.archs import Architecture
 from opgen.model.devices import DEVICES
 from opgen.model.expr import Expr, Kind
-from opgen.model.listing import REFERENCE, Listing, OwnBuild
-from opgen.model.project import IMPLICIT, Kernel, Origin
+from opgen.model.kernels import REFERENCE, Kernel, Listing, Origin, OwnBuild
+from opgen.model.project import IMPLICIT
 from opgen.model.rules import Condition
 from opgen.spec import keys, limits
 from opgen.spec.analysis.coverage import take_all_calls

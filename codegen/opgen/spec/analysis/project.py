@@ -7,8 +7,8 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from opgen.model.kernels import USE_KERNELS
 from opgen.model.layout import HEADER_KEYS
-from opgen.model.listing import USE_KERNELS
 from opgen.model.project import IMPLICIT, Batching, Op, Project
 from opgen.model.schema import Schema
 from opgen.model.targets import CPP_NAMESPACES, TARGETS, Target

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from opgen.model.derivatives import Autograd
 from opgen.model.expr import Kind
-from opgen.model.project import IMPLICIT, WRITER, Batching, Kernel, Op, Origin, Rules
+from opgen.model.kernels import Kernel, Origin
+from opgen.model.project import IMPLICIT, WRITER, Batching, Op, Rules
 from opgen.model.schema import Alias, BaseType, Schema, Value
 from opgen.spec.analysis.dtypes import possible_dtypes
 from opgen.spec.analysis.fields import Fields

@@ -7,7 +7,8 @@ from dataclasses import replace
 import torch
 
 from opgen.model import expr as e
-from opgen.model.project import Kernel, Op
+from opgen.model.kernels import Kernel
+from opgen.model.project import Op
 from opgen.spec.analysis.dtypes import dtype_sources
 from opgen.verify.sampling.evaluation import evaluate
 

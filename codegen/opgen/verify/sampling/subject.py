@@ -18,8 +18,9 @@ from opgen.build.manifest import BuildError, read_manifest
 from opgen.emit.python.signatures import function_name
 from opgen.lowering.steps import CallSteps, lower
 from opgen.model.expr import DEVICE_TESTS, Property, mentions
+from opgen.model.kernels import Kernel
 from opgen.model.layout import BINARY
-from opgen.model.project import Kernel, Op, Project
+from opgen.model.project import Op, Project
 from opgen.model.rules import expressions
 from opgen.project.steps import check_is_own_output
 from opgen.runtime.python.autograd.recording import is_recorded
