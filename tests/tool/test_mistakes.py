@@ -8,6 +8,7 @@ from opgen.spec import limits
 from opgen.spec.analysis.project import read_project
 from opgen.spec.diagnostics import InvalidProject
 from support.commands import invoke
+from support.marked import only_error, write_marked
 from support.projects import ROOT
 
 RULES = "\n  tensors:\n    x: T[H, W]\n    y: T[H, W]\n    result: T[H, W]"
@@ -199,13 +200,7 @@ LIST = "- func: f(Tensor[] xs) -> Tensor[]\n  tensors:"
     ],
 )
 def test_a_mistake_is_pointed_at(tmp_path, ops, message):
-    text = f"namespace: m\nops:\n{ops}\n"
-    before = text.partition("‸")[0].split("\n")
-    (tmp_path / "ops.yaml").write_text(text.replace("‸", ""))
-    output = invoke(tmp_path, "generate", code=1)
-    assert output.startswith(f"ops.yaml:{len(before)}:{len(before[-1]) + 1}: error: ")
-    assert message in output
-    assert output.endswith("\n1 error\n")
+    assert message in only_error(tmp_path, "generate", f"namespace: m\nops:\n{ops}\n")
 
 
 @pytest.mark.parametrize(
@@ -229,10 +224,9 @@ def test_a_mistake_is_pointed_at(tmp_path, ops, message):
 )
 def test_what_would_be_dropped_gets_a_warning(tmp_path, ops, message):
     text = f"namespace: m\nops:\n{ops}\n"
-    before = text.partition("‸")[0].split("\n")
-    (tmp_path / "ops.yaml").write_text(text.replace("‸", ""))
+    place = write_marked(tmp_path, text)
     output = invoke(tmp_path, "check")
-    assert f"ops.yaml:{len(before)}:{len(before[-1]) + 1}: warning: " in output
+    assert f"{place}: warning: " in output
     assert message in output
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from support.commands import invoke
+from support.marked import only_error
 
 HEAD = "namespace: m\nbuild: {headers: [<k.h>]}\nops:\n"
 RULES = "\n  dtypes: [float16, float32]\n  tensors:\n    x, y: T[N, D]"
@@ -106,13 +107,7 @@ def ruled(rule, more=""):
     ],
 )
 def test_a_mistake_is_pointed_at(tmp_path, ops, message):
-    text = f"{HEAD}{ops}\n"
-    before = text.partition("‸")[0].split("\n")
-    (tmp_path / "ops.yaml").write_text(text.replace("‸", ""))
-    output = invoke(tmp_path, "check", code=1)
-    assert output.startswith(f"ops.yaml:{len(before)}:{len(before[-1]) + 1}: error: ")
-    assert message in output
-    assert output.endswith("\n1 error\n")
+    assert message in only_error(tmp_path, "check", f"{HEAD}{ops}\n")
 
 
 @pytest.mark.parametrize(

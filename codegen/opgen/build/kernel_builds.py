@@ -18,11 +18,16 @@ class OwnFiles:
     nvcc_flags: list[str]  # in place of the build's architectures, and of the user's flags
 
 
+def usual_nvcc_flags(manifest: Manifest, cuda: Cuda) -> list[str]:
+    """For the files that no kernel has as its own."""
+    return [*cuda.architecture_flags, *nvcc_flags(manifest)]
+
+
 def plan_kernel_builds(manifest: Manifest, cuda: Cuda | None) -> list[OwnFiles]:
     """This says which kernels are left out. A file that two of them name is compiled once."""
     if cuda is None:
         return []
-    usual = [*cuda.architecture_flags, *nvcc_flags(manifest)]
+    usual = usual_nvcc_flags(manifest, cuda)
     planned = []
     owners: dict[str, tuple[str, list[str]]] = {}
     for kernel in manifest.own_builds:

@@ -45,18 +45,9 @@ def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
     found = [path for path in files_under(root, "csrc") if path.endswith(COMPILED)]
     for_cuda = _matches(manifest, "cuda_sources")
     found += _matches(manifest, "sources") + for_cuda
-    left_out = _included_as_headers(manifest)
-    left_out.add(Path(manifest.generated_dir))
-    left_out.update(map(Path, _matches(manifest, "exclude")))
-    left_out.update(
-        Path(path) for one in manifest.own_builds for path in own_sources(manifest, one)
-    )
-    kept = [
-        path
-        for path in dict.fromkeys(found)
-        if left_out.isdisjoint([Path(path), *Path(path).parents])
-        if (root / path).is_file() and not _is_made_by_a_tool(root / path)
-    ]
+    apart = [path for one in manifest.own_builds for path in own_sources(manifest, one)]
+    files = (path for path in found if (root / path).is_file())
+    kept = _to_compile(manifest, files, but=[manifest.generated_dir, *apart])
     for_cuda += [path for path in kept if path.endswith(".cu") or path.startswith("csrc/cuda/")]
     return [p for p in kept if p not in for_cuda], [p for p in kept if p in for_cuda]
 
@@ -64,16 +55,20 @@ def user_sources(manifest: Manifest) -> tuple[list[str], list[str]]:
 def own_sources(manifest: Manifest, kernel: KernelBuild) -> list[str]:
     """The user's files that are compiled for that kernel alone."""
     found = _globbed(manifest, kernel.sources, f"the sources of {kernel.label}")
-    compiled = (path for path in dict.fromkeys(found) if path.endswith(_SOURCES))
-    left_out = {*map(Path, _matches(manifest, "exclude")), *_included_as_headers(manifest)}
-    kept = (path for path in compiled if left_out.isdisjoint([Path(path), *Path(path).parents]))
-    return [path for path in kept if not _is_made_by_a_tool(manifest.root / path)]
+    return _to_compile(manifest, (path for path in found if path.endswith(_SOURCES)))
 
 
-def _included_as_headers(manifest: Manifest) -> set[Path]:
-    """A source that serves as a header is compiled where it is included."""
+def _to_compile(manifest: Manifest, found: Iterable[str], but: Iterable[str] = ()) -> list[str]:
+    # A source that serves as a header is compiled where it is included.
     folders = header_folders(manifest.options["include_dirs"])
-    return {Path(folder, name) for folder in folders for name in manifest.headers}
+    left_out = {Path(folder, name) for folder in folders for name in manifest.headers}
+    left_out.update(map(Path, [*but, *_matches(manifest, "exclude")]))
+    return [
+        path
+        for path in dict.fromkeys(found)
+        if left_out.isdisjoint([Path(path), *Path(path).parents])
+        if not _is_made_by_a_tool(manifest.root / path)
+    ]
 
 
 def _matches(manifest: Manifest, key: str) -> list[str]:

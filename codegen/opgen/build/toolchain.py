@@ -14,9 +14,9 @@ from pathlib import Path
 from opgen.model.targets import STABLE_MACRO, TARGETS, Target
 
 from .cuda import Cuda
-from .kernel_builds import OwnFiles
+from .kernel_builds import OwnFiles, usual_nvcc_flags
 from .manifest import BuildError, Manifest
-from .programs import flags_of, nvcc_flags, output_of, words_of
+from .programs import flags_of, output_of, words_of
 from .torch_install import Torch
 
 # torch builds its own extensions so, and existing kernels count on it.
@@ -149,11 +149,7 @@ class Toolchain:
             "-Xcompiler=-fPIC,-fvisibility=hidden",
             *self.cuda_macros,
             *_HALF_MACROS,
-            *(
-                own.nvcc_flags
-                if own
-                else [*self.cuda.architecture_flags, *nvcc_flags(self.manifest)]
-            ),
+            *(own.nvcc_flags if own else usual_nvcc_flags(self.manifest, self.cuda)),
         ]
 
     def libraries(self, *of_torch: str) -> list[str]:

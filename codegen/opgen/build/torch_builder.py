@@ -16,10 +16,10 @@ from opgen.model.building import SOURCE_STAMP
 from . import torch_setup
 from .cuda import Cuda, choose_cuda, cuda_mode
 from .files import write_if_changed
-from .kernel_builds import OwnFiles, plan_kernel_builds
+from .kernel_builds import OwnFiles, plan_kernel_builds, usual_nvcc_flags
 from .manifest import BuildError, Manifest
 from .own_build import arguments_for
-from .programs import find_ninja, flags_of, job_count, nvcc_flags, words_of
+from .programs import find_ninja, flags_of, job_count, words_of
 from .source_stamp import write_source_stamp
 from .sources import code_files, missing_declarations, needs_cuda, user_sources
 from .torch_install import Torch
@@ -98,7 +98,7 @@ def _extension(
     cxx = [*ops.cxx_flags, *compile_flags, *flags_of(manifest, "cxx_flags"), *words_of("CXXFLAGS")]
     nvcc = [*ops.nvcc_flags, "-O3"]
     if cuda:
-        nvcc = [*_NVCC_FLAGS, *cuda.architecture_flags, *nvcc_flags(manifest)]
+        nvcc = [*_NVCC_FLAGS, *usual_nvcc_flags(manifest, cuda)]
     # cpp_extension looks only under CUDA_HOME, and each packager lays out a toolkit differently.
     cuda_includes, cuda_libraries = (cuda.include_dirs, cuda.library_dirs) if cuda else ([], [])
     return {

@@ -39,8 +39,7 @@ def ability_changes(old: Op, new: Op) -> Iterator[Change]:
 
 
 def _kernel_changes(old: Op, new: Op) -> Iterator[Change]:
-    names = {kernel.name for kernel in new.kernels}
-    if lost := dict.fromkeys(one.name for one in old.kernels if one.name and one.name not in names):
+    if lost := [name for name in old.kernel_names if name not in new.kernel_names]:
         yield breaking(f"`use_kernels` can no longer choose {', '.join(lost)}")
     for device in (device for device in old.devices if device in new.devices):
         for was in old.kernels_for(device):

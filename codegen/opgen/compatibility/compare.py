@@ -54,17 +54,12 @@ def _op_changes(old: Op, new: Op) -> Iterator[Change]:
         else:
             yield to_judge(f"is {'no longer' if old.variant_of else 'now'} made by `autogen`")
         return
-    if _visible_places(old) != _visible_places(new) and len(old.schema.returns) == len(
-        new.schema.returns
-    ):
+    has_as_many = len(old.schema.returns) == len(new.schema.returns)
+    if has_as_many and old.visible_places != new.visible_places:
         yield breaking("`saved` changed, so its function returns other results")
     yield from rule_changes(old, new)
     yield from ability_changes(old, new)
     yield from typing_changes(old, new)
-
-
-def _visible_places(op: Op) -> list[int]:
-    return [op.schema.returns.index(result) for result in op.visible_returns]
 
 
 def _hidden_ops(project: Project, op: Op) -> dict[str, Schema]:

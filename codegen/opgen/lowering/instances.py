@@ -12,7 +12,7 @@ Instance = dict[e.Instanced, e.Constant]
 
 def has_own_files(kernel: Kernel) -> bool:
     """A template on dtypes alone shares a file with all others, since torch's headers are slow."""
-    return bool(kernel.own_build) or any(part.kind is not e.Kind.DTYPE for part in kernel.instanced)
+    return bool(kernel.own_build) or kernel.is_instanced_by_values
 
 
 def instances_of(kernel: Kernel) -> list[Instance]:

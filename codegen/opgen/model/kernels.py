@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
-from opgen.model.expr import Expr, Instanced
+from opgen.model.expr import Expr, Instanced, Kind
 from opgen.model.rules import Condition
 from opgen.model.schema import Value
 
@@ -86,6 +86,11 @@ class Kernel:
     @property
     def instanced(self) -> list[Instanced]:
         return list(dict.fromkeys(part for part in self.template if isinstance(part, Instanced)))
+
+    @property
+    def is_instanced_by_values(self) -> bool:
+        """Whether its template takes an integer or a `bool` of the call, and not only dtypes."""
+        return any(part.kind is not Kind.DTYPE for part in self.instanced)
 
     @property
     def expressions(self) -> list[Expr]:

@@ -214,6 +214,16 @@ class Op:
         key = device.key if self.kernel(device.key) else EXPLICIT
         return [kernel for kernel in self.kernels if kernel.key == key]
 
+    def kernels_on(self, device_type: str) -> list[Kernel]:
+        """Those that serve a device type, such as "cuda"."""
+        devices = (one for one in DEVICES.values() if one.type == device_type)
+        return [kernel for device in devices for kernel in self.kernels_for(device)]
+
+    @property
+    def kernel_names(self) -> list[str]:
+        """Those that `use_kernels` can choose."""
+        return list(dict.fromkeys(kernel.name for kernel in self.kernels if kernel.name))
+
     @property
     def lists(self) -> dict[str, list[Kernel]]:
         """The kernels that a call chooses among, by dispatch key."""
@@ -238,6 +248,10 @@ class Op:
     def visible_returns(self) -> tuple[Value, ...]:
         """What the Python function returns."""
         return tuple(result for result in self.schema.returns if result.name not in self.saved)
+
+    @property
+    def visible_places(self) -> list[int]:
+        return [self.schema.returns.index(result) for result in self.visible_returns]
 
     @property
     def values(self) -> dict[str, Value]:
@@ -288,9 +302,7 @@ class Op:
 
     def runs_on_reference(self, device: str) -> bool:
         """Whether the reference stands in for a kernel on a device type, such as "cuda"."""
-        kernels = [
-            k for one in DEVICES.values() if one.type == device for k in self.kernels_for(one)
-        ]
+        kernels = self.kernels_on(device)
         return bool(kernels) and all(kernel.origin is Origin.REFERENCE for kernel in kernels)
 
     @property
@@ -425,6 +437,10 @@ class Project:
         for op in self.registered_ops:
             found.setdefault(op.schema.name, []).append(op.schema.public)
         return found
+
+    @property
+    def has_lists(self) -> bool:
+        return any(op.lists for op in self.ops)
 
     def qualified_name(self, op: Op) -> str:
         return f"{self.namespace}::{op.schema.full_name}"

@@ -50,10 +50,8 @@ def run_of(rules: Rules, kernel: Kernel) -> str:
 
 def composite_of(rules: Rules, role: str) -> str:
     """Calls the reference, or the ONNX function. It takes all arguments by position."""
-    scope, kernel = (
-        rules.scope,
-        Kernel(IMPLICIT, Origin.PYTHON, arguments=_schema_arguments(rules.op)),
-    )
+    scope = rules.scope
+    kernel = Kernel(IMPLICIT, Origin.PYTHON, arguments=_schema_arguments(rules.op))
     run = _Kernel(rules, kernel, scope.user_function(role), False, True, may_omit_saved=True)
     body = [*Arguments(rules).lines(), run.printed()]
     return text.function(scope.function(role), scope.arguments, body)

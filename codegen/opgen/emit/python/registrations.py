@@ -45,7 +45,7 @@ def module(project: Project, checksum: str, cpp_checksum: str) -> Module:
         provenance=text.construct("Provenance", [], fields, indent=4),
         op_names=text.strings(map(project.qualified_name, ops), indent=5),
         has_opaque=any(op.autograd.refuses_higher_derivatives for op in ops),
-        has_lists=any(op.lists for op in ops),
+        has_lists=project.has_lists,
         has_old_values=any(map(_may_keep_old_values, ops)),
         has_traced_cpp=any(_is_traced(op, k) for op in project.ops for k in op.cpp_kernels),
         entries=[_entry(scope.of(name), name in callees) for name in _in_order(project)],

@@ -92,8 +92,9 @@ class Plans:
 
     def arrangement(self, rule: r.Form | r.Like) -> list[str]:
         """As a last argument."""
-        is_arranged = isinstance(rule, r.Form) and rule.arrangement
-        return [arrangement_of(is_arranged)] if is_arranged else []
+        if isinstance(rule, r.Form) and rule.arrangement:
+            return [arrangement_of(rule.arrangement)]
+        return []
 
     def takes_strides(self, rule: r.Form | r.Like) -> bool:
         op = self.context.rules.op

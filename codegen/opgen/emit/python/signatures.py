@@ -59,7 +59,7 @@ class Signatures:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.defined = {*map(function_name, wrapped_ops(project)), *project.types}
-        self.defined |= {USE_KERNELS} if any(op.lists for op in project.ops) else set()
+        self.defined |= {USE_KERNELS} if project.has_lists else set()
         ops = project.registered_ops
         self.taken = self.defined | {a.name for op in ops for a in op.schema.arguments}
         self.names = {name: unused(name, self.taken) for name in _GLOBALS}
@@ -73,7 +73,7 @@ class Signatures:
         """The lines that return what a call of the op gives, less its `saved` results."""
         if not op.saved:
             return [f"return {call}"]
-        places = [op.schema.returns.index(result) for result in op.visible_returns]
+        places = op.visible_places
         if len(places) < 2:
             return [f"return {call}[{places[0]}]"] if places else [call, "return None"]
         results = unused("results", self.taken)

@@ -49,7 +49,7 @@ def runtime_modules(project: Project) -> list[str]:
     """The runtime's modules that the wrappers import."""
     modules = ["calls.arguments", "integrations.scripting"]
     modules += ["mutation.variants"] if _has_several_buffers(project) else []
-    modules += ["calls.choice"] if any(op.lists for op in project.ops) else []
+    modules += ["calls.choice"] if project.has_lists else []
     return modules + (["typed.func", "typed.parallel", "typed.tensor"] if project.types else [])
 
 
@@ -65,10 +65,7 @@ def _use_kernels(signatures: Signatures) -> dict[str, str] | None:
     names = {text.identifier(function_name(op)): op for op in ops}
     parameters = ["*", *(f"{name}: {string} | None = None" for name in names)]
     closing = f") -> {signatures.names['AbstractContextManager']}[None]:"
-    rows = (
-        f"{name}: {', '.join(dict.fromkeys(one.name for one in op.kernels if one.name))}"
-        for name, op in names.items()
-    )
+    rows = (f"{name}: {', '.join(op.kernel_names)}" for name, op in names.items())
     doc = "Inside a `with` block, run these kernels in all threads, or raise if a call doesn't fit."
     return {
         "definition": text.wrap(f"def {USE_KERNELS}(", parameters, closing),

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opgen.model.derivatives import Autograd
-from opgen.model.expr import Kind
 from opgen.model.kernels import Kernel, Origin
 from opgen.model.project import IMPLICIT, WRITER, Batching, Op, Rules
 from opgen.model.schema import Alias, BaseType, Schema, Value
@@ -42,7 +41,7 @@ def with_variants(op: Op, fields: Fields, taken: set[str], diagnostics: Diagnost
 def _can_fill_buffers(op: Op) -> bool:
     """Otherwise `out=` calls the op, and copies its results."""
     is_padded = any(entry.is_aligned for entry in op.rules.results.values())
-    has_instances = any(part.kind is not Kind.DTYPE for k in op.kernels for part in k.instanced)
+    has_instances = any(kernel.is_instanced_by_values for kernel in op.kernels)
     return op.is_structured and not (is_padded or op.lists or has_instances)
 
 

@@ -54,11 +54,7 @@ class Selection:
         return [by_name[name] for name in known_names("op", self.ops, by_name)]
 
     def units_of(self, project: Project) -> list[Unit]:
-        units = [
-            Unit(op, name)
-            for op in self.ops_of(project)
-            for name in dict.fromkeys(one.name for one in op.kernels if one.name) or [""]
-        ]
+        units = [Unit(op, name) for op in self.ops_of(project) for name in op.kernel_names or [""]]
         known_names(
             "kernel", self.kernels, dict.fromkeys(one.kernel for one in units if one.kernel)
         )

@@ -68,9 +68,7 @@ class Subject:
     device: str = "cpu"  # that inputs are drawn for
 
     def listed_kernel(self, device: str) -> Kernel | None:
-        kernels = (
-            k for one in self.op.devices if one.type == device for k in self.op.kernels_for(one)
-        )
+        kernels = self.op.kernels_on(device)
         return next((one for one in kernels if self.kernel and one.name == self.kernel), None)
 
     def on(self, device: str) -> Subject:
@@ -216,9 +214,8 @@ class Subject:
         return values | {flag: values[flag] or is_recorded(values[name]) for name, flag in flags}
 
     def public_arguments(self, values: Values) -> tuple[list[Any], Values]:
-        arguments = self.op.schema.public.arguments
-        args = [values[one.name] for one in arguments if not one.is_keyword_only]
-        return args, {one.name: values[one.name] for one in arguments if one.is_keyword_only}
+        args, kwargs = self.library.ops[self.op.schema.full_name].split(values)
+        return args, kwargs
 
 
 def whole_storage(tensor: torch.Tensor) -> torch.Tensor:

@@ -25,9 +25,8 @@ class Choice(NamedTuple):
     is_strict: bool = True  # otherwise, a call that the kernel doesn't fit goes to another
 
 
-_NO_CHOICE = Choice()
 kernel_lists: dict[Op, list["KernelList"]] = {}  # each package has a copy of this module
-_choices: dict[Op, Choice] = {}  # for all threads, since a backward pass has its own
+# The last of each counts, in all threads, since a backward pass has its own.
 _active: dict[Op, list[Choice]] = {}
 _lock = threading.Lock()
 
@@ -46,9 +45,10 @@ class KernelList:
         built = library.binary.built_kernels(op) if library.binary and in_cpp else []
         self.unbuilt = {name for name in in_cpp if (key, name) not in built}
         kernel_lists.setdefault(op, []).append(self)
+        self._choices = _active.setdefault(op, [Choice()])
 
     def choose(self, device: torch.device, unmet_by: UnmetBy = lambda _: None) -> str:
-        chosen, is_strict = _choices.get(self.op, _NO_CHOICE)
+        chosen, is_strict = self._choices[-1]
         if chosen in self.names and self._fits(chosen, unmet_by):
             return chosen
         if chosen and is_strict:
@@ -159,10 +159,9 @@ def _update(
     """The blocks of several threads may end in any order, and the latest that is open counts."""
     with _lock:
         for op, choice in choices.items():
-            change(active := _active.setdefault(op, [_NO_CHOICE]), choice)
-            _choices[op] = active[-1]
+            change(_active[op], choice)
             if library.binary:
-                library.binary.choose_kernel(op, *active[-1])
+                library.binary.choose_kernel(op, *_active[op][-1])
 
 
 def _remove(active: list[Choice], choice: Choice) -> None:
