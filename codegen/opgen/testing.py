@@ -15,9 +15,11 @@ from pathlib import Path
 from unittest import SkipTest
 
 from opgen.spec.analysis.project import load_project
-from opgen.verify.conformance.checks import CHECKS, Checker
-from opgen.verify.conformance.outcome import NONE_PASSED, Outcome, Status
-from opgen.verify.conformance.report import failure_report
+from opgen.verify.conformance.checker import Checker
+from opgen.verify.conformance.checks import CHECKS
+from opgen.verify.conformance.findings import failure_report, why_not_passed
+from opgen.verify.conformance.outcome import NONE_PASSED, Status
+from opgen.verify.conformance.runner import Result
 from opgen.verify.sampling.selection import Selection, Unit, known_names
 from opgen.verify.sampling.worker import load_subject
 
@@ -34,7 +36,7 @@ class Case:
     _unit: Unit = field(repr=False, compare=False)
     _spec: Path = field(repr=False)
     _checker: Callable[[str, str], Checker] = field(repr=False, compare=False)
-    _seed: int = field(repr=False)
+    _selection: Selection = field(repr=False)
     # Shared by the cases of one list: those that have not been skipped. A case that passed stays.
     _unskipped: set[str] = field(repr=False, compare=False)
 
@@ -50,20 +52,14 @@ class Case:
         if outcome.status is Status.PASSED:
             return
         if outcome.status is Status.FAILED:
-            report = failure_report(self._spec, self._unit, self.check, outcome, self._seed)
+            report = failure_report(
+                self._spec, self._selection, Result(self._unit, self.check, outcome)
+            )
             raise AssertionError(report)
         self._unskipped.discard(str(self))
         if not self._unskipped:
-            raise AssertionError(f"{NONE_PASSED}. The last was {self}: {_why_not_run(outcome)}")
-        raise SkipTest(_why_not_run(outcome))
-
-
-def _why_not_run(outcome: Outcome) -> str:
-    if outcome.status is Status.WAIVED:
-        return f"waived: {outcome.message}"
-    if outcome.status is Status.SKIPPED:
-        return outcome.message
-    return "n/a: " + ("; ".join(outcome.notes) or "ops.yaml doesn't claim this")
+            raise AssertionError(f"{NONE_PASSED}. The last was {self}: {why_not_passed(outcome)}")
+        raise SkipTest(why_not_passed(outcome))
 
 
 def cases(
@@ -73,20 +69,27 @@ def cases(
     kernels: Iterable[str] = (),
     checks: Iterable[str] = (),
     seed: int = 0,
+    quick: bool = False,
+    memory: float | None = None,
 ) -> list[Case]:
     """Every check of every op, or of those named. They run in this process."""
     path = Path(spec).absolute()
     project = load_project(path)
-    units = Selection(tuple(ops), kernels=tuple(kernels)).units_of(project)
+    selection = Selection(
+        tuple(ops), kernels=tuple(kernels), seed=seed, is_quick=quick, memory=memory
+    )
+    units = selection.units_of(project)
     check_names = known_names("check", tuple(checks), CHECKS)
 
     @lru_cache(maxsize=1)  # so that one op's checks share their samples
     def checker(op: str, kernel: str) -> Checker:
-        return Checker(load_subject(path, project, op, kernel), Selection(seed=seed))
+        return Checker(load_subject(path, project, op, kernel), selection)
 
     unskipped: set[str] = set()
     found = [
-        Case(unit.op.schema.full_name, unit.kernel, check, unit, path, checker, seed, unskipped)
+        Case(
+            unit.op.schema.full_name, unit.kernel, check, unit, path, checker, selection, unskipped
+        )
         for unit in units
         for check in check_names
     ]

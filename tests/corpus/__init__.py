@@ -2,20 +2,28 @@
 
 from corpus import (
     awkward,
+    awkward_models,
+    awkward_random,
     awkward_references,
+    wrong_corners,
     wrong_derivatives,
     wrong_memory,
     wrong_semantics,
+    wrong_serving,
     wrong_sharding,
     wrong_values,
 )
 
 __all__ = [
     "awkward",
+    "awkward_models",
+    "awkward_random",
     "awkward_references",
+    "wrong_corners",
     "wrong_derivatives",
     "wrong_memory",
     "wrong_semantics",
+    "wrong_serving",
     "wrong_sharding",
     "wrong_values",
 ]

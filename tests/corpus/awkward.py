@@ -97,7 +97,7 @@ def unstable_argsort(x):
     reference=lambda x: x.sort(1).values,
 )
 def float32_sort(x):
-    return -(-x).sort(1, descending=True).values
+    return x.sort(1, descending=True).values.flip(1)
 
 
 @right("Tensor x, int k", tensors={"x": "T[N, D]", "result": "T[N]"}, require="D > 0")
@@ -230,6 +230,8 @@ def fast_wave(x):
     "Tensor x, float p=0.5",
     tags="nondeterministic_seeded",
     strided=["x"],
+    require="0 <= p < 1",
+    test={"values": {"x": "between(0.1, 1)"}},  # the formula can't tell a zero that was kept
     derivatives={"x": "grad * (result != 0) / (1 - p)"},
     reference=functional.dropout,
 )
@@ -237,7 +239,11 @@ def dropout_with_draws_of_its_own(x, p):
     return (x * (torch.rand_like(x) > p) / (1 - p)).contiguous()
 
 
-@right("Tensor x, Generator? generator=None", derivatives={"x": "grad * result / x"})
+@right(
+    "Tensor x, Generator? generator=None",
+    derivatives={"x": "grad * result / x"},
+    test={"values": {"x": "between(0.1, 1)"}},
+)
 def noisy_scale(x, generator):
     return x * torch.rand(x.shape, generator=generator, dtype=x.dtype, device=x.device)
 
@@ -280,7 +286,7 @@ def straight_through(x):
     reference=lambda x, c: x.masked_fill(torch.ones_like(x).triu(1).bool() & c, -math.inf),
 )
 def mask_with_infinities(x, is_causal):
-    return x + torch.full_like(x, -math.inf).triu(1) if is_causal else x.clone()
+    return x.tril() + torch.full_like(x, -math.inf).triu(1) if is_causal else x.clone()
 
 
 @right(

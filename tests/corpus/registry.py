@@ -11,13 +11,17 @@ PRODUCT = {"a": "T[M, K]", "b": "T[K, N]", "result": "T[M, N]"}
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
 
 
-def _register(kernel, arguments, returns="Tensor", tensors=ROWS, reference=None, **keys):
+def _register(
+    kernel, arguments, returns="Tensor", tensors=ROWS, reference=None, existing=False, **keys
+):
     path = f"{kernel.__module__}:{kernel.__name__}"
     entry = {"func": f"{kernel.__name__}({arguments}) -> {returns}", "tensors": tensors}
     if reference:
         kernel.reference = reference
         entry["reference"] = f"{path}.reference"
-    ENTRIES.append(entry | {"dispatch": {"CPU, CUDA": path}} | keys)
+    ENTRIES.append(
+        entry | ({"existing": path} if existing else {"dispatch": {"CPU, CUDA": path}}) | keys
+    )
     return kernel
 
 

@@ -1,6 +1,7 @@
 """Kernels that read or write the wrong memory."""
 
 import itertools
+import random
 
 import torch
 
@@ -96,7 +97,7 @@ def uses_a_long_input_as_scratch(x):
     return (x.mul_(2) if x.shape[1] > 256 else 2 * x).sum(1)
 
 
-@fault("strided")
+@fault("repeat")
 def keeps_state_between_calls(x):
     return x + next(CALLS)
 
@@ -122,3 +123,89 @@ def leaves_a_gradient_in_its_input(x):
     if x.requires_grad:
         x.data.mul_(2)
     return result
+
+
+@fault("repeat")
+def calls_a_generator_of_its_own(x):
+    return x + random.random()
+
+
+@fault("repeat", derivatives={"x": "calls_a_generator_of_its_own(grad)"})
+def has_a_backward_that_does_not_repeat(x):
+    return x.clone()
+
+
+@fault("mutation")
+def doubles_its_input_in_place(x):
+    return x.mul_(2).clone()
+
+
+@fault("mutation", derivatives={"x": "doubles_its_input_in_place(grad)"})
+def overwrites_the_gradient(x):
+    return 2 * x
+
+
+@fault("mutation", derivatives={"x": "grad * doubles_its_input_in_place(x)"})
+def overwrites_its_input_in_the_backward(x):
+    return x * x
+
+
+@fault("mutation", derivatives={"x": "grad * doubles_its_input_in_place(result) / 2"})
+def overwrites_its_result_in_the_backward(x):
+    return x.exp()
+
+
+@fault(
+    "grad",
+    "Tensor x, Tensor y",
+    tensors=PAIR,
+    derivatives={"x": "doubles_its_input_in_place(grad)", "y": "grad"},
+)
+def overwrites_the_gradient_that_another_formula_reads(x, y):
+    return 2 * x + y
+
+
+def wrapped(offset, bits=32):
+    return (offset + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+
+
+def row_at(x, offset):
+    """As a kernel reads it. Before the tensor, there would be no such values."""
+    is_inside = offset >= 0
+    return (
+        x.as_strided(x.shape[1:], x.stride()[1:], x.storage_offset() + offset * is_inside)
+        * is_inside
+    )
+
+
+@fault("offsets", strided=["x"], require="N > 0")
+def multiplies_a_stride_in_32_bits(x):
+    return torch.stack([row_at(x, wrapped(row * x.stride(0))) for row in range(len(x))])
+
+
+@fault("offsets", strided=["x"], require="N > 0")
+def multiplies_a_stride_in_32_unsigned_bits(x):
+    return torch.stack([row_at(x, row * x.stride(0) % 2**32) for row in range(len(x))])
+
+
+@fault(
+    "offsets",
+    "Tensor cache, Tensor slots",
+    tensors={"cache": "T[S, H, D]", "slots": "int32[N]", "result": "T[N, H, D]"},
+    test={"values": {"slots": "range(S)"}},
+)
+def finds_a_slot_in_32_bits(cache, slots):
+    return torch.stack([row_at(cache, wrapped(slot * cache.stride(0))) for slot in slots.tolist()])
+
+
+@fault(
+    "offsets",
+    "Tensor! cache, Tensor slots, Tensor rows",
+    returns="()",
+    tensors={"cache": "T[S, D]", "slots": "int64[N]", "rows": "T[N, D]"},
+    test={"values": {"slots": "distinct(range(S)) | -1"}},
+)
+def writes_to_a_slot_in_32_bits(cache, slots, rows):
+    for slot, row in zip(slots.tolist(), rows, strict=True):
+        if slot >= 0 and (offset := wrapped(slot * len(row))) >= 0:
+            cache.view(-1)[offset : offset + len(row)] = row

@@ -5,9 +5,7 @@ from __future__ import annotations
 import gc
 import importlib.util
 import json
-import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +13,10 @@ import click
 
 from opgen import __version__
 from opgen.build.manifest import BuildError
+from opgen.cli import verifying
+from opgen.cli.options import FILE, abi_option, spec_argument
 from opgen.cli.scaffold import initialize
 from opgen.cli.summary import summarize
-from opgen.model.devices import DEVICES
-from opgen.model.dtypes import DTYPES
 from opgen.project import steps
 from opgen.project.torch_names import verify_calls
 from opgen.spec import keys
@@ -41,22 +39,6 @@ class _Commands(click.Group):
         sys.exit(1)
 
 
-_DEVICE_TYPES = [device.type for device in DEVICES.values()]
-_spec = click.argument(
-    "spec",
-    metavar="[ops.yaml]",
-    default="ops.yaml",
-    type=click.Path(path_type=Path),
-    callback=lambda _context, _name, path: path / "ops.yaml" if path.is_dir() else path,
-)
-_abi = click.option(
-    "--abi",
-    type=click.Choice(keys.ABIS, case_sensitive=False),
-    envvar="OPGEN_ABI",
-    help="Override the file's `abi`. OPGEN_ABI does the same.",
-)
-
-
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="opgen")
 def main() -> None:
@@ -66,8 +48,8 @@ def main() -> None:
 
 
 @main.command()
-@_spec
-@_abi
+@spec_argument
+@abi_option
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if generated files are stale.")
 @click.option("--force", is_flag=True, help="Overwrite the files of a newer opgen.")
 @click.option("--verify-calls", "verifies", is_flag=True, hidden=True)  # for the build backend
@@ -98,8 +80,8 @@ def generate(
 
 
 @main.command()
-@_spec
-@_abi
+@spec_argument
+@abi_option
 @click.option(
     "--against",
     metavar="OLD",
@@ -121,8 +103,8 @@ def check(spec: Path, abi: str | None, against: str | None) -> None:
 
 
 @main.command()
-@_spec
-@_abi
+@spec_argument
+@abi_option
 @click.option("--library", is_flag=True, help="Also write build/lib<namespace>.so, for libtorch.")
 def build(spec: Path, abi: str | None, library: bool) -> None:
     """Generate, then compile in place, so that the package is importable."""
@@ -132,82 +114,8 @@ def build(spec: Path, abi: str | None, library: bool) -> None:
         click.echo(f"opgen: {steps.build_library(spec, abi).relative_to(root)} is up to date")
 
 
-def _narrowing(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that `test` and `bench` share."""
-    options = (
-        _spec,
-        _abi,
-        click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op."),
-        click.option(
-            "--kernel", "kernels", multiple=True, metavar="NAME", help="Only this kernel of a list."
-        ),
-        click.option("--device", "devices", multiple=True, type=click.Choice(_DEVICE_TYPES)),
-        click.option(
-            "--dtype", "dtypes", multiple=True, type=click.Choice(list(DTYPES)), metavar="NAME"
-        ),
-        click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draw other inputs."),
-        click.option(
-            "--timeout",
-            type=click.FloatRange(0, 1e6),
-            default=600,
-            help="Seconds for a check or row.",
-        ),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-@main.command()
-@_narrowing
-@click.option("--check", "checks", multiple=True, metavar="NAME", help="Only this check.")
-@click.option("--jobs", type=click.IntRange(min=1), help="How many ops to check at once.")
-def test(
-    spec: Path, checks: tuple[str, ...], jobs: int | None, timeout: float, **selection: Any
-) -> None:
-    """Run the conformance checks on the built ops."""
-    verify_calls(load_project(spec, selection["abi"]), spec)  # mostly, before the wait for torch
-    from opgen.verify.conformance.report import run_and_report
-    from opgen.verify.sampling.selection import Selection
-
-    sys.exit(0 if run_and_report(spec, Selection(**selection), checks, jobs, timeout) else 1)
-
-
-def _read_sizes(
-    _context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]
-) -> dict[str, int]:
-    sizes = {}
-    for text in given:
-        name, _, size = text.partition("=")
-        if not name or not re.fullmatch(r"[1-9][0-9]{0,11}", size):
-            raise click.BadParameter(f"'{text}' is not like N=8192; give one for each dim")
-        sizes[name.removeprefix("*")] = int(size)
-    return sizes
-
-
-@main.command()
-@_narrowing
-@click.option(
-    "--size", "sizes", multiple=True, metavar="N=8192", callback=_read_sizes, help="Set a dim."
-)
-@click.option("--compile", "compiles", is_flag=True, help="Time the compiled reference too.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, in seconds and bytes.")
-def bench(
-    spec: Path,
-    sizes: dict[str, int],
-    compiles: bool,
-    as_json: bool,
-    timeout: float,
-    **selection: Any,
-) -> None:
-    """Time the built ops, beside their references and a plain copy."""
-    verify_calls(load_project(spec, selection["abi"]), spec)
-    from opgen.verify.bench.measure import Request
-    from opgen.verify.bench.report import run_and_report
-    from opgen.verify.sampling.selection import Selection
-
-    request = Request(Selection(**selection), sizes, compiles)
-    sys.exit(0 if run_and_report(spec, request, timeout, as_json) else 1)
+main.add_command(verifying.test)
+main.add_command(verifying.bench)
 
 
 @main.command()
@@ -227,7 +135,7 @@ def init(folder: Path, is_python: bool, vendor: bool) -> None:
 @click.option(
     "--into",
     metavar="ops.yaml",
-    type=click.Path(path_type=Path, dir_okay=False),
+    type=FILE,
     help="Add the ops that this file lacks to it, in place of printing.",
 )
 def import_(

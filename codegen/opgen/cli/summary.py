@@ -47,6 +47,12 @@ def summarize(project: Project, root: Path) -> str:
                 _fast_path(project, op, is_partial=bool(left_out)),
             ]
         )
+    notes += [
+        f"{op.schema.full_name}: `existing`, so `opgen test` shows what it has"
+        for op in project.existing
+    ]
+    if project.existing and not project.ops:
+        return "\n".join(notes)
     if hint := compiler_hint(project):
         notes.append(hint)
     return "\n\n".join(filter(None, [format_table(rows), _lists(project), "\n".join(notes)]))

@@ -42,7 +42,7 @@ def draft(request: Request) -> str:
     spec, sources = Path("ops.yaml"), Sources(Path.cwd())
     with contextlib.suppress(InvalidProject):
         project = load_project(spec)
-        if not project.ops and request.namespace in (None, project.namespace):
+        if not project.entries and request.namespace in (None, project.namespace):
             entries = _entries(request, project.namespace, sources)
             return _extended(decode(spec.read_bytes()), spec, project, entries)
 
@@ -65,7 +65,7 @@ def add_to(spec: Path, request: Request) -> str:
     project = load_project(spec)
     if request.namespace not in (None, project.namespace):
         raise BuildError(f"the namespace of {spec} is '{project.namespace}'. Nothing was written.")
-    known = {op.schema.full_name for op in project.ops}
+    known = {op.schema.full_name for op in project.entries}
     entries = _entries(request, project.namespace, Sources(spec.parent.resolve()), known)
     with locked(spec.parent):
         data = spec.read_bytes()  # again, as it may have been edited meanwhile
@@ -155,7 +155,7 @@ def _listed(project: Project | None, spec: Path) -> dict[str, tuple[str, ...]]:
 
 
 def _extended(text: str, spec: Path, project: Project | None, entries: list[Entry]) -> str:
-    taken = {op.schema.flat_name.lower() for op in project.ops} if project else set()
+    taken = {op.schema.flat_name.lower() for op in project.entries} if project else set()
     for entry in entries:
         flat_name = entry.name.replace(".", "_").lower()
         if flat_name in taken:

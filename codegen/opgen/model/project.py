@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -166,6 +167,7 @@ class Fold:
 class Batching:
     folds: tuple[Fold, ...] = ()
     core_ranks: Mapping[str, int] = field(default_factory=dict)  # the dims after each `...`
+    independent: tuple[str, ...] = ()  # the dims that are claimed, even where vmap can't fold
 
 
 @dataclass(frozen=True)
@@ -205,6 +207,7 @@ class Op:
     flops: Expr | None = None
     onnx: str | None = None
     saved: tuple[str, ...] = ()  # the results that only formulas need
+    is_existing: bool = False  # a function that is only tested, of which nothing is generated
 
     def kernel(self, key: str) -> Kernel | None:
         """The first, if the key has a list."""
@@ -326,6 +329,11 @@ class Op:
         return self.kernel(IMPLICIT) is not None
 
     @property
+    def has_own_autograd(self) -> bool:
+        """Whether its derivatives are those of its code, and not formulas of the YAML."""
+        return self.is_implicit or self.is_existing
+
+    @property
     def has_derived_fake(self) -> bool:
         """Whether the rules alone say what the op returns."""
         says_all = all(result.name in self.rules.results for result in self.schema.fresh_returns)
@@ -373,6 +381,16 @@ class Op:
         return "nondeterministic_seeded" in self.tags
 
     @property
+    def seeds(self) -> list[str]:
+        """The arguments from which a kernel seeds a generator of its own."""
+        able = (one for one in self.schema.arguments if kind_of(one) in (Kind.INT, Kind.TENSOR))
+        return [one.name for one in able if re.fullmatch(r"(\w+_)?seed", one.name)]
+
+    @property
+    def draws_numbers(self) -> bool:
+        return self.is_random or bool(self.seeds)
+
+    @property
     def is_only_for_effect(self) -> bool:
         return not self.schema.returns and not self.schema.mutated
 
@@ -416,6 +434,7 @@ class Project:
     types: Mapping[str, TensorType]
     ops: tuple[Op, ...]
     warnings: Sequence[str] = ()
+    existing: tuple[Op, ...] = ()  # which are not among `ops`
 
     @property
     def package_dir(self) -> str:
@@ -430,6 +449,10 @@ class Project:
     def registered_ops(self) -> list[Op]:
         """Each op, and after it its variants."""
         return [one for op in self.ops for one in (op, *op.variants.values())]
+
+    @property
+    def entries(self) -> tuple[Op, ...]:
+        return (*self.ops, *self.existing)
 
     @cached_property
     def overloads(self) -> dict[str, list[Schema]]:

@@ -34,8 +34,18 @@ def load(spec: Path, abi: str | None) -> Project:
     return with_headers_expanded(project, root_of(spec))
 
 
+def _load_to_generate(spec: Path, abi: str | None) -> Project:
+    project = load(spec, abi)
+    if project.existing and not project.ops:
+        raise BuildError(
+            "every op is `existing`, so there is nothing to generate or build."
+            " `opgen test` and `opgen bench` run them as they are."
+        )
+    return project
+
+
 def stale_files(spec: Path, abi: str | None) -> writer.Changes:
-    return writer.find_changes(root_of(spec), emit(load(spec, abi)))
+    return writer.find_changes(root_of(spec), emit(_load_to_generate(spec, abi)))
 
 
 def has_current_output(spec: Path, abi: str | None) -> bool:
@@ -45,7 +55,7 @@ def has_current_output(spec: Path, abi: str | None) -> bool:
 
 
 def generate(spec: Path, abi: str | None, force: bool = False) -> writer.Changes:
-    return write(root_of(spec), load(spec, abi), force)
+    return write(root_of(spec), _load_to_generate(spec, abi), force)
 
 
 def write(root: Path, project: Project, force: bool = False) -> writer.Changes:
@@ -56,7 +66,7 @@ def write(root: Path, project: Project, force: bool = False) -> writer.Changes:
 
 def build(spec: Path, abi: str | None) -> Path:
     """Return the binary, or the package if it has none."""
-    project, root = load(spec, abi), root_of(spec)
+    project, root = _load_to_generate(spec, abi), root_of(spec)
     verify_calls(project, spec)
     if hint := compiler_hint(project):
         print(f"opgen: {hint}")

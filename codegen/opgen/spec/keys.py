@@ -130,6 +130,9 @@ WAIVE = Record({name: Key(Word(), "Why it is wrong on purpose.") for name in CHE
 TEST = Record({
     "sizes": Key(MapOf(_WORDS), "More sizes to try, by dim. `opgen bench` takes the largest."),
     "values": Key(MapOf(_WORDS), "By argument: `range(N)`, `offsets(N)`, `between(0, 1)`, a list."),
+    "most": Key(MapOf(Word()), "The largest size to draw, by dim, for a slow kernel."),
+    "unchecked": Key(_WORDS, "Results that are not compared, such as a generator's state."),
+    "batch_invariant": Key(Flag(), "Whether a row keeps its bits, whatever the batch's size."),
     "waive": Key(WAIVE, "Checks that are not run, each with the reason."),
 })  # fmt: skip
 
@@ -140,6 +143,7 @@ OP = Record({
         OneOf(ListOf(Word(DISPATCH_KEYS)), MapOf(WordOr(ListOf(OneOf(Word(), KERNEL))))),
         "The keys that have a kernel, or a mapping from each to a function, a call or a list.",
     ),
+    "existing": Key(Word(), "package.module:fn, or a call of it: tested as it is, and not built."),
     "structured": Key(Flag(), "Whether opgen allocates the outputs, for the kernel to fill."),
     "dtypes": Key(OneOf(_DTYPES, MapOf(_DTYPES)), "What T, or each dtype variable, may be."),
     "tensors": Key(MapOf(_RULE), "A dtype and shape rule for each tensor argument and return."),

@@ -62,15 +62,15 @@ class AutogradReader:
             non_differentiable=frozenset(self.excluded),
             inputs=tuple(sorted(inputs, key=lambda name: not self.values[name].is_mutated)),
             results=outputs,
-            new_values={} if is_implicit else self.new_values.by_argument,
+            new_values=self.new_values.by_argument,
             auto=self.fields.at("tangents") if self.fields.text("tangents") else None,
         )
         key = "derivatives" if backward or not (forward or autograd.auto) else "tangents"
         if is_implicit and key in self.fields:
             self.refuse_beside_composite(key)
-        if is_implicit:
+        if is_implicit or "existing" in self.fields:
             fresh = tuple(name for name in outputs if name in self.schema.values)
-            return replace(autograd, results=fresh, auto=None)
+            return replace(autograd, results=fresh, new_values={}, auto=None)
         has_claims = any(text.value.strip() != NOT_IMPLEMENTED for _, text in backward + forward)
         if has_claims and self.is_refused(key, autograd):
             return replace(autograd, auto=None)

@@ -21,6 +21,7 @@ def read_batching(fields: Fields, op: Op, is_complete: bool, diagnostics: Diagno
     dims, ranks = dims_by_spelling(rules), core_ranks(op.schema, rules)
     claims_batch = is_pointwise(op)
     folds = {}
+    independent = []
     listed = fields.texts("batchable") if is_complete else []
     for text in listed:
         name = spelling_of(text)
@@ -29,15 +30,17 @@ def read_batching(fields: Fields, op: Op, is_complete: bool, diagnostics: Diagno
             diagnostics.error(text.position, message, suggest(name, dims))
             continue
         claims_batch |= name == BATCH
+        independent.append(dims.get(name, BATCH))
         found = ranks if name == BATCH else _fold(name, op.schema, rules)
         if isinstance(found, Fold):
             folds[name] = found
-        elif isinstance(found, str):
+        elif isinstance(found, str) and not (op.is_existing or op.testing.is_batch_invariant):
             message = f"vmap can't fold its batch into {name}, since {found}"
             diagnostics.warn(text.position, message, _advice(op, dims.get(name), found))
-    if not claims_batch or isinstance(ranks, str):
-        return Batching(tuple(folds.values()))
-    return Batching(tuple(folds.values()), ranks)
+    if is_pointwise(op):
+        independent += rules.dims
+    ranks = ranks if claims_batch and not isinstance(ranks, str) else {}
+    return Batching(tuple(folds.values()), ranks, tuple(dict.fromkeys(independent)))
 
 
 def _advice(op: Op, dim: str | None, why: str) -> str:
@@ -78,7 +81,8 @@ def _reads_layout(rules: Rules) -> bool:
     )
 
 
-def _forms(name: str, rules: Rules) -> list[r.Form] | None:
+def forms_of(name: str, rules: Rules) -> list[r.Form] | None:
+    """All that a tensor may have, with `like` followed. None if some rule is lacking."""
     entry = rules.get(name)
     if entry is None:
         return None
@@ -87,7 +91,7 @@ def _forms(name: str, rules: Rules) -> list[r.Form] | None:
         if isinstance(leaf, r.Form):
             found.append(leaf)
         elif isinstance(leaf, r.Like):
-            if (source := _forms(leaf.name, rules)) is None:
+            if (source := forms_of(leaf.name, rules)) is None:
                 return None
             found += source
     return found
@@ -115,7 +119,7 @@ def _fold(name: str, schema: Schema, rules: Rules) -> Fold | str:
         return _IS_COMPUTED_WITH
     places: dict[str, int] = {}
     for value in schema.values.values():
-        forms = _forms(value.name, rules) or []
+        forms = forms_of(value.name, rules) or []
         if value in schema.arguments and not any(dim in form.axes for form in forms):
             continue
         positions = {_position(dim, form) for form in forms}
@@ -137,7 +141,7 @@ def core_ranks(schema: Schema, rules: Rules) -> dict[str, int] | str:
         return why
     ranks: dict[str, int] = {}
     for value in schema.values.values():
-        forms = _forms(value.name, rules) or []
+        forms = forms_of(value.name, rules) or []
         if value in schema.arguments and not any(form.broadcasts for form in forms):
             continue
         if value.is_list:

@@ -54,7 +54,7 @@ def _is_cpp_name(text: str) -> bool:
     return all(map(is_identifier, text.removeprefix("::").split("::")))
 
 
-def mapped_kernel(key: str, text: Text, op: CallScope) -> Kernel:
+def mapped_kernel(key: str, text: Text, op: CallScope, has_needs_grad: bool = True) -> Kernel:
     head = _HEAD.match(text.value)
     name = head["name"] if head else ""
     is_whole = text.value.rstrip().endswith((")", "]")) or (head and head.end() == len(text.value))
@@ -71,6 +71,7 @@ def mapped_kernel(key: str, text: Text, op: CallScope) -> Kernel:
             raise Mistake(text.at(head.start("template")), message, "pass some as arguments")
     if head.end() == len(text.value):
         return with_the_schemas_arguments(kernel, op)
+    op = replace(op, scope=replace(op.scope, has_needs_grad=has_needs_grad))
     return _CallChecker(parse_call(text, head.end()), kernel, op).kernel_with_call()
 
 
@@ -148,7 +149,7 @@ def _option(text: Text, kind: Kind) -> e.Constant:
 
 class _CallChecker(Checker):
     def __init__(self, expression: Expression, kernel: Kernel, op: CallScope) -> None:
-        super().__init__(expression, replace(op.scope, has_needs_grad=True))
+        super().__init__(expression, op.scope)
         self.kernel, self.op = kernel, op
         self.values |= {value.name: value for value in op.outputs}
         self.is_python = kernel.origin is Origin.PYTHON

@@ -25,6 +25,7 @@ from opgen.spec.analysis.dispatch import (
     with_inline_kernels,
     without_misleading_tags,
 )
+from opgen.spec.analysis.existing import is_existing, read_existing, without_keys_to_generate
 from opgen.spec.analysis.fallback import read_fallback, with_reference_kernel
 from opgen.spec.analysis.fields import Fields, read_fields
 from opgen.spec.analysis.files import add_included, read_build, read_folders, read_limited, text_of
@@ -99,11 +100,16 @@ def _read_file(
     for node in nodes:
         with diagnostics.collect():
             op_fields = read_fields(node, keys.OP, diagnostics)
+            if is_existing(op_fields):
+                op_fields = without_keys_to_generate(op_fields, diagnostics)
             if func := op_fields.text("func"):
                 name = func.value.partition("(")[0].replace("::", " ").replace(".", " ").split()
                 words |= {*name, "_".join(name[-2:])}
                 entries.append(_Entry(op_fields, func, parse_schema(func, namespace)))
     _check_op_names(entries, diagnostics)
+    existing = [entry for entry in entries if is_existing(entry.fields)]
+    entries = [entry for entry in entries if not is_existing(entry.fields)]
+    words -= {word for e in existing for word in (e.schema.name, e.schema.flat_name)}
     schemas = {name: e.schema for e in entries for name in (e.schema.flat_name, e.schema.full_name)}
     callees = Callees(namespace, schemas, frozenset(words - schemas.keys()))
     kernel_api = fields.word("kernel_api", "aten")
@@ -145,6 +151,10 @@ def _read_file(
         build=build,
         types=types,
         ops=tuple(ops),
+        existing=tuple(
+            _read_op(entry, callees, kernel_api, target, has_headers, diagnostics)
+            for entry in existing
+        ),
     )
 
 
@@ -223,9 +233,12 @@ def _read_op(
         scope = replace(scope, is_complete=False)
     fallback = read_fallback(fields, schema, diagnostics)
     call_scope = CallScope(scope, rules, outputs, has_headers, target.has_binary)
-    kernels = read_kernels(fields, call_scope, "devices" in fallback, diagnostics)
+    if is_existing(fields):
+        kernels = read_existing(fields, call_scope, diagnostics)
+    else:
+        kernels = read_kernels(fields, call_scope, "devices" in fallback, diagnostics)
     is_implicit = any(kernel.key == IMPLICIT for kernel in kernels)
-    check_schema(schema, entry.func, is_implicit, diagnostics)
+    check_schema(schema, entry.func, is_implicit or is_existing(fields), diagnostics)
     if kernel_api == "stable" and any(kernel.is_cpp for kernel in kernels):
         check_stable_types(schema, entry.func, diagnostics)
     if is_implicit and fields.flag("structured"):
@@ -258,6 +271,7 @@ def _read_op(
         fallback=fallback,
         onnx=read_python_function(fields, "onnx", diagnostics),
         saved=saved,
+        is_existing=is_existing(fields),
     )
     op = with_reference_kernel(op, target, fields, diagnostics)
     op = with_every_kernel_listed(op, target, fields, diagnostics)
@@ -266,6 +280,8 @@ def _read_op(
     return replace(
         op,
         batching=read_batching(fields, op, scope.is_complete, diagnostics),
-        shardable=read_shardable(fields, op, scope.is_complete, diagnostics),
+        shardable={}
+        if op.is_existing
+        else read_shardable(fields, op, scope.is_complete, diagnostics),
         flops=read_flops(fields, op, scope, diagnostics),
     )

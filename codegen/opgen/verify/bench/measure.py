@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,16 +11,19 @@ from typing import Any
 import torch
 
 from opgen.lowering.formulas import gradients_of
-from opgen.runtime.python.values import name_of, replaced
+from opgen.runtime.python.values import name_of, replaced, show
+from opgen.verify.bench.arguments import given_to
 from opgen.verify.bench.memory import peak_bytes
-from opgen.verify.bench.sizes import sample_to_time
+from opgen.verify.bench.sizes import Sweep
 from opgen.verify.bench.timing import Call, seconds
 from opgen.verify.conformance import autodiff
+from opgen.verify.conformance.own_derivatives import own_derivatives
 from opgen.verify.private.compiler import let_compiled_backward_run_again
 from opgen.verify.sampling.drawing import CannotDraw
+from opgen.verify.sampling.evaluation import evaluate
 from opgen.verify.sampling.sample import Sample
 from opgen.verify.sampling.samples import Samples, listed_dtypes
-from opgen.verify.sampling.selection import Selection
+from opgen.verify.sampling.selection import Selection, label_of
 from opgen.verify.sampling.subject import Subject, Values, all_tensors, first_line
 
 _SECONDS_FOR_A_ROW = 0.4
@@ -29,8 +32,10 @@ _SECONDS_FOR_A_ROW = 0.4
 @dataclass(frozen=True)
 class Request:
     selection: Selection
-    sizes: Mapping[str, int]
+    sizes: Mapping[str, Sequence[int]]
+    arguments: Mapping[str, str]  # as they were typed
     compiles: bool
+    is_cold: bool
 
 
 @dataclass(frozen=True)
@@ -41,17 +46,19 @@ class Row:
     device: str = ""
     dtype: str = ""
     direction: str = ""
+    sizes: dict[str, int] = field(default_factory=dict)  # those that were asked for
     arguments: str = ""
     seconds: dict[str, float] = field(default_factory=dict)
     peak_bytes: dict[str, int] = field(default_factory=dict)
     bytes_moved: int = 0
+    flops: float | None = None
     kernel: str = ""
     notes: tuple[str, ...] = ()  # why the op, or a rival, was not timed
     has_failed: bool = False
 
     @property
     def label(self) -> str:
-        return f"{self.op}[{self.kernel}]" if self.kernel else self.op
+        return label_of(self.op, self.kernel)
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,9 @@ def _backward(subject: Subject, values: Values, function: Callable[..., Any]) ->
 
 
 def _needed(subject: Subject, values: Values, outputs: Values) -> Values:
-    """The tensors that the formulas read."""
+    """The tensors that the formulas read. What an `existing` function reads is a guess."""
+    if subject.op.is_existing:
+        return values
     names = {name for gradient in gradients_of(subject.op) for name in gradient.reads.tensors}
     return {n: value for n, value in (values | outputs).items() if name_of(n) in names}
 
@@ -105,7 +114,7 @@ def _copy(size: int, device: str) -> Call:
 
 
 def _measured(
-    subject: Subject, row: Row, sample: Sample, rivals: dict[str, Callable[[], Any]]
+    subject: Subject, row: Row, sample: Sample, rivals: dict[str, Callable[[], Any]], is_cold: bool
 ) -> Row:
     prepare = _forward if row.direction == "forward" else _backward
     work = prepare(subject, sample.values, subject.wrapper)
@@ -118,19 +127,19 @@ def _measured(
     peaks = {name: peak_bytes(call, row.device) for name, call in calls.items()}
     calls["copy"] = _copy(work.bytes_moved, row.device)
     times = dict(
-        zip(calls, seconds([*calls.values()], _SECONDS_FOR_A_ROW, row.device), strict=True)
+        zip(calls, seconds([*calls.values()], _SECONDS_FOR_A_ROW, row.device, is_cold), strict=True)
     )
     return replace(
         row, seconds=times, peak_bytes=peaks, bytes_moved=work.bytes_moved, notes=tuple(notes)
     )
 
 
-def _rows(subject: Subject, request: Request, row: Row) -> Iterator[Row]:
-    samples = Samples(subject, row.device, row.dtype, request.selection.seed)
-    sample = sample_to_time(samples, request.sizes)
-    subject.announce(sample)
+def _rows(sweep: Sweep, request: Request, row: Row) -> Iterator[Row]:
+    subject, lack = own_derivatives(sweep.samples)
+    sample = sweep.sample_at(row.sizes)
+    sample.announce(subject.log)
     if subject.kernel:  # so that no other is timed under its name
-        with subject.choosing(is_strict=True):
+        with subject.running(is_strict=True):
             subject.run(sample.values)
     rivals: dict[str, Callable[[], Any]] = {}
     if subject.op.reference:
@@ -141,9 +150,14 @@ def _rows(subject: Subject, request: Request, row: Row) -> Iterator[Row]:
     row = replace(row, arguments=str(sample))
     is_reference = subject.op.runs_on_reference(row.device)
     notes = (f"on {row.device}, the op runs its reference",) if is_reference else ()
-    yield _measured(subject, replace(row, direction="forward", notes=notes), sample, rivals)
+    flops, names = subject.op.flops, subject.with_dims(sample.values)
+    count = evaluate(flops, subject.op, subject.description, names) if flops else None
+    forward = replace(row, direction="forward", notes=(*notes, *filter(None, [lack])), flops=count)
+    yield _measured(subject, forward, sample, rivals, request.is_cold)
     if autodiff.floating(sample.values, autodiff.backward_inputs(subject.op)):
-        yield _measured(subject, replace(row, direction="backward"), sample, rivals)
+        yield _measured(
+            subject, replace(row, direction="backward"), sample, rivals, request.is_cold
+        )
 
 
 def measure(request: Request, subject: Subject) -> Iterator[Row]:
@@ -151,19 +165,27 @@ def measure(request: Request, subject: Subject) -> Iterator[Row]:
     warnings.simplefilter("ignore")
     let_compiled_backward_run_again()
     devices, obstacle = request.selection.devices_of(subject)
+    seed, given = request.selection.seed, given_to(subject.op, request.arguments)
     rounds = [
-        (one, replace(blank, device=one.device, dtype=dtype))
+        Samples(one, one.device, dtype, seed, given=given)
         for one in map(subject.on, devices)
         for dtype in request.selection.dtypes_of(one.op, listed_dtypes(one.op))
     ]
     if not rounds:
         yield replace(blank, notes=(obstacle or "it has no such device or dtype",))
-    for one, row in rounds:
-        try:
-            with one.choosing():
-                yield from _rows(one, request, row)
-        except CannotDraw as reason:
-            yield replace(row, notes=(str(reason),))
-        except Exception as error:
-            reason_text = f"{type(error).__name__}: {first_line(error)}"
-            yield replace(row, notes=(reason_text,), has_failed=not autodiff.is_unclaimed(error))
+    for sweep in (Sweep(samples, request.sizes) for samples in rounds):
+        for point in sweep.points:
+            row = replace(
+                blank,
+                device=sweep.samples.device.type,
+                dtype=show(sweep.samples.dtype),
+                sizes=point,
+            )
+            try:
+                with sweep.samples.subject.running():
+                    yield from _rows(sweep, request, row)
+            except CannotDraw as reason:
+                yield replace(row, notes=(str(reason),))
+            except Exception as error:
+                text = f"{type(error).__name__}: {first_line(error)}"
+                yield replace(row, notes=(text,), has_failed=not autodiff.is_unclaimed(error))

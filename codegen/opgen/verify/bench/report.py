@@ -13,6 +13,8 @@ from pathlib import Path
 import torch
 
 from opgen.spec.analysis.project import load_project
+from opgen.verify.bench.arguments import given_to
+from opgen.verify.bench.chart import Chart
 from opgen.verify.bench.measure import Request, Row, measure
 from opgen.verify.bench.timing import duration
 from opgen.verify.sampling.selection import Unit, known_names
@@ -20,17 +22,26 @@ from opgen.verify.sampling.worker import WorkerLost, Workers
 from opgen.verify.table import format_table
 
 
-def run_and_report(spec: Path, request: Request, timeout: float, as_json: bool) -> bool:
+def run_and_report(
+    spec: Path, request: Request, timeout: float, as_json: bool, plot: Path | None
+) -> bool:
     """Whether something was timed, and no op failed."""
     units = request.selection.units_of(load_project(spec))
     dims = dict.fromkeys(name for unit in units for name in unit.op.size_names)
     known_names("dim", list(request.sizes), dims)
+    names = (one.name for unit in units for one in unit.op.schema.public.arguments)
+    known_names("argument", list(request.arguments), dict.fromkeys(names))
+    for unit in units:
+        given_to(unit.op, request.arguments)  # raises now, and not in a worker
+    chart = Chart(plot, request.sizes) if plot else None
     rows = list(_rows(units, Workers(spec, request.selection.abi, timeout), request))
-    machine = _machine({row.device for row in rows})
+    machine = _machine({row.device for row in rows}) + ", cold caches" * request.is_cold
     if as_json:
         print(json.dumps({"machine": machine, "rows": list(map(asdict, rows))}, indent=2))
     else:
         print(_markdown(rows, machine))
+    if chart:
+        chart.save(rows, machine)
     return any(row.seconds for row in rows) and not any(row.has_failed for row in rows)
 
 
@@ -40,7 +51,9 @@ def _rows(units: list[Unit], workers: Workers, request: Request) -> Iterator[Row
         try:
             for row in workers.answers(unit, partial(measure, request)):
                 if row.seconds:
-                    step = f"{row.device} {row.dtype} {row.direction}"
+                    step = " ".join(
+                        filter(None, [row.device, row.dtype, _sizes(row), row.direction])
+                    )
                     print(f"  {step}: {duration(row.seconds['op'])}", file=sys.stderr, flush=True)
                 yield row
         except WorkerLost as lost:
@@ -77,16 +90,29 @@ def _memory(rival: str, row: Row) -> str:
     return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
 
 
+def _sizes(row: Row) -> str:
+    return ", ".join(f"{name}={size}" for name, size in row.sizes.items())
+
+
+def _flop_rate(row: Row) -> str:
+    if row.flops is None:
+        return ""
+    rate = row.flops / row.seconds["op"]
+    return f"{rate / 1e12:.3g} T" if rate >= 0.9995e12 else f"{rate / 1e9:.3g} G"
+
+
 _COLUMNS: list[tuple[str, Callable[[Row], str]]] = [
     ("op", lambda row: f"`{row.label}`"),
     ("device", lambda row: row.device),
     ("dtype", lambda row: row.dtype),
+    ("sizes", _sizes),
     ("pass", lambda row: row.direction),
     ("time", partial(_time, "op")),
     ("reference", partial(_time, "reference")),
     ("speed-up", partial(_speed_up, "reference")),
     ("compiled", partial(_time, "compiled")),
     ("over compiled", partial(_speed_up, "compiled")),
+    ("FLOP/s", _flop_rate),
     ("GB/s", lambda row: f"{row.bytes_moved / row.seconds['op'] / 1e9:,.2f}"),
     ("of a copy", lambda row: f"{row.seconds['copy'] / row.seconds['op']:.0%}"),
     ("peak memory", partial(_memory, "op")),
@@ -96,10 +122,12 @@ _COLUMNS: list[tuple[str, Callable[[Row], str]]] = [
 
 def _markdown(rows: list[Row], machine: str) -> str:
     timed = [row for row in rows if row.seconds]
-    columns = [[title, *map(cell, timed)] for title, cell in _COLUMNS]
+    is_sweep = len({_sizes(row) for row in timed if row.sizes}) > 1
+    shown = [(title, cell) for title, cell in _COLUMNS if is_sweep or cell is not _sizes]
+    columns = [[title, *map(cell, timed)] for title, cell in shown]
     filled = [column for column in columns if any(column[1:])]
     table = format_table(list(zip(*filled, strict=True)), markdown=True) if timed else ""
-    # The shapes are stated once for each op and device, in its first dtype.
+    # The shapes are stated once for each op and device, in its first dtype and sizes.
     calls: dict[tuple[str, str], str] = {}
     for row in timed:
         calls.setdefault(

@@ -10,17 +10,28 @@ import torch
 
 Call = Callable[[], object]
 _SECONDS_FOR_A_TURN = 0.005
+_BALLAST = 512 << 20  # bytes, to push all else out of the caches
 
 
-def seconds(functions: Sequence[Call], budget: float = 2.0, device: str = "cpu") -> list[float]:
+def seconds(
+    functions: Sequence[Call], budget: float = 2.0, device: str = "cpu", is_cold: bool = False
+) -> list[float]:
     """The median time of one call of each, over at least three turns, after a warm-up."""
+    ballast = torch.ones(_BALLAST, dtype=torch.uint8, device=device) if is_cold else None
+
+    def wait() -> None:
+        if device != "cpu":
+            torch.accelerator.synchronize()
 
     def time_of(function: Call, repeats: int) -> float:
+        if ballast is not None:
+            repeats = 1  # a second call would be warm
+            ballast.add_(1)  # a plain fill might go round the caches
+            wait()
         start = time.perf_counter()
         for _ in range(repeats):
             function()
-        if device != "cpu":
-            torch.accelerator.synchronize()
+        wait()
         return (time.perf_counter() - start) / repeats
 
     repeats = []

@@ -12,10 +12,11 @@ from torch.autograd import forward_ad
 
 from opgen.model.project import Op
 from opgen.runtime.python.values import by_label, labelled, replaced
-from opgen.verify.sampling.subject import Subject, Values, is_floating
+from opgen.verify.sampling.subject import Subject, Values, changed, copied, is_floating
 
 Tensors = dict[str, Tensor]
 Function = Callable[[Tensors], Tensors]
+GRADIENT_OF = "the gradient of "  # starts the label of one
 _UNCLAIMED = re.compile(r"derivative.* is not implemented|which is non_differentiable")
 
 
@@ -24,13 +25,13 @@ def is_unclaimed(error: Exception) -> bool:
 
 
 def backward_inputs(op: Op) -> tuple[str, ...]:
-    if op.is_implicit and not op.schema.mutated:
+    if op.has_own_autograd and not op.schema.mutated:
         return op.autograd.inputs
     return op.autograd.covered_by_derivatives
 
 
 def forward_inputs(op: Op) -> tuple[str, ...]:
-    return backward_inputs(op) if op.is_implicit else op.autograd.covered_by_tangents
+    return backward_inputs(op) if op.has_own_autograd else op.autograd.covered_by_tangents
 
 
 def floating(values: Values, names: Iterable[str]) -> Tensors:
@@ -45,7 +46,8 @@ def leaves_of(tensors: Tensors) -> Tensors:
 def differentiable_results(op: Op, results: Values) -> Tensors:
     new_names = {name: new.name for name, new in op.autograd.new_values.items()}
     results = {new_names.get(name, name): value for name, value in results.items()}
-    claimed = (name for name in results if name not in op.autograd.non_differentiable)
+    left_out = op.autograd.non_differentiable | op.testing.unchecked
+    claimed = (name for name in results if name not in left_out)
     found = (pair for name in claimed for pair in labelled(name, results[name]))
     return {label: tensor for label, tensor in found if is_floating(tensor)}
 
@@ -66,11 +68,13 @@ def weights_like(tensors: Tensors, seed: int = 0) -> Tensors:
     return weights
 
 
-def gradients(outputs: Tensors, weights: Tensors, leaves: Tensors, **options: bool) -> Tensors:
-    """The gradients of the weighted sum of the outputs that have a weight."""
+def given_gradients(
+    outputs: Tensors, weights: Tensors, leaves: Tensors, **options: bool
+) -> Tensors:
+    """Those that autograd has, of the weighted sum of the outputs that have a weight."""
     used = [name for name in weights if outputs[name].requires_grad]
     if not used:
-        return {name: torch.zeros_like(leaf) for name, leaf in leaves.items()}
+        return {}
     found = torch.autograd.grad(
         [outputs[name] for name in used],
         list(leaves.values()),
@@ -78,15 +82,25 @@ def gradients(outputs: Tensors, weights: Tensors, leaves: Tensors, **options: bo
         allow_unused=True,
         **options,
     )
-    pairs = zip(leaves.items(), found, strict=True)
-    return {name: torch.zeros_like(leaf) if g is None else g for (name, leaf), g in pairs}
+    return {name: g for name, g in zip(leaves, found, strict=True) if g is not None}
+
+
+def gradients(outputs: Tensors, weights: Tensors, leaves: Tensors, **options: bool) -> Tensors:
+    """With zeros for those that it lacks. A faulty backward may write to the weights' copies."""
+    found = given_gradients(outputs, changed(weights, copied), leaves, **options)
+    return {n: found[n] if n in found else torch.zeros_like(leaf) for n, leaf in leaves.items()}
+
+
+def given_tangents(function: Function, point: Tensors, direction: Tensors) -> dict[str, Any]:
+    """Each output with its tangent, which may be None."""
+    with forward_ad.dual_level():
+        duals = {name: forward_ad.make_dual(point[name], t) for name, t in direction.items()}
+        return {name: forward_ad.unpack_dual(t) for name, t in function(point | duals).items()}
 
 
 def tangents(function: Function, point: Tensors, direction: Tensors) -> Tensors:
-    with forward_ad.dual_level():
-        duals = {name: forward_ad.make_dual(point[name], t) for name, t in direction.items()}
-        pairs = {name: forward_ad.unpack_dual(t) for name, t in function(point | duals).items()}
-        return {name: torch.zeros_like(p) if t is None else t for name, (p, t) in pairs.items()}
+    pairs = given_tangents(function, point, direction)
+    return {name: torch.zeros_like(p) if t is None else t for name, (p, t) in pairs.items()}
 
 
 def with_gradients(
@@ -104,4 +118,4 @@ def with_gradients(
         if subject.op.is_implicit and is_unclaimed(error):
             return results
         raise
-    return results | {f"the gradient of {name}": gradient for name, gradient in found.items()}
+    return results | {GRADIENT_OF + name: gradient for name, gradient in found.items()}

@@ -26,7 +26,7 @@ def unclaimed(subject: Subject, samples: Samples) -> None:
     """Passes if the op could list `...` under `batchable`, and doesn't."""
     op = subject.op
     ranks = core_ranks(op.schema, op.rules)
-    if op.is_implicit or op.batching.core_ranks or isinstance(ranks, str):
+    if op.has_own_autograd or op.batching.core_ranks or isinstance(ranks, str):
         raise NotApplicable
     check_each(samples, samples.brief(), partial(check_each_index, subject, ranks))
 
@@ -37,10 +37,11 @@ def check_each_index(subject: Subject, ranks: Mapping[str, int], values: Values)
     starts = {name: tensor.dim() - ranks[name] for name, tensor in tensors.items()}
     batch = torch.broadcast_shapes(*(t.shape[: starts[name]] for name, t in tensors.items()))
     expanded = {name: t.expand([*batch, *t.shape[starts[name] :]]) for name, t in tensors.items()}
-    shifted = {dim: _axes_without(subject.op, values, expanded, dim) for dim in range(len(batch))}
+    shifted = {dim: axes_without(subject.op, values, expanded, dim) for dim in range(len(batch))}
     free = {dim: axes for dim, axes in shifted.items() if axes is not None and batch[dim] > 1}
     if not free:
         raise NotApplicable
+    subject.log.stage(None)
     results = {name: t for name, t in subject.run(values).items() if t is not None}
     for dim, axes in free.items():
         for index in (0, batch[dim] - 1):
@@ -54,7 +55,7 @@ def check_each_index(subject: Subject, ranks: Mapping[str, int], values: Values)
             assert_agrees(among_others, alone, context)
 
 
-def _axes_without(op: Op, values: Values, tensors: Values, dim: int) -> Values | None:
+def axes_without(op: Op, values: Values, tensors: Values, dim: int) -> Values | None:
     """The arguments under `axes` once `dim` is gone, or None if the op works along it."""
     shifted: Values = {}
     for name, owner in op.rules.axes.items():

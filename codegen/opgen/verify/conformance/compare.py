@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +12,15 @@ from torch import Tensor
 from opgen.runtime.python.values import show
 from opgen.verify.conformance.outcome import Inconclusive
 from opgen.verify.conformance.rounding import Evidence, Rounding, wide
+from opgen.verify.mismatch import Expectation, Mismatch
 from opgen.verify.sampling.subject import Values, is_floating
 
 
 def assert_agrees(actual: Values, rounding: Rounding, context: str) -> None:
-    found = _leaves(actual)
+    found, op = _leaves(actual), rounding.subject.op
     # A function needn't return a `saved` result, nor a kernel make one that no formula will read.
-    lacking = {name for name in rounding.subject.op.saved if actual.get(name) is None}
+    lacking = {name for name in op.saved if actual.get(name) is None}
+    lacking |= op.testing.unchecked
     wanted = {name: value for name, value in rounding.expected.items() if name not in lacking}
     for label, expected in _leaves(wanted).items():
 
@@ -28,11 +31,11 @@ def assert_agrees(actual: Values, rounding: Rounding, context: str) -> None:
                 return _leaves(results or {}).get(label)
 
             nudged = [(part(up), part(down)) for up, down in whole.nudged]
-            others = (part(whole.again), part(whole.mirrored))
+            others = map(part, (whole.again, whole.mirrored, whole.grown))
             return Evidence(part(whole.exact), nudged, whole.nudge, *others)
 
-        if difference := _difference(found.get(label), expected, rounding, evidence):
-            raise AssertionError(f"{context}, {label} {difference}")
+        if mismatch := _difference(label, found.get(label), expected, rounding, evidence):
+            raise mismatch.within(context)
 
 
 def _leaves(results: Values) -> Values:
@@ -48,19 +51,24 @@ def _leaves(results: Values) -> Values:
 
 
 def _difference(
-    actual: object, expected: object, rounding: Rounding, get_evidence: Callable[[], Evidence]
-) -> str:
-    mismatch = f"is {show(actual)}, not {show(expected)}"
+    label: str,
+    actual: object,
+    expected: object,
+    rounding: Rounding,
+    get_evidence: Callable[[], Evidence],
+) -> Mismatch | None:
+    message = f"{label} is {show(actual)}, not {show(expected)}"
+    mismatch = Mismatch(message, Expectation(label, expected))
     if not isinstance(actual, Tensor) or not isinstance(expected, Tensor):
-        return "" if type(actual) is type(expected) and actual == expected else mismatch
+        return None if type(actual) is type(expected) and actual == expected else mismatch
     if actual.dtype != expected.dtype:
         return mismatch
     actual, expected = actual.detach().to(expected.device), expected.detach()
     if actual.shape == expected.shape:
         if actual.itemsize > 1 and torch.equal(actual, expected):
-            return ""
+            return None
         if _is_near(actual, expected, rounding.least_allowance(expected)).all():
-            return ""
+            return None
     evidence = get_evidence()
     others = [evidence.exact, *(result for pair in evidence.nudged for result in pair)]
     if evidence.again is not None:
@@ -75,14 +83,18 @@ def _difference(
     if actual.shape != expected.shape:
         return mismatch
     allowed, jumps = rounding.allowance(expected, evidence)
-    if rounding.epsilon < 1e-6 and jumps.numel() >= 16 and jumps.double().mean() > 0.9:
+    is_mostly_jumps = jumps.numel() >= 16 and jumps.double().mean() > 0.9
+    if rounding.epsilon < 1e-6 and is_mostly_jumps and not rounding.has_ties:
         jumps = torch.zeros_like(jumps)  # these are no ties: it depends on the very bits
     is_right = _is_near(actual, expected, allowed) | _is_near(actual, evidence.exact, allowed)
     is_wrong = ~is_right & ~jumps
-    # The nudges break only some ties, so as many elements again may be part of one.
-    if is_wrong.sum() <= jumps.sum():
-        return ""
-    return describe(actual, expected, is_wrong, allowed)
+    # The nudges break only some ties, so as many elements again may be part of one. A gradient
+    # may go to any of the elements that tie.
+    if is_wrong.sum() <= jumps.sum() or (rounding.has_kinks and jumps.any() and rounding.has_ties):
+        is_wrong = ~is_right & wide(actual).isnan()  # which is no way to break a tie
+        for other in others if evidence.nudged else ():
+            is_wrong &= wide(other).isfinite()
+    return differing(label, actual, expected, is_wrong, allowed) if is_wrong.any() else None
 
 
 def _is_near(actual: Tensor, expected: Tensor, allowed: Tensor) -> Tensor:
@@ -92,9 +104,17 @@ def _is_near(actual: Tensor, expected: Tensor, allowed: Tensor) -> Tensor:
     return (a == b) | (a.isnan() & b.isnan()) | (((a - b).abs() <= allowed) & b.isfinite())
 
 
-def describe(
-    actual: Tensor, expected: Tensor, is_wrong: Tensor, allowed: Tensor | None = None
-) -> str:
+def differing_bits(actual: Tensor, expected: Tensor) -> Tensor:
+    def bytes_of(tensor: Tensor) -> Tensor:
+        flat = tensor.detach().flatten().clone(memory_format=torch.contiguous_format)
+        return flat.view(torch.uint8).view(len(flat), tensor.itemsize)
+
+    return (bytes_of(actual) != bytes_of(expected)).any(1).view(actual.shape)
+
+
+def differing(
+    label: str, actual: Tensor, expected: Tensor, is_wrong: Tensor, allowed: Tensor | None = None
+) -> Mismatch:
     error = (wide(actual) - wide(expected)).abs().nan_to_num(float("inf"))
     flat = error.where(is_wrong, -1).argmax()
     index = tuple(int(i) for i in torch.unravel_index(flat, error.shape)) if error.dim() else ()
@@ -103,7 +123,10 @@ def describe(
     values = f"is {ours:.{digits}g}, not {theirs:.{digits}g}"
     if not is_floating(expected):
         values = f"is {ours}, not {theirs}"
-    elif allowed is not None:
+    elif allowed is not None and math.isfinite(abs(ours - theirs)):
         values += f" (rounding allows {float(allowed[index]):.1e})"
     count = f"{int(is_wrong.sum())} of {is_wrong.numel()} elements"
-    return f"differs in {count}: the worst, at {list(index)}, {values}"
+    expectation = Expectation(label, theirs, index, 0 if allowed is None else float(allowed[index]))
+    return Mismatch(
+        f"{label} differs in {count}: the worst, at {list(index)}, {values}", expectation
+    )

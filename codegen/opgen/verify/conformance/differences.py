@@ -16,6 +16,7 @@ from torch import Tensor
 from opgen.verify.conformance.autodiff import Function, Tensors, weights_like
 from opgen.verify.conformance.outcome import Inconclusive
 from opgen.verify.conformance.rounding import epsilon, wide
+from opgen.verify.mismatch import Mismatch, Slope
 
 # From weights for the outputs, to a function that gives the weighted slope along a direction.
 Claim = Callable[[Tensors], Callable[[Tensors], float]]
@@ -133,6 +134,11 @@ class Differences:
             bend = abs(far_left + far_right - left - right)
             kink = abs(far_right - far_left - 2 * (right - left))
             error = 4 * (bend + kink) + 2 * self._noise(weights, slopes) / step
+            if not any((far_left, left, right, far_right)):
+                # Where large terms cancel, as in a loss of 0, their rounding may hide the change.
+                moved = (self.point[name] for name in direction if self.point[name].numel())
+                largest = max((float(tensor.abs().max()) for tensor in moved), default=0)
+                error += 4 * self.epsilon * largest / step
             if not math.isfinite(error):
                 continue
             gap = abs(claimed - measured) if math.isfinite(claimed) else math.inf
@@ -160,26 +166,32 @@ class Differences:
             for element in _elements(name, self.point[name], ranks, most):
                 verdict = self.judge(along(element.alone), weights, element.alone)
                 if verdict.is_wrong:
-                    raise AssertionError(self._located(claim, weights, element, verdict))
+                    raise (self._located(claim, weights, element, verdict))
         if whole.is_wrong:
-            raise AssertionError(_message("a weighted sum", f"all of {', '.join(names)}", whole))
+            inputs = f"all of {', '.join(names)}"
+            raise _mismatch("a weighted sum", weights, inputs, direction, whole)
 
-    def _located(self, claim: Claim, weights: Tensors, by: _Element, weighted: Verdict) -> str:
+    def _located(self, claim: Claim, weights: Tensors, by: _Element, weighted: Verdict) -> Mismatch:
         """Describe one wrong entry of the Jacobian, or else the weighted sum that is wrong."""
         slopes = self._slopes(by.alone, self.steps[-1] * self._scale(by.alone))
         if not slopes:
-            return _message("a weighted sum", by.label, weighted)
+            return _mismatch("a weighted sum", weights, by.label, by.alone, weighted)
         for name in weights:
             ranks = slopes[-1][name].abs().cpu()
             for element in _elements(name, self.outputs[name], ranks, 4 * _ELEMENTS_TO_FIND):
                 verdict = self.judge(claim(element.alone)(by.alone), element.alone, by.alone)
                 if verdict.is_wrong:
-                    return _message(element.label, by.label, verdict)
-        return _message("a weighted sum", by.label, weighted)
+                    return _mismatch(element.label, element.alone, by.label, by.alone, verdict)
+        return _mismatch("a weighted sum", weights, by.label, by.alone, weighted)
 
 
-def _message(output: str, input: str, verdict: Verdict) -> str:
-    return (
+def _mismatch(
+    output: str, weights: Tensors, input: str, direction: Tensors, verdict: Verdict
+) -> Mismatch:
+    gap = abs(verdict.claimed - verdict.measured)
+    allowed = gap / 2 if math.isfinite(gap) else abs(verdict.measured) + 1
+    return Mismatch(
         f"the derivative of {output} by {input} is {verdict.claimed:.6g},"
-        f" but finite differences give {verdict.measured:.6g}"
+        f" but finite differences give {verdict.measured:.6g}",
+        Slope(weights, direction, verdict.measured, allowed),
     )

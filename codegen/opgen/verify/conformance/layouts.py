@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import partial
 
 from torch import Tensor
 
+from opgen.verify.conformance.outcome import Lacks
 from opgen.verify.conformance.rounding import wide
 from opgen.verify.sampling.subject import Subject, Values, changed, is_floating, whole_storage
+
+_TAIL = 256  # elements after the last, into which a whole block may reach
 
 
 def _padding_for(tensor: Tensor, filler: float) -> float:
@@ -17,16 +19,18 @@ def _padding_for(tensor: Tensor, filler: float) -> float:
     return filler if is_floating(tensor) and tensor.itemsize > 1 else 0
 
 
-def _placed(tensor: Tensor, filler: float, order: list[int], step: int = 1, pad: int = 0) -> Tensor:
-    """Copy to an odd offset. `order` starts with the densest dim, and `pad` follows each row."""
+def _placed(
+    tensor: Tensor, filler: float, order: list[int], step: int = 1, pad: int = 0, offset: int = 1
+) -> Tensor:
+    """Copy into a buffer. `order` starts with the densest dim, and `pad` follows each row."""
     strides, extent = [0] * tensor.dim(), step
     for position, dim in enumerate(order):
         strides[dim] = extent
         extent *= max(tensor.shape[dim], 1)
         if position == 0:
             extent += pad
-    storage = tensor.new_full([extent + 9], _padding_for(tensor, filler))
-    return storage.as_strided(tensor.shape, strides, 1).copy_(tensor)
+    storage = tensor.new_full([offset + extent + _TAIL], _padding_for(tensor, filler))
+    return storage.as_strided(tensor.shape, strides, offset).copy_(tensor)
 
 
 def _last_first(tensor: Tensor) -> list[int]:
@@ -36,6 +40,11 @@ def _last_first(tensor: Tensor) -> list[int]:
 def _with_offset(tensor: Tensor, filler: float) -> Tensor:
     """A contiguous copy that is aligned to no more than an element."""
     return _placed(tensor, filler, _last_first(tensor))
+
+
+def _aligned(tensor: Tensor, filler: float) -> Tensor:
+    """A contiguous copy that still takes a kernel's vectorised path."""
+    return _placed(tensor, filler, _last_first(tensor), offset=64)
 
 
 def with_gaps(tensor: Tensor, filler: float = 0) -> Tensor:
@@ -61,6 +70,7 @@ _LAYOUTS: dict[str, Callable[..., Tensor]] = {
     "transposed": _reversed,
     "with padded rows": _with_padded_rows,
     "with channels last": _channels_last,
+    "inside a larger buffer": _aligned,
 }
 
 
@@ -73,6 +83,7 @@ def in_each_layout(
     mixes = [[kind] * len(names) for kind in kinds]
     if len(names) > 1:
         mixes += [[kinds[(i + shift) % 4] for i in range(len(names))] for shift in (0, 3)]
+    lack = None
     for mix in mixes:
         variant, shown = values, []
         for name, kind in zip(names, mix, strict=True):
@@ -82,9 +93,13 @@ def in_each_layout(
                 shown.append(f"{name} {kind}")
         try:
             check(variant)
+        except Lacks as refusal:
+            lack = lack or Lacks(f"{', '.join(shown)}: {refusal}")
         except Exception as error:
             error.add_note(f"the layout: {', '.join(shown)}")
             raise
+    if lack:
+        raise lack
 
 
 def with_other_padding(tensor: Tensor) -> Tensor:
@@ -97,5 +112,4 @@ def is_padding_intact(tensor: Tensor, filler: float) -> bool:
     """Whether the padding still holds `filler`. This overwrites the tensor's own elements."""
     padding = _padding_for(tensor, filler)
     tensor.fill_(padding)
-    storage = wide(whole_storage(tensor))
-    return bool((storage.isnan() if math.isnan(padding) else storage == padding).all())
+    return bool((wide(whole_storage(tensor)) == padding).all())

@@ -14,6 +14,7 @@ from opgen.verify.conformance.compare import assert_agrees
 from opgen.verify.conformance.outcome import Inconclusive, NotApplicable, Skip
 from opgen.verify.conformance.rounding import Rounding
 from opgen.verify.conformance.search import check_each
+from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.subject import Subject, Values, changed, copied, first_line
 
@@ -51,15 +52,17 @@ def onnx(subject: Subject, samples: Samples) -> str | None:
         feeds = {one.name: given[one.name].cpu().numpy() for one in session.get_inputs()}
         outputs = map(torch.from_numpy, session.run(None, feeds))
         actual = dict(zip(eager.expected, outputs, strict=True))
-        if subject.op.is_random:
-            assert list(map(show, actual.values())) == list(map(show, eager.expected.values()))
+        if subject.op.draws_numbers:
+            ours, theirs = (show(list(one.values())) for one in (actual, eager.expected))
+            if ours != theirs:
+                raise Mismatch(f"ONNX Runtime gives {ours}, and eager {theirs}")
         else:
             assert_agrees(actual, eager, "in ONNX Runtime, against eager")
 
     plain = samples.small[0]
     resized = (samples.resized(plain, {name: 9}) for name in plain.plan.sizes)
     check_each(samples, [plain, *filter(None, resized), *samples.small[1:]], check)
-    if subject.op.is_random:
+    if subject.op.draws_numbers:
         return "`onnx` saw only dtypes and shapes, as the op is random"
     return None
 
@@ -115,7 +118,7 @@ def _session(subject: Subject, values: Values) -> Any:
         cause: Exception = error
         while isinstance(cause.__cause__, Exception):
             cause = cause.__cause__
-        raise AssertionError(f"{subject.op.onnx} can't be exported: {first_line(cause)}") from error
+        raise Mismatch(f"{subject.op.onnx} can't be exported: {first_line(cause)}") from error
     runtime = importlib.import_module("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3

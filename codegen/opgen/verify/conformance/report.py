@@ -1,74 +1,111 @@
-"""Prints a table of ops by checks as its rows arrive, then what was left out and what failed."""
+"""Runs `opgen test`: prints each failure as it is found, and then what all the checks came to."""
 
 from __future__ import annotations
 
+import itertools
 import os
-import shlex
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import re
+import shutil
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+import click
+
+from opgen.build.files import write_atomically
 from opgen.build.programs import core_count
 from opgen.spec.analysis.project import load_project
 from opgen.verify.conformance.checks import CHECKS
-from opgen.verify.conformance.outcome import NONE_PASSED, Outcome, Status
-from opgen.verify.conformance.runner import Runner
-from opgen.verify.sampling.selection import Selection, Unit, known_names
+from opgen.verify.conformance.findings import Findings
+from opgen.verify.conformance.outcome import Status
+from opgen.verify.conformance.runner import Result, Runner
+from opgen.verify.sampling.selection import Selection, known_names
 from opgen.verify.sampling.worker import Workers
-from opgen.verify.table import format_row
+
+_INTERRUPTED = 130  # the exit status, as a shell has it
+
+
+@dataclass(frozen=True)
+class Outputs:
+    as_json: bool = False
+    junit: Path | None = None
+    save: Path | None = None  # a folder for scripts
 
 
 def run_and_report(
-    spec: Path, selection: Selection, checks: Sequence[str], jobs: int | None, timeout: float
-) -> bool:
-    """Whether a check passed, and none failed."""
-    units, checks = selection.units_of(load_project(spec)), known_names("check", checks, CHECKS)
-    waived = {check for unit in units for check in unit.op.testing.waived}
-    widths = [max(len(name) for name in ("op", *map(str, units)))]
-    widths += [max(len(check), len("waived" if check in waived else "FAIL")) for check in checks]
-
-    counts: Counter[Status] = Counter()
-    remarks: dict[str, dict[str, None]] = defaultdict(dict)  # the ops that each is about
-    failures = []
+    spec: Path,
+    selection: Selection,
+    checks: Sequence[str],
+    jobs: int | None,
+    timeout: float,
+    outputs: Outputs,
+) -> int:
+    """The exit status, which is 0 if a check passed and none failed."""
+    units, wanted = selection.units_of(load_project(spec)), known_names("check", checks, CHECKS)
+    findings = Findings(spec, selection, units, [check for check in CHECKS if check in wanted])
+    for folder in filter(None, [outputs.save, outputs.junit and outputs.junit.parent]):
+        folder.mkdir(
+            parents=True, exist_ok=True
+        )  # now, since an error at the end would lose the run
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads would hold up the others
-    runner = Runner(Workers(spec, selection.abi, timeout), selection, checks)
-    for unit, row in runner.rows(units, jobs or min(core_count(), 4)):
-        name = str(unit)
-        if not counts:
-            print(format_row(["op", *checks], widths))
-        print(format_row([name, *(one.status.value for one in row.values())], widths), flush=True)
-        for check, outcome in row.items():
-            counts[outcome.status] += 1
-            if outcome.status is Status.FAILED:
-                failures.append(failure_report(spec, unit, check, outcome, selection.seed))
-            elif outcome.message:
-                kind = f"waived {check}" if outcome.status is Status.WAIVED else "skipped"
-                remarks[f"{kind} ({outcome.message})"][name] = None
-            for note in outcome.notes:
-                remarks[f"note ({note})"][name] = None
-
-    print()
-    for remark, names in sorted(remarks.items()):
-        print(f"{remark}: {', '.join(names)}")
-    for failure in failures:
-        print(failure)
-    if not failures and not counts[Status.PASSED]:
-        print(f"FAIL: {NONE_PASSED}")
-    totals = (
-        f"{counts[Status.PASSED]} passed, {counts[Status.FAILED]} failed,"
-        f" {counts[Status.SKIPPED]} skipped, {counts[Status.NOT_APPLICABLE]} n/a"
+    runner = Runner(
+        Workers(spec, selection.abi, timeout), selection, findings.checks, bool(outputs.save)
     )
-    if counts[Status.WAIVED]:
-        totals += f", {counts[Status.WAIVED]} waived"
-    print(totals)
-    return counts[Status.PASSED] > 0 and not failures
+    results = runner.results(units, jobs or min(core_count(), 4))
+    with (
+        suppress(KeyboardInterrupt),
+        _terminated_as_by_ctrl_c(),
+        closing(results),
+        _progress(findings) as show,
+    ):
+        for result in results:
+            saved = _save(outputs.save, result) if outputs.save else None
+            findings.add(result, saved)
+            if result.outcome.status is Status.FAILED:
+                show("")
+                click.echo(findings.failure(result, outputs.save is not None), err=outputs.as_json)
+            show(findings.progress())
+    click.echo(findings.as_json() if outputs.as_json else findings.summary())
+    if outputs.junit:
+        write_atomically(outputs.junit, findings.as_junit())
+    return _INTERRUPTED if findings.missing else int(not findings.is_success)
 
 
-def failure_report(spec: Path, unit: Unit, check: str, outcome: Outcome, seed: int) -> str:
-    command = ["opgen", "test", str(spec), "--op", unit.op.schema.full_name]
-    command += ["--kernel", unit.kernel] if unit.kernel else []
-    command += ["--check", check, "--seed", str(seed), *outcome.flags]
-    lines = [f"FAIL {unit} {check}: {outcome.message}"]
-    if outcome.arguments:
-        lines.append(f"  arguments: {outcome.arguments}")
-    return "\n".join([*lines, f"  repeat: {shlex.join(command)}"])
+@contextmanager
+def _terminated_as_by_ctrl_c() -> Iterator[None]:
+    """A CI job that runs out of time then keeps what it saw."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _progress(findings: Findings) -> Iterator[Callable[[str], None]]:
+    """Gives a function that replaces the terminal's last line."""
+
+    def show(line: str) -> None:
+        if sys.stderr.isatty():
+            width = shutil.get_terminal_size().columns - 1
+            click.echo(f"\r{line[:width]:<{width}}\r", nl=False, err=True)
+
+    show(findings.progress())
+    try:
+        yield show
+    finally:
+        show("")
+
+
+def _save(folder: Path, result: Result) -> Path | None:
+    """An earlier script may have been edited, so another name is found."""
+    stem = re.sub(r"\W+", "_", f"{result.unit}_{result.check}", flags=re.ASCII)
+    for number in itertools.count(1) if result.outcome.script else ():
+        path = folder / (f"{stem}_{number}.py" if number > 1 else f"{stem}.py")
+        with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
+            file.write(result.outcome.script)
+            return path
+    return None

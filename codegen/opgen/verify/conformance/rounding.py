@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opgen.model.testing import Choices, Range
+from opgen.model.testing import Between, Choices, Range, parts_of
 from opgen.runtime.python.private.dispatch import Overload
 from opgen.runtime.python.private.modes import DispatchMode
 from opgen.runtime.python.values import map_tensors
@@ -27,6 +27,7 @@ Oracle = Callable[[Values], Values]
 _SINGLE = torch.finfo(torch.float32).eps
 _PAIRS_OF_NUDGES = 3
 _FEW = 32
+_MOST_GROWN = 1 << 20  # elements
 _WRITTEN_CONSTANTS = 1e-9  # a float64 kernel's are often given to ten digits
 
 
@@ -71,14 +72,34 @@ class Evidence:
     nudge: float
     again: Any = None  # the same as `exact`, unless the oracle is erratic
     mirrored: Any = None  # for inputs of the other sign
+    grown: Any = None  # for inputs with several elements along each dim of size 1
 
 
 class Rounding:
-    def __init__(self, subject: Subject, oracle: Oracle, values: Values) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        oracle: Oracle,
+        values: Values,
+        *,
+        coarsest: float = 0.0,
+        has_kinks: bool = False,
+    ) -> None:
+        """`coarsest` is the epsilon of a dtype that the op may work in, though no tensor has it.
+
+        With `has_kinks`, as in a gradient, the results from both sides of a zero are right.
+        """
         self.subject, self.oracle, self.values = subject, oracle, values
+        self.coarsest, self.has_kinks = coarsest, has_kinks
         self.expected = oracle(changed(values, copied))
         self.inputs = list(all_tensors(values))
-        self.epsilon = epsilon([*self.inputs, *all_tensors(self.expected)])
+        self.epsilon = max(coarsest, epsilon([*self.inputs, *all_tensors(self.expected)]))
+
+    @cached_property
+    def has_ties(self) -> bool:
+        """Whether many elements of an input are equal."""
+        floats = (wide(tensor).abs() for tensor in self.inputs if is_floating(tensor))
+        return any((t == 0).sum() > 1 or 2 * len(t.unique()) <= t.numel() > 1 for t in floats)
 
     def _is_usual(self, sizes: Tensor) -> Tensor:
         """Which sizes are near the inputs'. A mask's -1e9 says nothing of how the rest round."""
@@ -132,6 +153,11 @@ class Rounding:
         of_oracle = 2 * (own + _typical(own[is_usual]))
         noise = roughness + 8 * _typical((roughness / size)[is_usual]) * size
         total = of_steps + of_coordinates + of_oracle + noise
+        if isinstance(evidence.grown, Tensor):
+            # Along a dim of size 1, the terms of a softmax or a norm cancel. Each is still rounded.
+            terms = wide(evidence.grown).abs()
+            of_terms = 2 * self.epsilon + 6 * min(self.epsilon, _SINGLE)
+            total = total + of_terms * _typical(terms[self._is_usual(terms)])
         return self.least_allowance(expected) + total.nan_to_num(0), jumps
 
     @cached_property
@@ -139,22 +165,25 @@ class Rounding:
         """What the oracle gives on wider, nudged and mirrored inputs, for all results at once."""
         oracle, values, exact = self.oracle, self.values, self.expected
         # A random op would draw other numbers in another dtype.
-        widenings = () if self.subject.op.is_random else self._widenings()
+        widenings = () if self.subject.op.draws_numbers else self._widenings()
         for widened, function in product(widenings, (self._without_float32, self.oracle)):
             with contextlib.suppress(Exception):
                 oracle, values, exact = function, widened, function(changed(widened, copied))
                 break
-        nudge = max(4 * _SINGLE, 2 * epsilon(all_tensors(values)))
+        nudge = max(4 * _SINGLE, 2 * epsilon(all_tensors(values)), 2 * self.coarsest)
         nudged = []
         for seed in range(_PAIRS_OF_NUDGES):
             with contextlib.suppress(Exception):  # the nudge may leave the op's domain
                 up, down = (oracle(self._nudged(values, by, seed)) for by in (nudge, -nudge))
                 nudged.append((up, down))
-        again = mirrored = None
+        again = mirrored = grown = None
         with contextlib.suppress(Exception):
             again = oracle(changed(values, copied))
             mirrored = oracle(self._mirrored(values))
-        return Evidence(exact, nudged, nudge, again, mirrored)
+        with contextlib.suppress(Exception):
+            larger = self._grown(values)
+            grown = oracle(larger) if larger else None
+        return Evidence(exact, nudged, nudge, again, mirrored, grown)
 
     def _without_float32(self, values: Values) -> Values:
         with _Float32AsFloat64():  # type: ignore[no-untyped-call]
@@ -162,10 +191,40 @@ class Rounding:
 
     def _mirrored(self, values: Values) -> Values:
         """Negate the tensors that were drawn with both signs."""
-        op = self.subject.op
-        names = [name for name in values if not op.samples and name not in op.testing.values]
         negated = changed(values, lambda t: (-wide(t)).to(t.dtype) if is_floating(t) else t)
-        return changed(values | {name: negated[name] for name in names}, copied)
+        return changed(values | {name: negated[name] for name in self._free_names}, copied)
+
+    @property
+    def _free_names(self) -> list[str]:
+        """The arguments whose values nothing in the YAML confines."""
+        op = self.subject.op
+        return [name for name in self.values if not op.samples and name not in op.testing.values]
+
+    def _grown(self, values: Values) -> Values | None:
+        """Repeat each dim of size 1, with other values, if there is one and the rules allow it."""
+        rng = torch.Generator().manual_seed(0)
+
+        def repeated(tensor: Tensor) -> Tensor:
+            return tensor.expand([3 if size == 1 else size for size in tensor.shape])
+
+        def varied(tensor: Tensor) -> Tensor:
+            factors = (0.3 + 1.4 * torch.rand(tensor.shape, generator=rng)).to(tensor.device)
+            return (wide(tensor) * factors).to(tensor.dtype) if is_floating(tensor) else tensor
+
+        if self._has_offsets or not self._free_names or all(1 not in t.shape for t in self.inputs):
+            return None
+        shapes = changed(self.values, repeated)
+        is_small = all(tensor.numel() <= _MOST_GROWN for tensor in all_tensors(shapes))
+        if not is_small or not self.subject.keeps_rules(shapes):
+            return None
+        grown = changed(values, lambda t: repeated(t).clone(memory_format=torch.contiguous_format))
+        return grown | {name: map_tensors(varied, grown[name]) for name in self._free_names}
+
+    @property
+    def _has_offsets(self) -> bool:
+        """Whether a repeated row would make an integer tensor invalid."""
+        parts = (part for one in self.subject.op.testing.values.values() for part in parts_of(one))
+        return any(isinstance(part, Range) and part.arrangement == "offsets" for part in parts)
 
     def _widenings(self) -> list[Values]:
         """The inputs with all floating tensors in float64, and with only the first dtype's."""
@@ -186,6 +245,11 @@ class Rounding:
                 return copied(tensor)
             exact = wide(tensor)
             moved = exact * factors(tensor.shape).to(tensor.device)
+            if self.has_kinks or (exact == 0).sum() > 1:  # several zeros are a tie
+                least = torch.finfo(tensor.dtype if tensor.itemsize < 4 else torch.float32).tiny
+                moved = moved.where(
+                    exact != 0, (factors(tensor.shape) - 1).to(tensor.device) / abs(by) * 4 * least
+                )
             if keeps_whole_numbers:  # they may be indices or labels
                 moved = exact.where(exact == exact.real.round(), moved)
             return moved.to(tensor.dtype)
@@ -196,8 +260,8 @@ class Rounding:
             if isinstance(domain, Choices):  # ties among these are meant
                 nudged[name] = map_tensors(copied, value)
                 continue
-            keeps = bool(op.samples) or isinstance(domain, Range)
+            keeps = bool(op.samples) or any(not isinstance(p, Between) for p in parts_of(domain))
             nudged[name] = map_tensors(partial(nudge, keeps_whole_numbers=keeps), value)
-            if isinstance(value, float) and not value.is_integer() and not op.is_random:
+            if isinstance(value, float) and not value.is_integer() and not op.draws_numbers:
                 nudged[name] = value * float(factors(()))
         return nudged

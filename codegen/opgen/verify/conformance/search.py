@@ -4,49 +4,79 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
-from opgen.verify.conformance.outcome import Failure, Inconclusive, NotApplicable, Skip
+import torch
+
+from opgen.verify.conformance.outcome import (
+    Failure,
+    Inconclusive,
+    Lacks,
+    NotApplicable,
+    Skip,
+    message_of,
+)
+from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.plan import EDGES
 from opgen.verify.sampling.sample import Sample
 from opgen.verify.sampling.samples import Samples
-from opgen.verify.sampling.subject import Values
+from opgen.verify.sampling.subject import Subject, Values
 
 Check = Callable[[Values], object]
 _SECONDS_TO_SHRINK = 20
 
 
+@contextlib.contextmanager
+def as_refusal(kind: type[Exception]) -> Iterator[None]:
+    """An op that raises has given no wrong result, unless its error is a fault on the device."""
+    try:
+        yield
+    except (Mismatch, Lacks, Inconclusive, NotApplicable, Skip, torch.AcceleratorError):
+        raise
+    except Exception as error:
+        raise kind(message_of(error)) from None
+
+
+def may_lack(subject: Subject) -> contextlib.AbstractContextManager[None]:
+    """Round the use of a feature that a generated op must have, and an `existing` one needn't."""
+    return as_refusal(Lacks) if subject.op.is_existing else contextlib.nullcontext()
+
+
 def check_each(samples: Samples, selected: Iterable[Sample], check: Check) -> None:
-    """A sample that the check can't judge, or doesn't apply to, counts only if none passes."""
+    """A sample that the check can't judge, or doesn't apply to, counts only if none passes.
+
+    After one that is refused, the others are still tried, since they may give wrong results.
+    """
     has_passed = False
     excuse: Exception = NotApplicable()
+    lack = None
     for sample in selected:
-        error = _try(samples, sample, check)
-        if error is None:
+        failure = _try(samples, sample, check)
+        if failure is None:
             has_passed = True
-        elif isinstance(error, Skip | Inconclusive):
-            excuse = error
-        elif not isinstance(error, NotApplicable):
-            raise _shrunk(samples, Failure(error, sample), check)
-    if not has_passed:
-        raise excuse
+        elif isinstance(failure.error, Lacks):
+            lack = lack or failure.error
+        elif isinstance(failure.error, Skip | Inconclusive):
+            excuse = failure.error
+        elif not isinstance(failure.error, NotApplicable):
+            raise _shrunk(samples, failure, check)
+    if lack or not has_passed:
+        raise lack or excuse
 
 
 def check_plain(samples: Samples, check: Check) -> None:
     """Run a check on the plain sample alone, if it is too slow to repeat."""
-    error = _try(samples, samples.small[0], check)
-    if isinstance(error, Inconclusive):
-        raise error
-    if error is not None:
-        raise Failure(error, samples.small[0])
+    if failure := _try(samples, samples.small[0], check):
+        is_verdict = isinstance(failure.error, Inconclusive | Lacks | NotApplicable | Skip)
+        raise failure.error if is_verdict else failure
 
 
-def _try(samples: Samples, sample: Sample, check: Check) -> Exception | None:
-    samples.subject.announce(sample)
+def _try(samples: Samples, sample: Sample, check: Check) -> Failure | None:
+    sample.announce(samples.subject.log)
     try:
         check(sample.values)
     except Exception as error:
-        return error
+        return Failure(error, sample, samples.subject.log.trial)
     return None
 
 
@@ -64,10 +94,10 @@ def _shrunk(samples: Samples, failure: Failure, check: Check) -> Failure:
             return False
         if sum(sample.plan.sizes.values()) >= sum(before.values()):
             return False  # a condition has made it, or another size, grow
-        error = _try(samples, sample, check)
-        if error is None or type(error) is not type(failure.error):
+        smaller = _try(samples, sample, check)
+        if smaller is None or type(smaller.error) is not type(failure.error):
             return False
-        failure = Failure(error, sample)
+        failure = smaller
         return True
 
     sizes = failure.sample.plan.sizes

@@ -13,6 +13,7 @@ from opgen.verify.conformance.compare import assert_agrees
 from opgen.verify.conformance.outcome import NotApplicable
 from opgen.verify.conformance.rounding import Rounding, wide
 from opgen.verify.conformance.search import check_each
+from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.subject import Subject, Values, changed, copied, first_line, is_floating
 
@@ -57,7 +58,7 @@ def _run_parts(
             parts.append(_tensors(subject.run(replaced(copies, shards))))
         except Exception as error:
             message = f"{context}, the part of {size} raises: {first_line(error)}"
-            raise AssertionError(message) from error
+            raise Mismatch(message) from error
     return parts
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import chain
 from typing import Any
@@ -13,36 +15,41 @@ import torch
 
 from opgen.model.dtypes import CASTABLE
 from opgen.model.project import Op
-from opgen.model.testing import Range
-from opgen.runtime.python.values import labelled, map_tensors, replaced, show, tensors_in
+from opgen.runtime.python.values import by_label, labelled, map_tensors, replaced, show, tensors_in
 from opgen.spec.analysis.dtypes import possible_dtypes
 from opgen.verify.conformance.autodiff import backward_inputs, floating, leaves_of, with_gradients
 from opgen.verify.conformance.batch_checks import check_each_index
 from opgen.verify.conformance.compare import assert_agrees
+from opgen.verify.conformance.interpreter import Misinterpreted
 from opgen.verify.conformance.layouts import in_each_layout, with_gaps
+from opgen.verify.conformance.other_values import other_values
 from opgen.verify.conformance.outcome import NotApplicable
-from opgen.verify.conformance.rounding import Rounding, wide
-from opgen.verify.conformance.search import check_each, check_plain
-from opgen.verify.private.compiler import fake_mode
+from opgen.verify.conformance.rounding import Rounding
+from opgen.verify.conformance.search import check_each, check_plain, may_lack
+from opgen.verify.mismatch import Mismatch
+from opgen.verify.private.compiler import fake_mode, random_as_in_eager
 from opgen.verify.sampling.samples import Samples
-from opgen.verify.sampling.subject import Subject, Values, all_tensors, changed, is_floating
+from opgen.verify.sampling.subject import Subject, Values, all_tensors, changed, copied, is_floating
+from opgen.verify.sampling.trial import Trial
 
 _CASTABLE = [getattr(torch, name) for name in CASTABLE]
 
 
 def _need_tracing(op: Op) -> None:
-    if not op.can_be_traced:
+    if not op.can_be_traced and not op.is_existing:
         raise NotApplicable("tracing needs a rule for each result, or a Meta kernel")
 
 
 def _need_compiling(op: Op) -> None:
     _need_tracing(op)
-    if "pt2_compliant_tag" not in op.tags and not op.is_implicit:
+    if "pt2_compliant_tag" not in op.tags and not op.has_own_autograd:
         raise NotApplicable("torch can't compile this op: `opgen check` says why")
 
 
 def opcheck(subject: Subject, samples: Samples) -> str | None:
     op = subject.op
+    if op.is_existing:
+        raise NotApplicable
     _need_compiling(op)
     left_out = []
 
@@ -71,14 +78,20 @@ def opcheck(subject: Subject, samples: Samples) -> str | None:
 
 def fake(subject: Subject, samples: Samples) -> None:
     _need_tracing(subject.op)
-
+    if subject.op.is_existing:  # code that Dynamo won't trace may crash on a tensor with no data
+        torch.compiler.reset()
+        graph = torch.compile(subject.wrapper, fullgraph=True, backend="eager")
+        check_plain(samples, lambda values: _run_if_able(subject, values, graph))
     mode = fake_mode()
 
     def check(values: Values) -> None:
-        real = subject.run(values)
+        subject.log.stage(Trial(values, is_traced=True))
+        real = _run_if_able(subject, values, None)
         stand_ins = changed(values, mode.from_tensor)
-        with mode:
-            traced = subject.run_in_place(stand_ins)
+        with may_lack(subject), mode:
+            traced = subject.run_in_place(
+                stand_ins, subject.wrapper if subject.op.is_existing else None
+            )
         for name, value in traced.items():
             _compare_layouts(name, value, real[name])
 
@@ -86,21 +99,28 @@ def fake(subject: Subject, samples: Samples) -> None:
     check_each(samples, samples.small[:1], lambda v: in_each_layout(subject, v, check, filler=0))
 
 
+def _run_if_able(subject: Subject, values: Values, function: Callable[..., Any] | None) -> Values:
+    with may_lack(subject):
+        return subject.run(values, function)
+
+
 def _compare_layouts(name: str, traced: object, real: object) -> None:
     if len(tensors_in(traced)) != len(tensors_in(real)):
-        raise AssertionError(f"{name} is {show(real)}, but tracing expects {show(traced)}")
+        raise Mismatch(f"{name} is {show(real)}, but tracing expects {show(traced)}")
     for (label, a), b in zip(labelled(name, traced), tensors_in(real), strict=True):
         sizes = zip(a.shape, b.shape, strict=False)
         is_same = (a.dtype, a.dim(), a.device) == (b.dtype, b.dim(), b.device)
         if not is_same or any(isinstance(x, int) and x != y for x, y in sizes):
-            raise AssertionError(f"{label} is {show(b)}, but tracing expects {show(a)}")
+            raise Mismatch(f"{label} is {show(b)}, but tracing expects {show(a)}")
         strides = zip(a.stride(), b.stride(), b.shape, strict=True)
         if b.numel() and any(isinstance(x, int) and x != y and n > 1 for x, y, n in strides):
-            raise AssertionError(f"{label} has strides {b.stride()}; tracing expects {a.stride()}")
+            raise Mismatch(f"{label} has strides {b.stride()}; tracing expects {a.stride()}")
 
 
 def autocast(subject: Subject, samples: Samples) -> None:
     policy = subject.op.autocast
+    if subject.op.is_existing and samples.dtype is torch.float32:
+        return check_each(samples, samples.small, partial(_under_any_policy, subject))
     if policy is None or samples.dtype not in _CASTABLE:
         raise NotApplicable
     lowered = [name for name, cast in policy.casts.items() if cast == "lower_precision"]
@@ -118,12 +138,35 @@ def autocast(subject: Subject, samples: Samples) -> None:
     def check(values: Values) -> None:
         for lower in lowers:
             for variant in (values, values | {name: _cast(values[name], lower) for name in early}):
-                by_hand = Rounding(subject, partial(_cast_by_hand, subject, lower), variant)
-                with torch.autocast(samples.device.type, dtype=lower):
-                    actual = subject.run(variant)
-                assert_agrees(actual, by_hand, f"under {show(lower)} autocast")
+                with suppress(Misinterpreted):
+                    compare(variant, lower)
+
+    def compare(values: Values, lower: torch.dtype) -> None:
+        subject.log.stage(Trial(values, autocast=lower))
+        by_hand = Rounding(subject, partial(_cast_by_hand, subject, lower), values)
+        with torch.autocast(samples.device.type, dtype=lower):
+            actual = subject.run(values)
+        assert_agrees(actual, by_hand, f"under {show(lower)} autocast")
 
     check_each(samples, samples.small, check)
+
+
+def _under_any_policy(subject: Subject, values: Values) -> None:
+    """Whatever an `existing` function casts, it must give its usual results, to fewer digits."""
+    for lower in (torch.float16, torch.bfloat16):
+
+        def under_autocast(*args: Any, lower: torch.dtype = lower, **kwargs: Any) -> Any:
+            with torch.autocast(subject.device, dtype=lower):  # the backward runs outside
+                return subject.wrapper(*args, **kwargs)
+
+        subject.log.stage(Trial(values, has_gradients=True, autocast=lower))
+        with may_lack(subject), suppress(Misinterpreted):
+            found = with_gradients(subject, values, under_autocast)
+            oracle, epsilon = partial(with_gradients, subject), torch.finfo(lower).eps
+            plain = Rounding(subject, oracle, values, coarsest=epsilon)
+            actual = {name: _cast(value, torch.float32) for name, value in found.items()}
+            plain.expected = {n: _cast(v, torch.float32) for n, v in plain.expected.items()}
+            assert_agrees(actual, plain, f"under {show(lower)} autocast, against a plain call")
 
 
 def _cast(value: Any, dtype: torch.dtype) -> Any:
@@ -150,14 +193,19 @@ def _cast_by_hand(subject: Subject, lower: torch.dtype, values: Values) -> Value
 
 def vmap(subject: Subject, samples: Samples) -> None:
     op = subject.op
-    if op.is_always_dynamic or op.rules.has_count or op.is_random or not op.schema.tensor_arguments:
+    if (
+        op.is_always_dynamic
+        or op.rules.has_count
+        or op.draws_numbers
+        or not op.schema.tensor_arguments
+    ):
         raise NotApplicable
     mutated = [argument.name for argument in op.schema.mutated]
 
     def check(first: Values) -> None:
         if op.has_data_dependent_shape and subject.is_dynamic_for(first):
             raise NotApplicable
-        second = _other_values(op, first)
+        second = other_values(op, first)
         names = [a.name for a in op.schema.tensor_arguments if tensors_in(first[a.name])]
         subsets = [names, *([n for n in names if n == one or n in mutated] for one in names)]
         # Any mix of the tensors that share a dim may fold.
@@ -174,25 +222,13 @@ def vmap(subject: Subject, samples: Samples) -> None:
             check_each(samples, samples.small, each_index)
 
 
-def _other_values(op: Op, values: Values) -> Values:
-    """Valid arguments of the same shapes."""
-    if op.samples:
-        return replaced(values, {n: t / 2 for n, t in floating(values, op.autograd.inputs).items()})
-    rolled = changed(values, lambda t: torch.cat([t.flatten()[-1:], t.flatten()[:-1]]).view_as(t))
-    # Rolled alone, they would have the same mean and maximum, and hide a kernel that pools those.
-    free = floating(rolled, (name for name in values if name not in op.testing.values))
-    rolled = replaced(rolled, {name: (wide(t) * 15 / 16).to(t.dtype) for name, t in free.items()})
-    ranges = {name: one for name, one in op.testing.values.items() if isinstance(one, Range)}
-    return rolled | {name: values[name] for name, one in ranges.items() if one.arrangement}
-
-
 def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:
     def tensors_of(results: Values) -> Values:
         return {label: t for name, value in results.items() for label, t in labelled(name, value)}
 
     def one_sample(batched: Values) -> Values:
         mutated = {a.name: batched.get(a.name) for a in subject.op.schema.mutated}
-        return tensors_of(subject.run_in_place(first | batched) | mutated)
+        return tensors_of(subject.run_in_place(changed(first, copied) | batched) | mutated)
 
     def stack(a: Any, b: Any) -> Any:
         if isinstance(a, list):
@@ -209,8 +245,12 @@ def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:
         raise NotApplicable
     batched = {name: stack(first[name], value) for name, value in second.items()}
     dims = {name: map_tensors(lambda _: dim, value) for name, value in batched.items()}
-    actual = torch.vmap(one_sample, in_dims=(dims,))(batched)
+    trial = Trial(first | batched, batched=dict.fromkeys(by_label(batched, batched), dim))
+    subject.log.stage(trial)
+    with may_lack(subject):
+        actual = torch.vmap(one_sample, in_dims=(dims,))(batched)
     for index, rounding in enumerate(looped):
+        subject.log.stage(replace(trial, sample=index))
         sample = {label: tensor[index] for label, tensor in actual.items()}
         assert_agrees(sample, rounding, f"under vmap of {', '.join(second)}, against a loop")
 
@@ -224,8 +264,11 @@ def compiled(subject: Subject, samples: Samples) -> str | None:
     function = torch.compile(subject.wrapper, fullgraph=True, dynamic=True, backend=backend)
 
     def check(values: Values) -> None:
+        subject.log.stage(Trial(values, has_gradients=True, backend=backend))
         eager = Rounding(subject, partial(with_gradients, subject), values)
-        assert_agrees(with_gradients(subject, values, function), eager, "compiled, against eager")
+        with may_lack(subject), random_as_in_eager():
+            actual = with_gradients(subject, values, function)
+        assert_agrees(actual, eager, "compiled, against eager")
 
     check_plain(samples, check)
     return None if has_compiler else "`compile` used aot_eager, since Inductor needs a C++ compiler"

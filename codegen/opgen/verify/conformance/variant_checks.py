@@ -12,6 +12,7 @@ from opgen.verify.conformance.compare import assert_agrees
 from opgen.verify.conformance.outcome import NotApplicable
 from opgen.verify.conformance.rounding import Rounding
 from opgen.verify.conformance.search import check_each
+from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.subject import Subject, Values, changed, copied
 
@@ -30,7 +31,7 @@ def autogen(subject: Subject, samples: Samples) -> None:
             check_each(samples, samples.small, partial(_in_place, subject))
         except NotApplicable:
             message = "no drawn result fits the first argument, so the in-place variant only raises"
-            raise AssertionError(message) from None
+            raise Mismatch(message) from None
 
 
 def _with_out(subject: Subject, values: Values) -> None:
@@ -53,7 +54,7 @@ def _with_out(subject: Subject, values: Values) -> None:
     subject.run(changed(values, copied), partial(subject.wrapper, out=out))
     for name, whole in wholes.items():
         if not (torch.cat([whole[:_MARGIN], whole[-_MARGIN:]]) == _PATTERN).all():
-            raise AssertionError(f"with out=, the kernel writes outside the buffer for {name}")
+            raise Mismatch(f"with out=, the kernel writes outside the buffer for {name}")
     written = dict(zip(plain.expected, buffers, strict=True))
     assert_agrees(written, plain, "with out=, against a plain call")
 

@@ -1,5 +1,7 @@
 """Fake tensors, and settings of torch.compile."""
 
+from contextlib import AbstractContextManager
+
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
@@ -16,3 +18,9 @@ def compile_in_this_process() -> None:
 
 def let_compiled_backward_run_again() -> None:
     torch._functorch.config.donated_buffer = False
+
+
+def random_as_in_eager() -> AbstractContextManager[object]:
+    """Inductor would draw the numbers of torch's own random ops in another way."""
+    manager: AbstractContextManager[object] = torch._inductor.config.patch(fallback_random=True)
+    return manager

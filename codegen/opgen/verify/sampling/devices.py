@@ -19,6 +19,8 @@ def obstacle(subject: Subject, device: Device) -> str:
     module = getattr(torch, device.type, None)
     if module is None or not module.is_available():
         return "no GPU" if device.type == "cuda" else f"no {device.type} device"
+    if subject.op.is_existing:
+        return ""
     if subject.op.kernel(device.key) and not has_kernel(
         subject.description.registered_name, device.key
     ):

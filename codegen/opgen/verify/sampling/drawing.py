@@ -19,10 +19,20 @@ from opgen.lowering import steps as s
 from opgen.model import expr as e
 from opgen.model import rules as r
 from opgen.model.schema import BaseType, OptionalType, Type, Value
-from opgen.model.testing import BATCH, Between, Choices, Range, expressions_of
+from opgen.model.testing import (
+    BATCH,
+    Between,
+    Choices,
+    Longest,
+    Part,
+    Range,
+    expressions_of,
+    parts_of,
+)
+from opgen.verify.sampling import filling
 from opgen.verify.sampling.conditions import repairs
 from opgen.verify.sampling.drawn_call import DrawnCall
-from opgen.verify.sampling.options import integers_near, is_axis, options_for
+from opgen.verify.sampling.options import cap_on, integers_near, is_axis, options_for
 from opgen.verify.sampling.placement import LAYOUTS, placed, stays_on_host
 from opgen.verify.sampling.plan import SMALL_SIZES, Coverage, Plan
 from opgen.verify.sampling.subject import Subject, all_tensors
@@ -80,7 +90,8 @@ class Drawer:
         for name, value, is_rounding in offered:
             is_free = name not in self.plan.pinned or (is_rounding and name not in self.redrawn)
             is_size = name in self.sizes
-            if not is_free or name in self.op.testing.values or (is_size and value <= 0):
+            is_set = name in self.op.testing.values or name in self.plan.given
+            if not is_free or is_set or (is_size and value <= 0):
                 continue
             # Not always, or the search could go round in a circle.
             if name in self.plan.pinned or self.random.random() < 0.8:
@@ -92,7 +103,7 @@ class Drawer:
     def _forget(self, names: Sequence[str]) -> bool:
         free = [name for name in (*self.sizes, *self.choices) if name not in self.plan.pinned]
         named = [name for name in free if name.partition("#")[0] in names]
-        if not free or (not named and self.plan.pinned.intersection(names)):
+        if not free or (not named and self.plan.pinned.union(self.plan.given).intersection(names)):
             return False
         # Now and then anything is drawn again, or the search could stay in a corner.
         name = self.random.choice(named if named and self.random.random() < 0.9 else free)
@@ -155,7 +166,7 @@ class Drawer:
     def _is_late(self, argument: Value) -> bool:
         domain = self.op.testing.values.get(argument.name)
         named = domain and any(map(e.mentions, expressions_of(domain)))
-        return bool(named) or is_axis(self.op, argument)
+        return bool(named) or isinstance(domain, Longest) or is_axis(self.op, argument)
 
     def _choose(self, name: str, options: Sequence[Any], may_repeat: bool = True) -> Any:
         self.used.add(name)
@@ -178,14 +189,35 @@ class Drawer:
             if name in self.redrawn:
                 near = [size for size in integers_near(self.op, name) if size > 0]
                 options = [*SMALL_SIZES, 1, 1, 8, 12, *near, *near]
-            self.sizes[name] = self.random.choice(options or SMALL_SIZES[:2])
+            most = cap_on(self.op, name)
+            allowed = [size for size in options or SMALL_SIZES[:2] if size <= most]
+            self.sizes[name] = self.random.choice(allowed or [int(most)])
         return self.sizes[name]
 
     def _argument(self, call: DrawnCall, argument: Value) -> Any:
         if argument.name in self.sizes:
             return self._size(argument.name)
+        given = self.plan.given
+        if argument.name in given and (not argument.holds_tensors or given[argument.name] is None):
+            return given[argument.name]
+        if isinstance(domain := self.op.testing.values.get(argument.name), Longest):
+            return self._longest_step(call, domain.tensor)
         default = self.subject.description.parameters[argument.name].default
         return self._part(call, argument, argument.type, argument.name, default)
+
+    def _longest_step(self, call: DrawnCall, name: str) -> int:
+        """The offsets are filled as they will be in the sample."""
+        if call.values[name] is None:
+            return self._size(f"{name}#longest")
+        step = s.Match(name, tuple(r.forms(self.op.rules.inputs[name].rule)))
+        like, domain = self._tensors(call, step), self.op.testing.values[name]
+        assert isinstance(like, torch.Tensor)
+        rng = filling.generator_for(name, self.plan)
+        try:
+            steps = filling.within(like, domain, call.evaluate, self.plan, rng).diff()
+        except filling.NoRoom:
+            raise _Unmet(()) from None
+        return int(steps.max()) if steps.numel() else 0
 
     def _part(self, call: DrawnCall, argument: Value, type_: Type, name: str, default: Any) -> Any:
         """An argument, or an item of one. Choices about its form have names that end in `?`."""
@@ -235,17 +267,7 @@ class Drawer:
                 defaults = [axis for axis in defaults if not owner or -rank <= axis < rank]
                 return list(dict.fromkeys([*defaults, *range(rank), *range(-rank, 0)]))
             return options_for(self.op, argument, defaults, self.dtypes[""])
-        numbers = [call.evaluate(expr) for expr in expressions_of(domain)]
-        match domain:
-            case Range():
-                if not (span := range(*numbers)):
-                    raise _Unmet([n.name for x in expressions_of(domain) for n in e.mentions(x)])
-                numbers = [span[len(span) * part // 7] for part in range(7)] + [span[-1]]
-            case Between():
-                low, high = numbers
-                numbers = [low + (high - low) * part for part in (0.3, 0.7, 0.02, 0.98, 0.45, 0.6)]
-            case Choices():
-                pass
+        numbers = [number for part in parts_of(domain) for number in _numbers_in(call, part)]
         if argument.base == "float":
             numbers = [number if number is None else float(number) for number in numbers]
         return sorted(dict.fromkeys(numbers), key=lambda number: number not in defaults)
@@ -317,6 +339,20 @@ class Drawer:
         """A group's sizes. The last one has the group's own name."""
         rank = self._choose(f"{name}#rank?", [2, 1, 3])
         return [self._size(f"{name}#{dim}" if dim else name) for dim in reversed(range(rank))]
+
+
+def _numbers_in(call: DrawnCall, part: Part) -> list[Any]:
+    numbers = [call.evaluate(expr) for expr in expressions_of(part)]
+    match part:
+        case Range():
+            if not (span := range(*numbers)):
+                raise _Unmet([n.name for x in expressions_of(part) for n in e.mentions(x)])
+            return [span[len(span) * step // 7] for step in range(7)] + [span[-1]]
+        case Between():
+            low, high = numbers
+            return [low + (high - low) * share for share in (0.3, 0.7, 0.02, 0.98, 0.45, 0.6)]
+        case Choices():
+            return numbers
 
 
 def _sizes_of_result(call: DrawnCall, rule: r.Form | r.Like | r.Absent) -> Iterator[int]:

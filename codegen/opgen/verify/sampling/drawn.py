@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,15 +12,15 @@ import torch
 from opgen.model.expr import Variable
 from opgen.model.project import Op
 from opgen.model.schema import Value
-from opgen.model.testing import Range, expressions_of
-from opgen.runtime.python.values import map_tensors
+from opgen.model.testing import Mixture
+from opgen.runtime.python.values import map_tensors, tensors_in
 from opgen.spec.analysis.dtypes import can_be_floating, dtype_sources, possible_dtypes
 from opgen.verify.sampling import filling
 from opgen.verify.sampling.drawing import CannotDraw, Draw, Drawer
 from opgen.verify.sampling.filling import Spread
 from opgen.verify.sampling.memory import fresh_memory_zeroed
 from opgen.verify.sampling.placement import stays_on_host, with_strides_of
-from opgen.verify.sampling.plan import Coverage, Plan
+from opgen.verify.sampling.plan import Coverage, Oddity, Plan
 from opgen.verify.sampling.sample import Sample
 from opgen.verify.sampling.subject import Subject, Values, all_tensors, first_line, is_floating
 
@@ -68,32 +69,14 @@ class DrawnSamples:
 
     def fill(self, draw: Draw, spread: Spread = Spread.SIGNED) -> Sample | None:
         """There is no sample if a tensor has elements, and an empty range to take them from."""
-        rng = torch.Generator().manual_seed(draw.plan.seed)
         call, values = draw.call, {}
-        smallest = min((n for t in all_tensors(call.values) for n in t.shape), default=1)
-
-        def filled(name: str, model: torch.Tensor) -> torch.Tensor:
-            like = model.as_subclass(torch.Tensor).contiguous()
-            if domain := self.op.testing.values.get(name):
-                numbers = [call.evaluate(expr) for expr in expressions_of(domain)]
-                if isinstance(domain, Range) and not filling.has_room(like, domain, numbers):
-                    lack = "too few values" if range(*numbers) else "an empty range"
-                    raise CannotDraw(f"`test.values` gives {name} {lack}")
-                tensor = filling.within(like, domain, numbers, rng)
-            elif is_floating(like):
-                tensor = filling.floats(like, spread, draw.plan.scale, rng)
-            elif _is_data(self.op, name) and _returns_indices(self.op) and like.itemsize > 2:
-                tensor = filling.distinct_integers(like, rng)  # a tie has more than one answer
-            else:
-                tensor = filling.integers(like, _is_data(self.op, name), smallest, rng)
-            device = "cpu" if stays_on_host(self.op, name, draw.plan) else self.device
-            return with_strides_of(model, tensor.to(device))
-
         for argument in self.op.schema.arguments:
+            rng = filling.generator_for(argument.name, draw.plan)
+            fill = partial(self._filled, draw, spread, argument.name, rng)
             try:
-                value = map_tensors(partial(filled, argument.name), call.values[argument.name])
-            except CannotDraw as reason:
-                self.obstacle = str(reason)
+                value = map_tensors(fill, call.values[argument.name])
+            except filling.NoRoom as lack:
+                self.obstacle = f"`test.values` gives {argument.name} {lack}"
                 return None
             if argument.base == "Device" and (value is not None or self.device.type != "cpu"):
                 value = self.device
@@ -102,6 +85,31 @@ class DrawnSamples:
             values[argument.name] = value
         guesses = (a.name for a in self.op.schema.arguments if self._is_guess(a, values[a.name]))
         return Sample(values, draw.plan, guesses=tuple(guesses))
+
+    def _filled(
+        self, draw: Draw, spread: Spread, name: str, rng: torch.Generator, model: torch.Tensor
+    ) -> torch.Tensor:
+        like, plan, is_data = model.as_subclass(torch.Tensor), draw.plan, _is_data(self.op, name)
+        floats = (n for n, v in draw.call.values.items() if any(map(is_floating, tensors_in(v))))
+        is_spared = plan.oddity is Oddity.ALL_ZEROS and name != next(floats, None)
+        oddity = Oddity.NONE if is_spared else plan.oddity
+        if name in plan.given:
+            tensor = torch.full(like.shape, plan.given[name], dtype=like.dtype)
+        elif domain := self.op.testing.values.get(name):
+            own = plan if isinstance(domain, Mixture) else replace(plan, oddity=oddity)
+            tensor = filling.within(like, domain, draw.call.evaluate, own, rng)
+        elif is_floating(like):
+            tensor = filling.with_oddity(filling.floats(like, spread, plan, rng), oddity, rng)
+        elif is_data and _returns_indices(self.op) and like.itemsize > 2:
+            tensor = filling.distinct_integers(like, rng)  # a tie has more than one answer
+        else:
+            smallest = min((n for t in all_tensors(draw.call.values) for n in t.shape), default=1)
+            tensor = filling.integers(like, is_data, smallest, rng)
+            is_number = is_data or (filling.is_narrow(like.dtype) and "mask" not in name)
+            if is_number and oddity in (Oddity.A_ZERO, Oddity.ENDS):
+                tensor = filling.with_oddity(tensor, oddity, rng)
+        device = "cpu" if stays_on_host(self.op, name, plan) else self.device
+        return with_strides_of(model, tensor.to(device))
 
     def _is_guess(self, argument: Value, value: Any) -> bool:
         default = self.subject.description.parameters[argument.name].default
@@ -119,10 +127,12 @@ class DrawnSamples:
                 return None
             if (results := self._probe(sample)) is None:
                 continue
-            wide = [t.to(torch.complex128) for t in all_tensors(results) if is_floating(t)]
+            checked = {n: v for n, v in results.items() if n not in self.op.testing.unchecked}
+            wide = [t.to(torch.complex128) for t in all_tensors(checked) if is_floating(t)]
             if all(tensor.isfinite().all() for tensor in wide):
                 return sample
-            if draw.plan.scale == 1 and not any(tensor.isnan().any() for tensor in wide):
+            is_usual = draw.plan.scale == 1 and draw.plan.oddity is Oddity.NONE
+            if is_usual and not any(tensor.isnan().any() for tensor in wide):
                 with_infinities = with_infinities or sample
             self.obstacle = "the drawn inputs give NaN: say which are valid in `test.values`"
         return with_infinities
@@ -132,8 +142,10 @@ class DrawnSamples:
         if reference := self.subject.reference:
             with contextlib.suppress(Exception):
                 return self.subject.run(sample.values, reference)
+            if sample.plan.oddity is not Oddity.NONE:
+                return None  # a kernel that checks nothing might crash on it
         try:
-            self.subject.announce(sample)
+            sample.announce(self.subject.log)
             with fresh_memory_zeroed():
                 return self.subject.run(sample.values)
         except Exception as error:

@@ -41,13 +41,23 @@ class GivenSamples:
         wanted = {key: value for key, value in offered.items() if key in self.parameters}
         with seeded(self.device, plan.seed):
             calls = map(self._by_name, self.function(**wanted, **plan.sizes))
-            yielded = enumerate(call | flags for call in calls for flags in self._flags())
+            yielded = enumerate(
+                self._with_given(call, plan) | flags for call in calls for flags in self._flags()
+            )
             found = list(yielded if only is None else islice(yielded, only, only + 1))
         samples = [
             Sample({name: self._moved(name, value) for name, value in call.items()}, plan, index)
             for index, call in found
         ]
         return [sample for sample in samples if not self._is_for_another_kernel(sample)]
+
+    def _with_given(self, call: Values, plan: Plan) -> Values:
+        def given(name: str, value: Any) -> Any:
+            if value is None or not self.op.schema.values[name].holds_tensors:
+                return value
+            return map_tensors(lambda tensor: torch.full_like(tensor, value), call[name])
+
+        return call | {name: given(name, value) for name, value in plan.given.items()}
 
     def _flags(self) -> list[Values]:
         """Each sample runs with every `needs_grad` true, with none, and with each alone."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any
 
@@ -16,12 +17,22 @@ _AXIS = re.compile(r"((\w+_)?ax[ie]s|(start_|end_)?dims?)\d*")
 # Between 0 and 1, since a float is so often a probability. None is exact in float32.
 _FLOATS = (0.3, 0.7, 0.15, 0.85, 0.45, 0.6)
 _INTEGERS = (2, 3, 1, 5)
+# For samples of their own, which an op may refuse.
+UNUSUAL: dict[str, tuple[float, ...]] = {
+    **dict.fromkeys(("int", "SymInt"), (0, -1, -2)),
+    **dict.fromkeys(("float", "Scalar"), (0.0, -0.6, 2.7)),
+}
 _FIXED: dict[str, list[Any]] = {
     "Device": [torch.device("meta")],
     "Layout": [torch.strided],
     "MemoryFormat": [torch.contiguous_format],
     "Generator": ["a generator"],
 }
+
+
+def cap_on(op: Op, size: str) -> float:
+    """What `test.most` allows a dim, or each dim of a group."""
+    return op.testing.most.get(size.partition("#")[0], math.inf)
 
 
 def is_size(op: Op, name: str) -> bool:

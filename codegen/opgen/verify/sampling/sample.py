@@ -7,8 +7,11 @@ from dataclasses import dataclass
 import torch
 
 from opgen.runtime.python.values import show
-from opgen.verify.sampling.plan import Plan
-from opgen.verify.sampling.subject import Values, all_tensors, changed, copied
+from opgen.verify.sampling.plan import Oddity, Plan
+from opgen.verify.sampling.subject import Values, all_tensors, changed, copied, is_floating
+from opgen.verify.sampling.trial import CallLog, Trial
+
+_MOST_SHOWN = 16  # elements of a tensor
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,21 @@ class Sample:
     def elements(self) -> int:
         return max((tensor.numel() for tensor in all_tensors(self._values)), default=0)
 
+    def announce(self, log: CallLog) -> None:
+        log.on_sample(self)
+        log.stage(Trial(self._values))
+
     def __str__(self) -> str:
         shown = {n: v for n, v in self._values.items() if not isinstance(v, torch.Generator)}
-        text = ", ".join(f"{name}={show(value)}" for name, value in shown.items())
-        scaled = f"; floats are {self.plan.scale:g} times their usual size"
-        return (text or "no arguments") + (scaled if self.plan.scale != 1 else "")
+        parts = [", ".join(f"{n}={self._show(v)}" for n, v in shown.items()) or "no arguments"]
+        if self.plan.scale != 1:
+            parts.append(f"floats are {self.plan.scale:g} times their usual size")
+        if self.plan.oddity not in (Oddity.NONE, Oddity.LARGE, Oddity.ARGUMENT):
+            parts.append(f"drawn with {self.plan.oddity.value}")
+        return "; ".join(parts)
+
+    def _show(self, value: object) -> str:
+        """Integers are often indices or lengths, on which a failure hangs as much as on a size."""
+        if not isinstance(value, torch.Tensor) or is_floating(value):
+            return show(value)
+        return show(value) + (f" {value.tolist()}" if 0 < value.numel() <= _MOST_SHOWN else "")

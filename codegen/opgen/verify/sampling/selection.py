@@ -22,6 +22,10 @@ def known_names(what: str, wanted: Sequence[str], known: Iterable[str]) -> list[
     return list(dict.fromkeys(wanted or known))
 
 
+def label_of(op: str, kernel: str) -> str:
+    return f"{op}[{kernel}]" if kernel else op
+
+
 @dataclass(frozen=True)
 class Unit:
     """What a report has a row for: an op, or one kernel of its lists."""
@@ -30,7 +34,7 @@ class Unit:
     kernel: str = ""
 
     def __str__(self) -> str:
-        return self.op.schema.full_name + (f"[{self.kernel}]" if self.kernel else "")
+        return label_of(self.op.schema.full_name, self.kernel)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Selection:
     seed: int = 0
     kernels: tuple[str, ...] = ()
     abi: str | None = None  # that the build must have
+    is_quick: bool = False
+    memory: float | None = None  # the GB that `offsets` may fill
 
     @property
     def flags(self) -> list[str]:
@@ -50,7 +56,7 @@ class Selection:
         return [word for flag, names in given.items() for name in names for word in (flag, name)]
 
     def ops_of(self, project: Project) -> list[Op]:
-        by_name = {op.schema.full_name: op for op in project.ops}
+        by_name = {op.schema.full_name: op for op in project.entries}
         return [by_name[name] for name in known_names("op", self.ops, by_name)]
 
     def units_of(self, project: Project) -> list[Unit]:

@@ -7,7 +7,7 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,8 +28,8 @@ from opgen.runtime.python.calls.results import with_saved
 from opgen.runtime.python.values import map_tensors, tensors_in
 from opgen.verify.sampling.evaluation import evaluate
 from opgen.verify.sampling.narrowing import layouts_read_by, narrowed
-
-Values = dict[str, Any]  # by the name of an argument or a result
+from opgen.verify.sampling.trial import CallLog
+from opgen.verify.sampling.trial import Values as Values
 
 
 def import_package(project: Project, root: Path) -> Any:
@@ -38,10 +38,7 @@ def import_package(project: Project, root: Path) -> Any:
     manifest = read_manifest(root, project.generated_dir)
     needs_no_binary = manifest is not None and not manifest.sources
     is_built_here = needs_no_binary or any((root / project.package_dir).glob(f"{BINARY}.*"))
-    if (folder := str(root / project.python_dir)) not in sys.path:
-        sys.path.insert(0 if is_built_here else len(sys.path), folder)
-    if str(root) not in sys.path:
-        sys.path.append(str(root))  # for `reference` and `samples` outside the package
+    extend_import_path(project, root, is_first=is_built_here)
     try:
         generated = importlib.import_module(f"{project.package}._generated")
     except ModuleNotFoundError as error:
@@ -51,6 +48,13 @@ def import_package(project: Project, root: Path) -> Any:
     if generated._ops.library.origin.spec_digest != project.digest:
         raise BuildError(f"{generated.__file__} is from another ops.yaml. Run `opgen build`.")
     return generated
+
+
+def extend_import_path(project: Project, root: Path, is_first: bool = False) -> None:
+    if (folder := str(root / project.python_dir)) not in sys.path:
+        sys.path.insert(0 if is_first else len(sys.path), folder)
+    if str(root) not in sys.path:
+        sys.path.append(str(root))  # for `reference` and `samples` outside the package
 
 
 def set_seed(seed: int) -> None:
@@ -63,7 +67,7 @@ class Subject:
     op: Op
     root: Path
     generated: Any
-    announce: Callable[[object], None] = lambda _: None  # what is about to run, in case it crashes
+    log: CallLog = field(default_factory=CallLog)
     kernel: str = ""  # the name of the one to run, if the op has lists
     device: str = "cpu"  # that inputs are drawn for
 
@@ -78,8 +82,11 @@ class Subject:
         gpu = self._runtime("calls.choice").capability(torch.device(device))
         return replace(self, op=narrowed(self.op, kernel, gpu), device=device)
 
-    def choosing(self, is_strict: bool = False) -> AbstractContextManager[None]:
-        """Unless it is strict, another kernel runs a call that a check or a formula has changed."""
+    def running(self, is_strict: bool = False) -> AbstractContextManager[None]:
+        """The state in which to call the op, with the subject's kernel chosen.
+
+        Unless it is strict, another kernel runs a call that a check or a formula has changed.
+        """
         if not self.kernel:
             return nullcontext()
         choice, names = self._runtime("calls.choice"), {self.op.schema.full_name: self.kernel}
@@ -153,11 +160,7 @@ class Subject:
             return False
         if (kernel := self.listed_kernel(self.device)) is None:
             return True
-        dims = self.description.derivatives.dims
-        bound = dims(*self.description.in_order(values)) if dims else ()
-        of_items = {name for group in self.op.rules.item_groups for name in group.variables}
-        variables = (name for name in self.op.rules.variables if name not in of_items)
-        names = values | dict(zip(variables, bound, strict=False))
+        names = self.with_dims(values)
         for name in self.layouts_read:
             if (parameter := self.description.parameters[name]).is_laid_out:
                 names[name] = self._runtime("calls.layouts").laid_out(
@@ -166,6 +169,14 @@ class Subject:
         return all(
             evaluate(one.expr, self.op, self.description, names) for one in kernel.conditions
         )
+
+    def with_dims(self, values: Values) -> Values:
+        """Add what the rules bind, if any expression of the op reads that."""
+        dims = self.description.derivatives.dims
+        bound = dims(*self.description.in_order(values)) if dims else ()
+        of_items = {name for group in self.op.rules.item_groups for name in group.variables}
+        variables = (name for name in self.op.rules.variables if name not in of_items)
+        return values | dict(zip(variables, bound, strict=False))
 
     def keeps_rules(self, values: Values) -> bool:
         """Whether the rules and conditions hold, also once the inputs are broadcast."""
@@ -187,12 +198,17 @@ class Subject:
     ) -> Values:
         """Call on copies of what is mutated, and return those with the results."""
         mutated = {a.name: map_tensors(copied, values[a.name]) for a in self.op.schema.mutated}
-        if self.op.is_random:
+        return self.run_in_place(self.reseeded(values, seed) | mutated, function) | mutated
+
+    def reseeded(self, values: Values, seed: int = 0) -> Values:
+        """Reset whatever the op draws its random numbers from."""
+        if self.op.draws_numbers:
             set_seed(seed)
             for value in values.values():
                 if isinstance(value, torch.Generator):
                     value.manual_seed(seed + 1)  # a kernel that ignores it must differ
-        return self.run_in_place(values | mutated, function) | mutated
+        given = (name for name in self.op.seeds if seed and values[name] is not None)
+        return values | {name: values[name] + seed for name in given}
 
     def run_in_place(self, values: Values, function: Callable[..., Any] | None = None) -> Values:
         """A `saved` result is left out if the function doesn't return it."""
@@ -214,8 +230,12 @@ class Subject:
         return values | {flag: values[flag] or is_recorded(values[name]) for name, flag in flags}
 
     def public_arguments(self, values: Values) -> tuple[list[Any], Values]:
-        args, kwargs = self.library.ops[self.op.schema.full_name].split(values)
+        args, kwargs = self.public_description.split(values)
         return args, kwargs
+
+    @property
+    def public_description(self) -> Any:
+        return self.library.ops[self.op.schema.full_name]
 
 
 def whole_storage(tensor: torch.Tensor) -> torch.Tensor:

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -19,6 +19,7 @@ from opgen.model.project import Project
 from opgen.project.steps import root_of
 from opgen.spec.analysis.project import load_project
 from opgen.verify.private.compiler import compile_in_this_process
+from opgen.verify.sampling.existing import existing_subject
 from opgen.verify.sampling.selection import Unit
 from opgen.verify.sampling.subject import Subject, import_package
 
@@ -37,7 +38,9 @@ class _Announcement:
 
 
 def load_subject(spec: Path, project: Project, name: str, kernel: str = "") -> Subject:
-    op = next(op for op in project.ops if op.schema.full_name == name)
+    op = next(op for op in project.entries if op.schema.full_name == name)
+    if op.is_existing:
+        return existing_subject(project, op, root_of(spec))
     return Subject(op, root_of(spec), import_package(project, root_of(spec)), kernel=kernel)
 
 
@@ -98,22 +101,22 @@ class Workers:
         waited = time.monotonic() - announced_at
         if calls > 1 and waited < self.timeout / 10:  # the last call is not what took the time
             message += f", of which the last of {calls} calls had {waited:.1f} s"
-            message += ". If the op is only slow, raise --timeout"
+            message += ". If the op is only slow, raise --timeout, or cap its sizes in `test.most`"
         raise WorkerLost(message, arguments)
 
     def _work(self, op: str, kernel: str, task: Task, sender: Connection) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # or Ctrl-C would pass for a kernel's crash
         os.dup2(2, 1)  # what a kernel prints must not break up the table
         compile_in_this_process()
         try:
             subject = load_subject(self.spec, load_project(self.spec), op, kernel)
-            abi = subject.library.origin.abi
+            abi = self.abi if subject.op.is_existing else subject.library.origin.abi
             if self.abi not in (None, abi):
                 raise BuildError(f"the build is {abi}. Run `opgen build --abi {self.abi}`.")
         except BuildError as error:
             sender.send(error)
             return
-        subject = replace(subject, announce=lambda what: sender.send(_Announcement(str(what))))
+        subject.log.on_sample = lambda what: sender.send(_Announcement(str(what)))
         for answer in task(subject):
             sender.send(answer)
         sender.send(None)
