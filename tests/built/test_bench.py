@@ -8,7 +8,7 @@ import pytest
 
 from opgen.verify.bench import timing
 from support.commands import invoke
-from support.projects import write
+from support.projects import copy_project, write
 
 SPEC = """
     namespace: timed
@@ -105,3 +105,63 @@ def test_rivals_warm_up_and_then_take_turns(monkeypatch):
     rivals = [lambda: calls.append(1), lambda: calls.append(2)]
     assert timing.seconds(rivals, budget=0) == [1, 2]
     assert calls == [1, 1, 2, 2, *[1, 2] * 3]
+
+
+@pytest.fixture(scope="module")
+def audit(tmp_path_factory):
+    return copy_project("audit", tmp_path_factory)
+
+
+def test_a_sweep_keeps_the_other_dims_and_takes_any_argument(audit, tmp_path):
+    given = ["negates=true", "pad=1,2", "mode=a, b", "bias=None", "a=0.5"]
+    flags = [word for one in given for word in ("--arg", one)]
+    flags += [
+        "--size",
+        "M=8, 64",
+        "--size",
+        "M=32",
+        "--size",
+        "N=4",
+        "--plot",
+        tmp_path / "a/t.svg",
+    ]
+    rows = json.loads(bench(audit, "--op", "product", *flags, "--json").stdout)["rows"]
+    forward = [row for row in rows if row["direction"] == "forward"]
+    assert [row["sizes"] for row in forward] == [{"M": m, "N": 4} for m in (8, 64, 32)]
+    assert [row["flops"] for row in forward] == [2 * m * 4 * 16 for m in (8, 64, 32)]
+    assert forward[0]["arguments"] == (
+        "a=float32[8, 16], b=float32[16, 4], negates=True, pad=[1, 2], mode='a, b', bias=None"
+    )
+    assert len(rows) == 6
+    plot = (tmp_path / "a/t.svg").read_text()
+    assert all(text in plot for text in ("product forward", "product backward", "reference cpu"))
+
+
+def test_the_table_shows_a_sweep_and_its_flops(audit):
+    output = invoke(audit, "bench", "--op", "product", "--op", "raw", "--size", "N=2,4")
+    heading = [cell.strip() for cell in output[output.index("| op") :].split("\n")[0].split("|")]
+    assert {"sizes", "FLOP/s"} <= set(heading)
+    assert "- `raw` forward: it records no gradient" in output
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--arg negate=true", "did you mean 'negates'"),
+        ("--arg negates=maybe", "--arg negates: 'maybe' is not a bool"),
+        ("--arg a=None", "'None' is not a number to fill it with"),
+        ("--plot t.png", "--plot needs a dim with several sizes"),
+        ("--size M=1,2 --plot ops.yaml", "--plot can't write 'ops.yaml'"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_timed(audit, flags, message):
+    output = invoke(audit, "bench", "--op", "product", *flags.split(), code=1)
+    assert message in output and "[1/1]" not in output
+
+
+def test_a_cold_call_comes_alone_after_the_caches_are_emptied(monkeypatch):
+    events = []
+    monkeypatch.setattr(timing, "_BALLAST", 1)
+    monkeypatch.setattr(timing.torch.Tensor, "add_", lambda *_: events.append("emptied"))
+    timing.seconds([lambda: events.append("call")], budget=0, is_cold=True)
+    assert events == ["emptied", "call"] * 5

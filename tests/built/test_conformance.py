@@ -15,12 +15,17 @@ from support.projects import build_and_import, copy_project, opgen, write
 
 SYMPTOMS = {
     "runs": "the kernel returned float32",
+    "repeat": "two identical calls differ",
     "opcheck": "test_faketensor",
     "fake": "has strides",
     "strided": "against contiguous inputs, result differs.*the layout: x with gaps",
     "empty": "IndexError",
     "written": "left unwritten",
     "mutation": "the kernel changed x",
+    "isolated": "when all of N but index 0 is NaN in x, result differs",
+    "invariant": "in a batch of 1 from index . of N, against all 2, result differs",
+    "offsets": r"with a stride of 1,073,741,888 in dim 0 of x, against a small call",
+    "nonfinite": r"with nan in x\[0, 0\], against torch:clone",
     "autocast": "dtype",
     "grad": r"derivative of result\[0, 0\] by x\[0, 0\] is 1, but finite differences give 0.\d+",
     "tangent": "finite differences",
@@ -31,6 +36,7 @@ SYMPTOMS = {
     "sharding": r"with N split into \[1, 1, 0\], against one call, result differs",
     "onnx": "in ONNX Runtime, against eager, result differs",
     "cuda": "on CUDA against CPU",
+    "stream": "doesn't launch on the current stream",
     "reference": "against torch:tanh",
 }
 
@@ -63,6 +69,7 @@ def test_a_float32_op_has_its_derivative_checked_too(faults):
 
 def test_a_healthy_op_passes_all_that_it_claims(faults):
     found = outcomes(faults / "ops.yaml", "healthy")
+    assert found.pop("stream").startswith("n/a")
     assert found.pop("cuda").startswith("n/a")
     assert set(found.values()) == {"ok"}
 

@@ -88,6 +88,7 @@ def samples(spec):
 def test_each_dim_meets_each_edge_while_the_others_stay_small_and_unequal(samples):
     shapes = [(*s.values["x"].shape, len(s.values["index"])) for s in samples.thorough()]
     edges = {1, *(edge + step for edge in (8, 32, 64, 128, 256, 1024) for step in (-1, 0, 1))}
+    edges |= {2049, 4097}
     for dim in range(3):
         alone = [s for s in shapes if max(s[:dim] + s[dim + 1 :]) < 8]
         assert edges <= {shape[dim] for shape in alone}

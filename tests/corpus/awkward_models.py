@@ -30,6 +30,8 @@ def rms_norm(x, weight, eps):
     return x * inverse_rms(x, eps) * weight
 
 
+CENTRED = "grad - grad.mean(1, keepdim=True)"
+SPREAD = "(x.var(1, correction=0, keepdim=True) + 1e-6).rsqrt()"
 R = "(x.square().mean(-1, keepdim=True) + eps).rsqrt()"
 
 
@@ -156,3 +158,15 @@ def saturates_float8(x):
 @right(derivatives={"x": "grad * (x >= 0)"}, reference=torch.relu)
 def has_another_gradient_at_its_kink(x):
     return x.relu()
+
+
+@right(
+    tensors={"x, result": "T[N, D]"},
+    dtypes=["float32"],
+    require="D > 0",
+    derivatives={"x": f"({CENTRED} - result * (grad * result).mean(1, keepdim=True)) * {SPREAD}"},
+    test={"sizes": {"D": [2]}},
+    reference=lambda x: functional.layer_norm(x.double(), x.shape[1:], eps=1e-6).float(),
+)
+def layer_norm_of_pairs(x):
+    return functional.layer_norm(x, x.shape[1:], eps=1e-6)

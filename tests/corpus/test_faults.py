@@ -44,6 +44,23 @@ def test_a_failure_names_the_worst_element(corpus_spec):
     assert "differs in 1 of 33 elements: the worst, at [0, 32], is " in report
 
 
+@pytest.mark.parametrize(
+    ("op", "words"),
+    [
+        ("overwrites_the_gradient", "writes over the gradient that comes in for result"),
+        (
+            "overwrites_the_gradient_that_another_formula_reads",
+            "the cause may be that the backward writes",
+        ),
+        ("multiplies_unused_slots_by_zero", "lengths=int32[1] [1]"),
+        ("gives_zero_a_sign", "drawn with a zero in each tensor"),
+        ("assumes_a_slope_below_1", "if slope can't be what was drawn, say so in `require`"),
+    ],
+)
+def test_a_failure_says_what_it_hangs_on(corpus_spec, op, words):
+    assert words in failure(corpus_spec, op)
+
+
 def test_tf32_is_off_during_a_check_and_then_as_before(corpus_spec, monkeypatch):
     from corpus.wrong_values import past_column_32
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from opgen.model.devices import DEVICES
 from opgen.model.dtypes import DTYPES
 from opgen.project.torch_names import verify_calls
 from opgen.spec.analysis.project import load_project
+from opgen.verify.server import start_server
 
 _DEVICE_TYPES = [device.type for device in DEVICES.values()]
 
@@ -76,6 +78,8 @@ def test(
 ) -> None:
     """Run the conformance checks on the built ops, and on `existing` functions."""
     verify_calls(load_project(spec, selection["abi"]), spec)  # mostly, before the wait for torch
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads would hold up the others
+    start_server(will_compile=not selection["is_quick"])
     from opgen.verify.conformance.report import Outputs, run_and_report
     from opgen.verify.sampling.selection import Selection
 
@@ -148,6 +152,7 @@ def bench(
     if both := sizes.keys() & arguments.keys():
         raise click.UsageError(f"--size and --arg both set {min(both)}")
     verify_calls(load_project(spec, selection["abi"]), spec)
+    start_server(will_compile=compiles)
     from opgen.verify.bench.measure import Request
     from opgen.verify.bench.report import run_and_report
     from opgen.verify.sampling.selection import Selection

@@ -41,9 +41,9 @@ def _exported_dtypes(op: Op) -> list[str]:
 
 
 def _narrowest_dtype(op: Op) -> list[str]:
-    """It has the same offsets in the least memory."""
+    """It has the same offsets in the least memory. Triton's interpreter lacks bfloat16."""
     return [
-        min(listed_dtypes(op), key=lambda name: (getattr(torch, name).itemsize, name == "bfloat16"))
+        min(listed_dtypes(op), key=lambda name: (name == "bfloat16", getattr(torch, name).itemsize))
     ]
 
 

@@ -126,7 +126,9 @@ class Findings:
                 )
             for note in outcome.notes:
                 about[f"note ({note})"][str(unit)] = None
-        return (f"{remark}: {', '.join(names)}" for remark, names in sorted(about.items()))
+        for remark, names in sorted(about.items()):
+            is_of_all = len(names) == len(self.units) > 3
+            yield f"{remark}: {'every op' if is_of_all else ', '.join(names)}"
 
     def as_json(self) -> str:
         def record(result: Result) -> dict[str, object]:

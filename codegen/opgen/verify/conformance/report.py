@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import re
 import shutil
 import signal
@@ -50,7 +49,6 @@ def run_and_report(
         folder.mkdir(
             parents=True, exist_ok=True
         )  # now, since an error at the end would lose the run
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads would hold up the others
     runner = Runner(
         Workers(spec, selection.abi, timeout), selection, findings.checks, bool(outputs.save)
     )

@@ -72,7 +72,7 @@ class Evidence:
     nudge: float
     again: Any = None  # the same as `exact`, unless the oracle is erratic
     mirrored: Any = None  # for inputs of the other sign
-    grown: Any = None  # for inputs with several elements along each dim of size 1
+    grown: Any = None  # for inputs with more elements along their shortest dims
 
 
 class Rounding:
@@ -154,10 +154,11 @@ class Rounding:
         noise = roughness + 8 * _typical((roughness / size)[is_usual]) * size
         total = of_steps + of_coordinates + of_oracle + noise
         if isinstance(evidence.grown, Tensor):
-            # Along a dim of size 1, the terms of a softmax or a norm cancel. Each is still rounded.
+            # Along a dim of 1 or 2, a softmax's or a norm's terms cancel. Each is still rounded.
             terms = wide(evidence.grown).abs()
             of_terms = 2 * self.epsilon + 6 * min(self.epsilon, _SINGLE)
-            total = total + of_terms * _typical(terms[self._is_usual(terms)])
+            usual = terms.where(self._is_usual(terms), 0)
+            total = total + of_terms * (float(usual.max()) if usual.numel() else 0)
         return self.least_allowance(expected) + total.nan_to_num(0), jumps
 
     @cached_property
@@ -181,7 +182,7 @@ class Rounding:
             again = oracle(changed(values, copied))
             mirrored = oracle(self._mirrored(values))
         with contextlib.suppress(Exception):
-            larger = self._grown(values)
+            larger = self._grown(values, {1: 3, 2: 2}) or self._grown(values, {1: 3})
             grown = oracle(larger) if larger else None
         return Evidence(exact, nudged, nudge, again, mirrored, grown)
 
@@ -200,31 +201,36 @@ class Rounding:
         op = self.subject.op
         return [name for name in self.values if not op.samples and name not in op.testing.values]
 
-    def _grown(self, values: Values) -> Values | None:
-        """Repeat each dim of size 1, with other values, if there is one and the rules allow it."""
+    def _grown(self, values: Values, repeats: dict[int, int]) -> Values | None:
+        """Repeat the dims of these sizes with other values, if the rules allow it."""
         rng = torch.Generator().manual_seed(0)
 
+        def counts(tensor: Tensor) -> list[int]:
+            return [repeats.get(size, 1) for size in tensor.shape]
+
         def repeated(tensor: Tensor) -> Tensor:
-            return tensor.expand([3 if size == 1 else size for size in tensor.shape])
+            return tensor.repeat(counts(tensor))
 
         def varied(tensor: Tensor) -> Tensor:
-            factors = (0.3 + 1.4 * torch.rand(tensor.shape, generator=rng)).to(tensor.device)
+            draws = torch.rand(2, *tensor.shape, generator=rng).to(tensor.device)
+            factors = (0.5 + draws[0]).copysign(draws[1] - 0.4)
             return (wide(tensor) * factors).to(tensor.dtype) if is_floating(tensor) else tensor
 
-        if self._has_offsets or not self._free_names or all(1 not in t.shape for t in self.inputs):
+        growths = [(math.prod(counts(tensor)), tensor.numel()) for tensor in self.inputs]
+        if self._has_arrangement or not self._free_names or all(by == 1 for by, _ in growths):
             return None
-        shapes = changed(self.values, repeated)
-        is_small = all(tensor.numel() <= _MOST_GROWN for tensor in all_tensors(shapes))
-        if not is_small or not self.subject.keeps_rules(shapes):
+        if any(by * elements > _MOST_GROWN for by, elements in growths):
             return None
-        grown = changed(values, lambda t: repeated(t).clone(memory_format=torch.contiguous_format))
+        if not self.subject.keeps_rules(changed(self.values, repeated)):
+            return None
+        grown = changed(values, repeated)
         return grown | {name: map_tensors(varied, grown[name]) for name in self._free_names}
 
     @property
-    def _has_offsets(self) -> bool:
-        """Whether a repeated row would make an integer tensor invalid."""
+    def _has_arrangement(self) -> bool:
+        """Whether repeating its elements could make an integer tensor invalid."""
         parts = (part for one in self.subject.op.testing.values.values() for part in parts_of(one))
-        return any(isinstance(part, Range) and part.arrangement == "offsets" for part in parts)
+        return any(isinstance(part, Range) and part.arrangement for part in parts)
 
     def _widenings(self) -> list[Values]:
         """The inputs with all floating tensors in float64, and with only the first dtype's."""

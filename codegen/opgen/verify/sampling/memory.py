@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 import torch
 
+from opgen.verify.private.determinism import set_deterministic
+
 _M_PERTURB = -6
 
 
@@ -34,8 +36,8 @@ def fresh_memory_poisoned() -> Iterator[None]:
     """In deterministic mode, torch fills new tensors with NaN or the largest integer."""
     before = torch.are_deterministic_algorithms_enabled()
     warned = torch.is_deterministic_algorithms_warn_only_enabled()
-    torch.use_deterministic_algorithms(True, warn_only=True)
+    set_deterministic(True, warn_only=True)
     try:
         yield
     finally:
-        torch.use_deterministic_algorithms(before, warn_only=warned)
+        set_deterministic(before, warn_only=warned)

@@ -18,7 +18,7 @@ from opgen.build.manifest import BuildError
 from opgen.model.project import Project
 from opgen.project.steps import root_of
 from opgen.spec.analysis.project import load_project
-from opgen.verify.private.compiler import compile_in_this_process
+from opgen.verify.private.compiler import compile_in_this_process, silence_vmap_fallback
 from opgen.verify.sampling.existing import existing_subject
 from opgen.verify.sampling.selection import Unit
 from opgen.verify.sampling.subject import Subject, import_package
@@ -54,12 +54,6 @@ class Workers:
     spec: Path
     abi: str | None  # that the build must have
     timeout: float  # for each answer
-
-    def __post_init__(self) -> None:
-        # Workers fork from a server that has imported torch, but has run nothing.
-        # Importing Inductor asks for a GPU, which must not start CUDA before the fork.
-        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-        multiprocessing.set_forkserver_preload([__name__, "torch._inductor.compile_fx"])
 
     def answers(self, unit: Unit, task: Task) -> Generator[Any, None, None]:
         """What the task yields. The process ends when this generator does."""
@@ -108,6 +102,7 @@ class Workers:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # or Ctrl-C would pass for a kernel's crash
         os.dup2(2, 1)  # what a kernel prints must not break up the table
         compile_in_this_process()
+        silence_vmap_fallback()
         try:
             subject = load_subject(self.spec, load_project(self.spec), op, kernel)
             abi = self.abi if subject.op.is_existing else subject.library.origin.abi

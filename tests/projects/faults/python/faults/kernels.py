@@ -61,3 +61,20 @@ def reads_values(x):
 
 def differs_by_call(x):
     return x + next(_calls)
+
+
+def masks_by_multiplying(x):
+    return x + 0 * x.flip(0)
+
+
+def rounds_by_batch(x):
+    return x / 3 if len(x) > 1 else x * (1 / 3) * (1 + 2**-23)
+
+
+def wraps_its_offsets(x):
+    return x * (torch.arange(len(x), device=x.device) * x.stride(0) < 2**31)[:, None]
+
+
+def on_the_default_stream(x):
+    with torch.cuda.stream(torch.cuda.default_stream()):
+        return -x

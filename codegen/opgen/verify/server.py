@@ -1,0 +1,19 @@
+"""The process that workers fork from. It has imported torch, but has run nothing."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import sys
+
+
+def start_server(will_compile: bool) -> None:
+    """This needs no torch, so that the server and the caller can import it side by side."""
+    # Importing Inductor asks for a GPU, which must not start CUDA before the fork.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    if sys.platform != "win32":
+        from multiprocessing import forkserver
+
+        compiler = ["torch._inductor.compile_fx"] if will_compile else []
+        multiprocessing.set_forkserver_preload(["opgen.verify.conformance.runner", *compiler])
+        forkserver.ensure_running()
