@@ -48,7 +48,13 @@ def faults(tmp_path_factory, quick_build):
     return folder
 
 
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize(
+    "check",
+    [
+        pytest.param(name, marks=[pytest.mark.gpu] * bool(one.device))
+        for name, one in CHECKS.items()
+    ],
+)
 def test_each_check_finds_its_fault(faults, check, monkeypatch):
     if check == "cuda" and not torch.cuda.is_available():
         monkeypatch.setattr(value_checks, "rival_device", lambda _: "cpu")

@@ -97,7 +97,7 @@ def test_each_dim_meets_each_edge_while_the_others_stay_small_and_unequal(sample
 
 
 def test_values_stay_within_what_is_given_and_reach_its_ends(samples):
-    drawn = [sample.values for sample in samples.thorough()]
+    drawn = [sample.values for sample in samples.thorough() if not sample.plan.given]
     for one in drawn:
         rows, columns = one["x"].shape
         assert 2 < one["x"].min() <= one["x"].max() < 3
@@ -126,3 +126,16 @@ def test_it_names_what_the_yaml_leaves_unsaid(spec):
     assert "some guesses for k were refused (k must be even)" in output
     assert "`test.sizes` were left out: no valid input has N=7" in output
     assert output.endswith(", 1 waived\n")
+
+
+def test_arguments_that_nothing_confines_are_also_zero_negative_and_large(samples):
+    given = [sample.plan.given for sample in samples.unusual if sample.plan.given]
+    floats = [{name: value} for name in "pq" for value in (0.0, -0.6, 2.7)]
+    assert given == [{"by": [value] * 2} for value in (0, -1, -2)] + floats
+
+
+def test_quick_draws_few_and_small_samples(spec):
+    subject = load_subject(spec, load_project(spec), "every")
+    quick = Samples(subject, "cpu", "float32", seed=0, is_quick=True)
+    assert max(size for one in quick.thorough() for size in one.plan.sizes.values()) == 33
+    assert len(quick.small) == 4

@@ -52,7 +52,7 @@ def test_a_failure_names_the_worst_element(corpus_spec):
             "overwrites_the_gradient_that_another_formula_reads",
             "the cause may be that the backward writes",
         ),
-        ("multiplies_unused_slots_by_zero", "lengths=int32[1] [1]"),
+        ("multiplies_unused_slots_by_zero", "lengths=int32[2] ["),
         ("gives_zero_a_sign", "drawn with a zero in each tensor"),
         ("assumes_a_slope_below_1", "if slope can't be what was drawn, say so in `require`"),
     ],

@@ -33,6 +33,6 @@ ops:
         ("test:;   values:;     starts: distinct(range(N), dim=‸N)", "a written integer"),
     ],
 )
-def test_it_is_reported_where_it_stands(lines, message):
+def test_it_is_reported_where_it_stands(tmp_path, lines, message):
     text = ENTRY + "".join(f"    {line}\n" for line in lines.split("; "))
-    assert message in only_error(text)
+    assert message in only_error(tmp_path, "check", text)

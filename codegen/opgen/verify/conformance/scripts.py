@@ -15,7 +15,7 @@ from torch import Tensor
 from opgen.emit.python import text
 from opgen.emit.templating import render
 from opgen.model import expr as e
-from opgen.runtime.python.values import LISTS, by_label
+from opgen.runtime.python.values import LISTS, by_label, name_of
 from opgen.verify.conformance import autodiff
 from opgen.verify.conformance.outcome import message_of
 from opgen.verify.conformance.write_checks import INCOMING
@@ -40,8 +40,10 @@ def script_for(subject: Subject, trial: Trial | None, error: Exception | None) -
         n: f"far_apart({tensors[n]}, {', '.join(map(str, far))})" for n, far in trial.far.items()
     }
     inputs = list(autodiff.floating(values, autodiff.backward_inputs(op)))
-    if trial.shows_inputs and trial.has_gradients and not inputs:
-        inputs = list(autodiff.floating(values, values))
+    if trial.differentiation and trial.differentiation.mode == "forward":
+        inputs = list(point)
+    mutated = by_label(values, (one.name for one in op.schema.mutated))
+    new_names = {name: new.name for name, new in op.autograd.new_values.items()}
     slope = expected if isinstance(expected, Slope) else None
     has_weights = (trial.has_gradients and bool(inputs)) or (trial.differentiation and not slope)
     parts = {
@@ -66,7 +68,8 @@ def script_for(subject: Subject, trial: Trial | None, error: Exception | None) -
         helpers=[inspect.getsource(helper).rstrip() for helper in helpers],
         is_packed="unpacked(" in str(parts),
         results=_results(subject, values),
-        mutated=list(by_label(values, (one.name for one in op.schema.mutated))),
+        mutated=list(mutated),
+        renamed={n: n.replace(name_of(n), new_names[name_of(n)], 1) for n in mutated if new_names},
         inputs=inputs if trial.has_gradients or trial.differentiation else [],
         constants=sorted(op.autograd.non_differentiable | op.testing.unchecked),
         gradient_of=autodiff.GRADIENT_OF,

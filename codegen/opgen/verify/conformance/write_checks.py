@@ -78,7 +78,7 @@ def mutation(subject: Subject, samples: Samples) -> None:
         raise NotApplicable
 
     def check(values: Values, requires_grad: bool = False) -> None:
-        subject.log.stage(Trial(values, has_gradients=requires_grad, shows_inputs=True))
+        subject.log.stage(Trial(values, requires_grad=requires_grad, shows_inputs=True))
         copies, names = changed(values, copied), _read_only(subject)
         leaves = autodiff.leaves_of(autodiff.floating(copies, names)) if requires_grad else {}
         subject.run_in_place(replaced(copies, leaves))

@@ -31,6 +31,7 @@ class Trial:
     values: Values
     other: Values | None = None  # whose results these must equal
     has_gradients: bool = False
+    requires_grad: bool = False  # of the inputs, in a call under `no_grad`
     shows_inputs: bool = False  # and the gradients that come in, as the call leaves them
     differentiation: Differentiation | None = None
     autocast: torch.dtype | None = None
