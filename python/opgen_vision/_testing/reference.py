@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 Pair = Sequence[int]
+_FAR = 1e9  # an offset that leads outside any image
 # From the boxes' two ends on an axis, each [K, 1, 1], to the [K, bins, size] weights of its pixels.
 Weights = Callable[[Tensor, Tensor, int, int], Tensor]
 
@@ -95,8 +96,8 @@ def roi_pool(input: Tensor, boxes: Tensor, bins: Pair, scale: float) -> tuple[Te
     rows, columns = _rows_and_columns(input, boxes, bins, _whole_pixels(scale, includes_end=True))
     inside = torch.einsum("kih,kjw->kijhw", rows, columns).flatten(3)[:, None] > 0
     pixels = input[boxes[:, 0].long()].flatten(2)[:, :, None, None]
-    best, where = pixels.where(inside, -math.inf).max(4)
-    return best.where(inside.any(4), 0), where.where(inside.any(4), -1).int()
+    best, where = pixels.where(inside & ~pixels.isnan(), -math.inf).max(4)
+    return best.where(inside.any(4), 0), where.where(best > -math.inf, -1).int()
 
 
 def roi_pool_values(input: Tensor, boxes: Tensor, bins: Pair, scale: float) -> Tensor:
@@ -116,7 +117,7 @@ def deform_conv2d(
     _, channels, height, width = input.shape
     kernel, size = weight.shape[2:], offset.shape[2:]
     offset_groups = offset.shape[1] // (2 * kernel.numel())
-    moves = offset.double().unflatten(1, (offset_groups, *kernel, 2))
+    moves = offset.double().nan_to_num(_FAR, _FAR, _FAR).unflatten(1, (offset_groups, *kernel, 2))
     images = input.double().flatten(2).unflatten(1, (offset_groups, channels // offset_groups))
 
     def neighbours(axis: int, tap: int, move: Tensor, length: int) -> list[tuple[Tensor, Tensor]]:
