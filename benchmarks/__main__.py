@@ -4,6 +4,7 @@ import torch
 from benchmarks import (
     builds,
     calls,
+    checking,
     choosing,
     derivatives,
     imports,
@@ -26,6 +27,7 @@ SECTIONS = {
     "generation": layer.generation,
     "loading": loading.loading,
     "imports": imports.imports,
+    "checking": checking.checking,
     "kernels": kernels.standard,
     "variants": kernels.variants,
     "memory": kernels.memory,

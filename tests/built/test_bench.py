@@ -148,7 +148,8 @@ def test_the_table_shows_a_sweep_and_its_flops(audit):
     ("flags", "message"),
     [
         ("--arg negate=true", "did you mean 'negates'"),
-        ("--arg negates=maybe", "--arg negates: 'maybe' is not a bool"),
+        ("--arg negates=maybe", "--arg negates: 'maybe' is not of type bool"),
+        ("--arg pad=1,2,3", "'1,2,3' is not of type int[2]"),
         ("--arg a=None", "'None' is not a number to fill it with"),
         ("--plot t.png", "--plot needs a dim with several sizes"),
         ("--size M=1,2 --plot ops.yaml", "--plot can't write 'ops.yaml'"),

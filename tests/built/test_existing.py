@@ -9,7 +9,7 @@ from opgen.spec.analysis.project import load_project
 from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.worker import load_subject
 from support.commands import invoke, outcomes
-from support.projects import copy_project, opgen, write
+from support.projects import ROOT, copy_project, opgen, write
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +41,9 @@ def test_a_complete_function_lacks_nothing(spec):
         ("sine", "tangent", "lacks: NotImplementedError: You must implement the jvp"),
         ("sine", "gradgrad", "lacks: autograd doesn't record its backward"),
         ("sine", "vmap", "lacks: RuntimeError: In order to use an autograd.Function"),
+        ("forward_only", "grad", "lacks: RuntimeError: this kernel doesn't support"),
+        ("sine_", "grad", "ok"),
+        ("raw_", "grad", "lacks: it records no gradient"),
         ("raw", "grad", "lacks: it records no gradient"),
         ("raw", "gradgrad", "lacks: it records no gradient"),
         ("raw", "vmap", "lacks"),
@@ -64,6 +67,8 @@ def test_a_refusal_is_no_failure(spec, op, check, expected):
     ("op", "check", "message"),
     [
         ("wrong_slope", "grad", "but finite differences give"),
+        ("wrong_slope_", "grad", "but finite differences give"),
+        ("wrong_shape", "grad", "returned an invalid gradient"),
         ("in_place", "mutation", "the kernel changed x"),
         # It refuses the layouts that come before this one.
         ("picky", "strided", "result differs.*the layout: x transposed"),
@@ -126,3 +131,14 @@ def test_ops_can_move_one_at_a_time(tmp_path):
     invoke(tmp_path, "generate")
     assert "2 passed" in invoke(tmp_path, "test", "--check", "runs")
     assert "stays" not in (tmp_path / "python/halfway/_generated/_ops.py").read_text()
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/existing.md"])
+def test_the_first_example_of_the_docs_runs(tmp_path, page):
+    text = (ROOT / page).read_text()
+    blocks = dict(reversed(re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)))
+    write(tmp_path, {"ops.yaml": blocks["yaml"], "plain.py": blocks.get("python", "")})
+    shown = blocks.get("console", "\n0 failed").partition("\n")[2]
+    assert shown in opgen(
+        "test", "--quick", "--device", "cpu", cwd=tmp_path, code=int("FAIL" in shown)
+    )

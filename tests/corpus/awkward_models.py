@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 from corpus.awkward import widened
-from corpus.registry import REDUCED, right
+from corpus.registry import PAIR, REDUCED, right
 from corpus.wrong_serving import (
     CACHED,
     LENGTHS,
@@ -170,3 +170,53 @@ def has_another_gradient_at_its_kink(x):
 )
 def layer_norm_of_pairs(x):
     return functional.layer_norm(x, x.shape[1:], eps=1e-6)
+
+
+@right("Tensor x, Tensor y", tensors=PAIR, reference=lambda x, y: 0.25 * x + 0.75 * y)
+def interpolates_by_a_difference(x, y):
+    return x + 0.75 * (y - x)
+
+
+def routed_by_a_sort(x, k):
+    return [part[:, :k] for part in x.softmax(1).sort(stable=True, descending=True)]
+
+
+@right(
+    "Tensor x, int k",
+    returns="(Tensor weights, Tensor experts)",
+    tensors={"x": "T[N, E]", "weights": "T[N, k]", "experts": "int64[N, k]"},
+    require="0 < k <= E",
+    existing=True,
+    reference=routed_by_a_sort,
+)
+def routes_to_the_top_k(x, k):
+    return x.softmax(1).topk(k)
+
+
+@right(
+    "Tensor logits, Tensor target",
+    tensors=LOGITS,
+    require="V > 0",
+    test={"values": {"target": "range(V)"}},
+    reference=lambda x, target: (x.logsumexp(1) - x.gather(1, target[:, None])[:, 0]).sum(),
+)
+def cross_entropy_by_torch(logits, target):
+    return functional.cross_entropy(logits, target, reduction="sum")
+
+
+TABLE = {
+    "tensors": {"table": "T[S, D]", "index": "int64[N]", "result": "T[N, D]"},
+    "test": {"values": {"index": "range(S)"}},
+}
+
+
+@right("Tensor table, Tensor index", require="S <= 5000", **TABLE)
+def takes_only_a_small_table(table, index):
+    return table[index]
+
+
+@right("Tensor table, Tensor index", **TABLE)
+def copies_its_whole_table(table, index):
+    return torch.as_tensor(table.detach().cpu().numpy().copy()[index.cpu().numpy()]).to(
+        table.device
+    )

@@ -174,3 +174,48 @@ def subtracts_a_maximum_of_minus_infinity(x):
 @fault("nonfinite", reference=torch.tanh)
 def divides_two_infinities(x):
     return x / (x / x.tanh()).where(x != 0, 1)
+
+
+INDEX = {"tensors": {"x": "T[N, D]", "result": "int64[N]"}, "require": "D > 0"}
+
+
+def is_largest(x):
+    return x == x.amax(1, keepdim=True)
+
+
+@fault("reference", reference=lambda x: x.argmax(1), **INDEX)
+def has_no_index_at_a_tie(x):
+    return x.argmax(1).where(is_largest(x).sum(1) == 1, -999)
+
+
+@fault("reference", reference=lambda x: x.argmax(1), **INDEX)
+def adds_up_tied_indices(x):
+    return (is_largest(x) * torch.arange(x.shape[1], device=x.device)).sum(1)
+
+
+@fault(
+    "reference",
+    tensors={"x": "T[N, D]", "result": "int64[N, D]"},
+    require="D < 300",
+    reference=lambda x: x.argsort(1).argsort(1),
+)
+def gives_equal_values_one_rank(x):
+    return (x[:, None] < x[:, :, None]).sum(2)
+
+
+@fault(
+    "nonfinite", returns="bool", tensors={"x": "T[N, D]"}, reference=lambda x: bool(x.isnan().any())
+)
+def never_sees_nan(x):
+    return False
+
+
+@fault(
+    "reference",
+    returns="float",
+    tensors={"x": "T[N]"},
+    dtypes=["float64"],
+    reference=lambda x: float(x.sum()),
+)
+def sums_a_float_in_float32(x):
+    return float(x.sum().float())

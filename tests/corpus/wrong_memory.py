@@ -209,3 +209,15 @@ def writes_to_a_slot_in_32_bits(cache, slots, rows):
     for slot, row in zip(slots.tolist(), rows, strict=True):
         if slot >= 0 and (offset := wrapped(slot * len(row))) >= 0:
             cache.view(-1)[offset : offset + len(row)] = row
+
+
+@fault(
+    "offsets",
+    "Tensor[] xs",
+    returns="float",
+    tensors={"xs": "T[N, D]"},
+    existing=True,
+    require="N > 0",
+)
+def reads_the_last_row_of_an_item_in_32_bits(xs):
+    return float(row_at(xs[-1], wrapped((len(xs[-1]) - 1) * xs[-1].stride(0))).sum())

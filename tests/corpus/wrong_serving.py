@@ -160,3 +160,14 @@ def divides_by_no_targets(logits, target):
 def gives_an_expert_to_only_one_token(x, experts):
     chosen = torch.zeros_like(x).scatter(1, experts, 1)
     return x * (1 - chosen * (chosen.cumsum(0) == 1))
+
+
+@fault(
+    "nonfinite",
+    "Tensor cache, Tensor lengths",
+    tensors=CACHED,
+    test={"values": LENGTHS["values"] | {"cache": "between(-1, 1)"}},
+    reference=sum_of_used,
+)
+def multiplies_the_unused_slots_of_a_bounded_cache_by_zero(cache, lengths):
+    return multiplies_unused_slots_by_zero(cache, lengths)

@@ -20,14 +20,14 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
         (keys.AUTOCAST, "ops-yaml.md"),
         (keys.CONDITION, "ops-yaml.md"),
         (keys.KERNEL, "choosing.md"),
-        (keys.TEST, "testing.md"),
+        (keys.TEST, "testing.md inputs.md"),
         (keys.WAIVE, "testing.md"),
         (keys.BUILD, "building.md"),
         (keys.TYPE, "typed-tensors.md"),
     ],
 )
 def test_every_key_is_documented(record, page):
-    text = (ROOT / "docs" / page).read_text()
+    text = "".join((ROOT / "docs" / name).read_text() for name in page.split())
     assert [key for key in record.keys if not re.search(rf"`{key}`|^ +{key}:", text, re.M)] == []
 
 
@@ -50,7 +50,7 @@ def test_the_fast_paths_functions_are_listed():
 
 def test_the_readme_shows_a_real_entry_and_true_counts():
     readme, spec = (ROOT / "README.md").read_text(), (ROOT / "ops.yaml").read_text()
-    (shown,) = yaml.safe_load(re.search(r"```yaml\n(.*?)```", readme, re.DOTALL)[1])
+    (shown,) = yaml.safe_load(re.search(r"```yaml\n(  - func.*?)```", readme, re.DOTALL)[1])
     assert any(shown.items() <= entry.items() for entry in yaml.safe_load(spec)["ops"])
     per_op = re.compile(r"generated/(ops/|kernels/|_ops.py|__init__.py)")
     files = emit(load_project(ROOT / "ops.yaml")).generated

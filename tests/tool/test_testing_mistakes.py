@@ -16,6 +16,11 @@ ops:
     ("lines", "message"),
     [
         ("existing: ‸lib::f", "not a Python function's name"),
+        ("‸existing:", "names no function"),
+        ("existing: ‸lib:f(", "not a Python function's name"),
+        ("test:;   values:;     starts: ‸range(N) | 0.5", "holds integers"),
+        ("test:;   values:;     starts: [‸range(N), -100]", "join them with `|`"),
+        ("test:;   values:;     starts: ‸distinct(range(N), dim=1)", "has no dim 1"),
         ("existing: lib:f(x, ‸y)", "unknown name 'y'"),
         ("existing: lib:f(x, ‸needs_grad(x))", "needs_grad"),
         ("existing: lib:f; ‸autocast: fp32", "`autocast` would have no effect"),

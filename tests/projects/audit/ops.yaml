@@ -16,6 +16,26 @@ ops:
     existing: theirlib:WrongSlope.apply
     tensors: *same
 
+  - func: wrong_shape(Tensor x) -> Tensor
+    existing: theirlib:WrongShape.apply
+    tensors: *same
+
+  - func: forward_only(Tensor x) -> Tensor
+    existing: theirlib:ForwardOnly.apply
+    tensors: *same
+
+  - func: sine_(Tensor(a!) x) -> Tensor(a!)
+    existing: torch:sin_
+    tensors: &input {x: "T[N, D]"}
+
+  - func: wrong_slope_(Tensor(a!) x) -> Tensor(a!)
+    existing: theirlib:WrongSlopeInPlace.apply
+    tensors: *input
+
+  - func: raw_(Tensor! x) -> ()
+    existing: theirlib:raw_
+    tensors: *input
+
   - func: in_place(Tensor x) -> Tensor
     existing: theirlib:InPlace.apply
     tensors: *same

@@ -35,6 +35,29 @@ class WrongSlope(Sine):
         return grad
 
 
+class WrongShape(Sine):
+    @staticmethod
+    def backward(ctx, grad):
+        return grad.sum(0)
+
+
+class ForwardOnly(Sine):
+    @staticmethod
+    def backward(ctx, grad):
+        raise RuntimeError("this kernel doesn't support a backward pass")
+
+
+class WrongSlopeInPlace(WrongSlope):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.mark_dirty(x)
+        return x.sin_()
+
+
+def raw_(x):
+    x.data.neg_()
+
+
 class InPlace(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):

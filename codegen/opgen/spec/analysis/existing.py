@@ -10,17 +10,26 @@ from opgen.spec.analysis.autograd import NON_DIFFERENTIABLE
 from opgen.spec.analysis.fields import Fields
 from opgen.spec.analysis.kernel_call import CallScope, is_python_function, mapped_kernel
 from opgen.spec.diagnostics import Diagnostics, Mistake
+from opgen.spec.syntax.document import Node, Table, Text
 
 # The others say what to generate.
 _KEYS = (
     "func", "doc", "existing", "dispatch", "dtypes", "tensors", "axes", "let", "host_ok", "require",
     "derivatives", "batchable", "flops", "tags", "reference", "samples", "test",
 )  # fmt: skip
+_HOW = "write `package.module:fn`, or a call of it"
 _TO_MOVE = "or name a kernel under `dispatch` in place of `existing`"
 
 
 def is_existing(fields: Fields) -> bool:
     return "existing" in fields.keys
+
+
+def check_names_a_function(entry: Node) -> None:
+    """As an empty key, it would be passed over, and the op would be generated."""
+    for key, value in entry.entries if isinstance(entry, Table) else ():
+        if key.value == "existing" and isinstance(value, Text) and value.is_null:
+            raise Mistake(key.position, "`existing` names no function", _HOW)
 
 
 def without_keys_to_generate(fields: Fields, diagnostics: Diagnostics) -> Fields:
@@ -50,9 +59,11 @@ def read_existing(fields: Fields, op: CallScope, diagnostics: Diagnostics) -> tu
     keys = [text.value for text in fields.texts("dispatch")] or DEFAULT_KEYS
     if text := fields.text("existing"):
         with diagnostics.collect():
-            if not is_python_function(text.value.partition("(")[0].strip()):
+            name, bracket, _ = map(str.strip, text.value.partition("("))
+            is_closed = not bracket or text.value.rstrip().endswith((")", "]"))
+            if not is_python_function(name) or not is_closed:
                 message = f"'{text.value}' is not a Python function's name"
-                raise Mistake(text.position, message, "write `package.module:fn`, or a call of it")
+                raise Mistake(text.position, message, _HOW)
             # An axis reaches the function as a caller would give it, and so may be negative.
             as_given = replace(
                 op, scope=replace(op.scope, axes={}), rules=replace(op.rules, axes={})

@@ -25,7 +25,12 @@ from opgen.spec.analysis.dispatch import (
     with_inline_kernels,
     without_misleading_tags,
 )
-from opgen.spec.analysis.existing import is_existing, read_existing, without_keys_to_generate
+from opgen.spec.analysis.existing import (
+    check_names_a_function,
+    is_existing,
+    read_existing,
+    without_keys_to_generate,
+)
 from opgen.spec.analysis.fallback import read_fallback, with_reference_kernel
 from opgen.spec.analysis.fields import Fields, read_fields
 from opgen.spec.analysis.files import add_included, read_build, read_folders, read_limited, text_of
@@ -99,6 +104,7 @@ def _read_file(
     entries, words = [], set()
     for node in nodes:
         with diagnostics.collect():
+            check_names_a_function(node)
             op_fields = read_fields(node, keys.OP, diagnostics)
             if is_existing(op_fields):
                 op_fields = without_keys_to_generate(op_fields, diagnostics)

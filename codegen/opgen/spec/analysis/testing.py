@@ -8,6 +8,7 @@ from dataclasses import replace
 from opgen.model import expr as e
 from opgen.model.expr import NUMBERS, Expr, Kind
 from opgen.model.project import Rules, size_names
+from opgen.model.rules import is_single
 from opgen.model.schema import Value
 from opgen.model.testing import (
     Between,
@@ -22,6 +23,7 @@ from opgen.model.testing import (
     parts_of,
 )
 from opgen.spec import keys
+from opgen.spec.analysis.batching import forms_of
 from opgen.spec.analysis.dtypes import can_be_floating
 from opgen.spec.analysis.expressions import FUNCTIONS, Checker, Scope, integer
 from opgen.spec.analysis.fields import Fields, read_fields, texts
@@ -150,11 +152,20 @@ def _domain(node: Node, argument: Value, scope: Scope, rules: Rules) -> Domain:
         kind is Kind.TENSOR and not can_be_floating(argument.name, rules)
     )
     for part in parts_of(found):
-        if isinstance(part, Between) and is_whole:
+        has_fraction = isinstance(part, Choices) and any(x.kind is Kind.FLOAT for x in part.items)
+        if is_whole and (isinstance(part, Between) or has_fraction):
             message = f"'{argument.name}' holds integers"
             raise Mistake(items[0].position, message, "write `range(start, stop)`")
+        if isinstance(part, Range) and part.dim is not None:
+            _check_dim(part.dim, argument, rules, items[0])
         _check_span(part, items[0], kind, is_mixed=isinstance(found, Mixture))
     return found
+
+
+def _check_dim(dim: int, argument: Value, rules: Rules, text: Text) -> None:
+    for form in forms_of(argument.name, rules) or ():
+        if all(map(is_single, form.axes)) and not -len(form.axes) <= dim < len(form.axes):
+            raise Mistake(text.position, f"'{argument.name}' has no dim {dim}", "write `dim=-1`")
 
 
 def _check_span(part: Part, text: Text, kind: Kind, is_mixed: bool) -> None:
@@ -232,5 +243,8 @@ def _choice(text: Text, kind: Kind, argument: Value, scope: Scope) -> Expr:
         return e.Constant(Kind.STR, text.value)
     if text.value in ("true", "false") and Kind.BOOL in _CHOICES[kind]:
         return e.Constant(Kind.BOOL, text.value == "true")
+    if kind in (*NUMBERS, Kind.TENSOR) and _read_form(text, kind, scope):
+        hint = "to mix several forms, join them with `|`, as in `range(N) | -100`"
+        raise Mistake(text.position, "a list holds only single values", hint)
     expression = parse_expression(text)
     return _ValueChecker(expression, scope).expect(expression.tree, *_CHOICES[kind])

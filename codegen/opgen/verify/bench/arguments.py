@@ -13,6 +13,7 @@ from opgen.model.project import Op
 from opgen.model.schema import Value
 from opgen.verify.sampling.subject import Values
 
+_NONES = ("none", "null")
 _FLAGS = {"true": True, "false": False}
 _READERS: dict[str, Any] = {
     **dict.fromkeys(("int", "SymInt"), int),
@@ -33,19 +34,26 @@ def given_to(op: Op, texts: Mapping[str, str]) -> Values:
     given = {}
     for argument in (one for one in op.schema.public.arguments if one.name in texts):
         text = texts[argument.name]
+        if argument.base not in _READERS and text.lower() not in _NONES:
+            raise BuildError(f"--arg can't set {argument.name}, which is a {argument.base}")
         try:
             given[argument.name] = _value(argument, text)
         except (ValueError, KeyError, AttributeError):
-            what = "a number to fill it with" if argument.holds_tensors else f"a {argument.type}"
+            what = (
+                "a number to fill it with" if argument.holds_tensors else f"of type {argument.type}"
+            )
             raise BuildError(f"--arg {argument.name}: '{text}' is not {what}") from None
     return given
 
 
 def _value(argument: Value, text: str) -> Any:
-    if argument.is_optional and text.lower() in ("none", "null"):
+    if argument.is_optional and text.lower() in _NONES:
         return None
     read = _READERS[argument.base]
     if not argument.is_list or argument.holds_tensors:
         return read(text)
     items = [read(item.strip()) for item in text.strip(" []()").split(",") if item.strip()]
-    return items * (argument.list_size or 1) if len(items) == 1 else items
+    items *= (argument.list_size or 1) if len(items) == 1 else 1
+    if len(items) != (argument.required_length or len(items)):
+        raise ValueError
+    return items

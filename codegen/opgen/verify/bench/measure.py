@@ -135,7 +135,9 @@ def _measured(
 
 
 def _rows(sweep: Sweep, request: Request, row: Row) -> Iterator[Row]:
-    subject, lack = own_derivatives(sweep.samples)
+    subject, lack, is_broken = own_derivatives(sweep.samples)
+    if is_broken:
+        raise RuntimeError(lack)
     sample = sweep.sample_at(row.sizes)
     sample.announce(subject.log)
     if subject.kernel:  # so that no other is timed under its name
@@ -185,7 +187,9 @@ def measure(request: Request, subject: Subject) -> Iterator[Row]:
                 with sweep.samples.subject.running():
                     yield from _rows(sweep, request, row)
             except CannotDraw as reason:
-                yield replace(row, notes=(str(reason),))
+                set_to = ", ".join(f"{name}={request.arguments[name]}" for name in given)
+                why = f"no call with {set_to} keeps the rules, and has finite results"
+                yield replace(row, notes=(why if given else str(reason),))
             except Exception as error:
                 text = f"{type(error).__name__}: {first_line(error)}"
                 yield replace(row, notes=(text,), has_failed=not autodiff.is_unclaimed(error))

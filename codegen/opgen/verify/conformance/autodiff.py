@@ -25,7 +25,7 @@ def is_unclaimed(error: Exception) -> bool:
 
 
 def backward_inputs(op: Op) -> tuple[str, ...]:
-    if op.has_own_autograd and not op.schema.mutated:
+    if op.is_existing or (op.is_implicit and not op.schema.mutated):
         return op.autograd.inputs
     return op.autograd.covered_by_derivatives
 

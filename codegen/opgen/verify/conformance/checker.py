@@ -12,7 +12,6 @@ from opgen.model.project import Op
 from opgen.runtime.python.values import show
 from opgen.verify.conformance import interpreter
 from opgen.verify.conformance.checks import CHECKS, Check
-from opgen.verify.conformance.kernel_checks import UNREPEATABLE
 from opgen.verify.conformance.outcome import (
     Failure,
     Inconclusive,
@@ -35,10 +34,6 @@ from opgen.verify.sampling.plan import Oddity
 from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.selection import Selection
 from opgen.verify.sampling.subject import Subject
-
-
-def is_unrepeatable(repeat: Outcome) -> bool:
-    return repeat.message.startswith(UNREPEATABLE)
 
 
 class Checker:
@@ -107,7 +102,7 @@ class Checker:
         if not check.compares_calls or check.spans_devices or "repeat" in samples.op.testing.waived:
             return failure
         repeat = self._attempt(CHECKS["repeat"], samples)
-        if not is_unrepeatable(repeat):
+        if not repeat.is_erratic:
             return failure
         return replace(repeat, message=f"this check can't judge the op, since {repeat.message}")
 
@@ -157,7 +152,11 @@ class Checker:
         if self.saves and check.can_be_saved:
             script = script_for(self.running, failure.trial, failure.error)
         return Outcome(
-            Status.FAILED, "; ".join(parts), arguments=str(failure.sample), script=script
+            Status.FAILED,
+            "; ".join(parts),
+            arguments=str(failure.sample),
+            script=script,
+            is_erratic=check is CHECKS["repeat"] and isinstance(failure.error, Mismatch),
         )
 
 

@@ -41,7 +41,7 @@ def _exported_dtypes(op: Op) -> list[str]:
 
 
 def _narrowest_dtype(op: Op) -> list[str]:
-    """It has the same offsets in the least memory. Triton's interpreter lacks bfloat16."""
+    """It takes the least memory. Triton's interpreter lacks bfloat16."""
     return [
         min(listed_dtypes(op), key=lambda name: (name == "bfloat16", getattr(torch, name).itemsize))
     ]
@@ -98,6 +98,6 @@ CHECKS = {
     "sharding": Check(sharding_checks.sharding, can_be_saved=False),
     "onnx": Check(onnx_checks.onnx, _exported_dtypes, can_be_saved=False, is_slow=True),
     "cuda": Check(value_checks.cuda, spans_devices=True, takes_gradients=True),
-    "stream": Check(stream_checks.stream, device="cuda", can_be_saved=False),
+    "stream": Check(stream_checks.stream, _narrowest_dtype, device="cuda", can_be_saved=False),
     "reference": Check(value_checks.reference, compares_calls=False),
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from opgen.runtime.python.values import show
 from opgen.verify.conformance.outcome import Inconclusive
 from opgen.verify.conformance.rounding import Evidence, Rounding, wide
+from opgen.verify.conformance.ties import tied_by_values, unattainable
 from opgen.verify.mismatch import Expectation, Mismatch
 from opgen.verify.sampling.subject import Values, is_floating
 
@@ -23,19 +24,19 @@ def assert_agrees(actual: Values, rounding: Rounding, context: str) -> None:
     lacking |= op.testing.unchecked
     wanted = {name: value for name, value in rounding.expected.items() if name not in lacking}
     for label, expected in _leaves(wanted).items():
-
-        def evidence(label: str = label) -> Evidence:
-            whole = rounding.evidence
-
-            def part(results: Values | None) -> Any:
-                return _leaves(results or {}).get(label)
-
-            nudged = [(part(up), part(down)) for up, down in whole.nudged]
-            others = map(part, (whole.again, whole.mirrored, whole.grown))
-            return Evidence(part(whole.exact), nudged, whole.nudge, *others)
-
-        if mismatch := _difference(label, found.get(label), expected, rounding, evidence):
+        if mismatch := _difference(label, found.get(label), expected, rounding):
             raise mismatch.within(context)
+
+
+def _pick(label: str, results: Any) -> Any:
+    return _leaves(results or {}).get(label)
+
+
+def _evidence(label: str, rounding: Rounding) -> Evidence:
+    whole, pick = rounding.evidence, partial(_pick, label)
+    nudged = [(pick(up), pick(down)) for up, down in whole.nudged]
+    others = map(pick, (whole.again, whole.mirrored, whole.grown))
+    return Evidence(pick(whole.exact), nudged, whole.nudge, *others)
 
 
 def _leaves(results: Values) -> Values:
@@ -51,11 +52,7 @@ def _leaves(results: Values) -> Values:
 
 
 def _difference(
-    label: str,
-    actual: object,
-    expected: object,
-    rounding: Rounding,
-    get_evidence: Callable[[], Evidence],
+    label: str, actual: object, expected: object, rounding: Rounding
 ) -> Mismatch | None:
     message = f"{label} is {show(actual)}, not {show(expected)}"
     mismatch = Mismatch(message, Expectation(label, expected))
@@ -69,7 +66,7 @@ def _difference(
             return None
         if _is_near(actual, expected, rounding.least_allowance(expected)).all():
             return None
-    evidence = get_evidence()
+    evidence = _evidence(label, rounding)
     others = [evidence.exact, *(result for pair in evidence.nudged for result in pair)]
     if evidence.again is not None:
         others.append(evidence.again)
@@ -87,6 +84,9 @@ def _difference(
     if rounding.epsilon < 1e-6 and is_mostly_jumps and not rounding.has_ties:
         jumps = torch.zeros_like(jumps)  # these are no ties: it depends on the very bits
     is_right = _is_near(actual, expected, allowed) | _is_near(actual, evidence.exact, allowed)
+    is_index = expected.dtype in (torch.int32, torch.int64)
+    if is_index:
+        jumps = jumps | tied_by_values(expected, rounding.expected.values())
     is_wrong = ~is_right & ~jumps
     # The nudges break only some ties, so as many elements again may be part of one. A gradient
     # may go to any of the elements that tie.
@@ -94,6 +94,8 @@ def _difference(
         is_wrong = ~is_right & wide(actual).isnan()  # which is no way to break a tie
         for other in others if evidence.nudged else ():
             is_wrong &= wide(other).isfinite()
+        if is_index and evidence.nudged and not is_right.all():
+            is_wrong = unattainable(actual, [expected, *others], rounding, partial(_pick, label))
     return differing(label, actual, expected, is_wrong, allowed) if is_wrong.any() else None
 
 

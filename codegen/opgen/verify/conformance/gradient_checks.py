@@ -20,7 +20,7 @@ from opgen.verify.conformance.layouts import with_gaps
 from opgen.verify.conformance.outcome import Failure, Inconclusive, Lacks, NotApplicable
 from opgen.verify.conformance.own_derivatives import own_derivatives
 from opgen.verify.conformance.rounding import Rounding, epsilon, wide
-from opgen.verify.conformance.search import check_each, may_lack
+from opgen.verify.conformance.search import check_each, check_plain, may_lack, may_lack_a_backward
 from opgen.verify.conformance.write_checks import check_backward_writes
 from opgen.verify.mismatch import Mismatch, Slope
 from opgen.verify.sampling.plan import Oddity
@@ -38,12 +38,12 @@ _SMOOTH_ODDITIES = (Oddity.A_ZERO, Oddity.ARGUMENT)
 
 
 @contextlib.contextmanager
-def _where_claimed(subject: Subject, may_be_unclaimed: bool = False) -> Iterator[None]:
+def _where_claimed(subject: Subject, mode: Mode) -> Iterator[None]:
     try:
-        with may_lack(subject):
+        with may_lack_a_backward(subject) if mode == "backward" else may_lack(subject):
             yield
     except NotImplementedError as error:
-        if (may_be_unclaimed or subject.op.is_implicit) and autodiff.is_unclaimed(error):
+        if (mode == "second order" or subject.op.is_implicit) and autodiff.is_unclaimed(error):
             raise NotApplicable from None
         raise
 
@@ -99,7 +99,7 @@ def _by_differences(
 
 
 def _first_order(subject: Subject, names: Sequence[str], mode: Mode, values: Values) -> None:
-    with _where_claimed(subject):
+    with _where_claimed(subject, mode):
         function, point = autodiff.as_function(subject, values), autodiff.floating(values, names)
         if subject.op.is_existing and mode == "forward" and point and function(point):
             pairs = autodiff.given_tangents(function, point, weights_like(point)).values()
@@ -115,6 +115,8 @@ def _inputs_to_judge(subject: Subject, samples: Samples) -> tuple[str, ...]:
 
 
 def backward(subject: Subject, samples: Samples) -> str | None:
+    if own_derivatives(samples).is_broken:
+        check_plain(samples, partial(_gradients, samples.subject))
     try:
         note = _judge_backward(subject, samples, _inputs_to_judge(subject, samples))
     except Failure as failure:
@@ -158,7 +160,7 @@ def _judge_backward(subject: Subject, samples: Samples, names: tuple[str, ...]) 
 
 def _gradients(subject: Subject, values: Values) -> Values:
     subject.log.stage(Trial(values, has_gradients=True))
-    with may_lack(subject):
+    with may_lack_a_backward(subject):
         return _gradients_of(subject, None, values)
 
 
@@ -219,7 +221,7 @@ def forward(subject: Subject, samples: Samples) -> str | None:
         subject.log.stage(
             Trial(values, differentiation=Differentiation("forward", point, [*point]))
         )
-        with _where_claimed(subject):
+        with _where_claimed(subject, "forward"):
             _compare_modes(autodiff.as_function(subject, values), point)
 
     try:
@@ -279,7 +281,7 @@ def second_order(subject: Subject, samples: Samples) -> None:
 
         if not point or not weights:
             raise NotApplicable
-        with _where_claimed(subject, may_be_unclaimed=True):
+        with _where_claimed(subject, "second order"):
             inputs = point | {f"grad_{name}": weight for name, weight in weights.items()}
             try:
                 _by_differences(subject, values, first_order, inputs, "second order")

@@ -28,7 +28,6 @@ from opgen.verify.sampling.subject import (
 )
 from opgen.verify.sampling.trial import Trial
 
-UNREPEATABLE = "two identical calls differ"
 _FILLER = 77.0  # far from any drawn value. What NaN does there is for `isolated` to say.
 
 
@@ -60,7 +59,7 @@ def repeat(subject: Subject, samples: Samples) -> None:
         subject.log.stage(Trial(values, other=values, has_gradients=True))
         first = Rounding(subject, partial(_with_any_gradients, subject), values)
         second = _with_any_gradients(subject, changed(values, copied))
-        assert_agrees(second, first, f"{UNREPEATABLE}: in the second")
+        assert_agrees(second, first, "two identical calls differ: in the second")
 
     check_each(samples, chain(samples.small, samples.at_edges(FEW_EDGES), samples.together), check)
 

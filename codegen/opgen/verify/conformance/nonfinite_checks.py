@@ -60,9 +60,8 @@ def nonfinite(subject: Subject, samples: Samples) -> None:
             raise NotApplicable from None
         has_compared = False
         for label, tensor in data_tensors(op, values).items():
-            if name_of(label) in op.testing.values or not tensor.numel():
-                continue
-            for place, number in _poisons(label, tensor):
+            is_bounded = name_of(label) in op.testing.values
+            for place, number in _poisons(label, tensor, is_bounded) if tensor.numel() else ():
                 with suppress(NotApplicable):
                     _compare(subject, values, place, number)
                     has_compared = True
@@ -72,19 +71,22 @@ def nonfinite(subject: Subject, samples: Samples) -> None:
     check_each(samples, chain(samples.small[:4], samples.at_edges((33,))), check)
 
 
-def _poisons(label: str, tensor: Tensor) -> Iterator[tuple[_Place, float]]:
-    middle = tuple(size // 2 for size in tensor.shape)
+def _middle(tensor: Tensor) -> tuple[int, ...]:
+    return tuple(size // 2 for size in tensor.shape)
+
+
+def _poisons(label: str, tensor: Tensor, is_bounded: bool) -> Iterator[tuple[_Place, float]]:
+    middle = _middle(tensor)
     yield _Place(label, middle), math.nan
     for dim, size in enumerate(tensor.shape):  # the first and last slots are often unused ones
         yield from ((_Place(label, (*[_ALL] * dim, end)), math.nan) for end in {0, size - 1})
-    if not tensor.is_complex() and tensor.itemsize > 1:
+    if not is_bounded and not tensor.is_complex() and tensor.itemsize > 1:
         yield from ((_Place(label, middle), number) for number in (math.inf, -math.inf))
         yield _Place(label, middle[:-1]), -math.inf  # a row that is masked out whole
 
 
 def _results(subject: Subject, function: Callable[..., Any] | None, values: Values) -> Values:
-    results, op = subject.run(changed(values, copied), function), subject.op
-    return by_label(results, (n for n in results if n not in (*op.testing.unchecked, *op.saved)))
+    return subject.compared(subject.run(changed(values, copied), function))
 
 
 def _compare(subject: Subject, clean: Values, place: _Place | None, number: float) -> None:
@@ -98,12 +100,12 @@ def _compare(subject: Subject, clean: Values, place: _Place | None, number: floa
             raise NotApplicable  # such as inf - inf, which equal formulas meet at different points
         actual = _results(subject, None, values)
         if place:
-            actual |= dict(_excused(oracle, clean, place, actual, rounding.expected))
+            actual |= dict(_excused(oracle, clean, place, number, actual, rounding.expected))
     assert_agrees(actual, rounding, f"with {number} in {place}, against {subject.op.reference}")
 
 
 def _excused(
-    oracle: Oracle, clean: Values, place: _Place, actual: Values, expected: Values
+    oracle: Oracle, clean: Values, place: _Place, number: float, actual: Values, expected: Values
 ) -> Iterator[tuple[str, Tensor]]:
     """Results with the reference's values wherever another is as right."""
     is_tie = place.tensor_in(clean)[place.index].numel() > 1
@@ -112,10 +114,27 @@ def _excused(
             # An index may be any of several NaN, and a NaN has no defined conversion to an integer.
             if wanted.dtype is not torch.bool and (is_tie or wanted.itemsize <= 2):
                 yield label, wanted
-        elif actual[label].shape == wanted.shape:
+        elif actual[label].shape != wanted.shape:
+            continue
+        elif math.isinf(number):
+            is_lost = wide(wanted).isinf() & wide(actual[label]).isnan()
+            # inf is an overflow, whatever comes of it. -inf may be a mask.
+            if is_lost.any() and (number > 0 or _is_a_factor(oracle, clean, place, label)):
+                yield label, wide(wanted).where(is_lost, wide(actual[label])).to(wanted.dtype)
+        else:
             is_spared = wide(wanted).isnan() & ~wide(actual[label]).isnan()
             if is_spared.any():  # the reference may only have multiplied an unused element by zero
                 inputs = (clean, *(place.holding(probe, clean) for probe in _PROBES))
                 usual, first, second = (wide(oracle(values)[label]) for values in inputs)
                 is_spared &= (usual == first) & (usual == second)
                 yield label, wide(actual[label]).masked_fill(is_spared, math.nan).to(wanted.dtype)
+
+
+def _is_a_factor(oracle: Oracle, clean: Values, place: _Place, label: str) -> bool:
+    """Whether an infinity just passes through, with its sign, as in a product.
+
+    The same sum in another order may then meet inf - inf.
+    """
+    one = _Place(place.label, _middle(place.tensor_in(clean)))
+    up, down = (wide(oracle(one.holding(n, clean))[label]) for n in (math.inf, -math.inf))
+    return bool((up == -down)[up.isinf() | down.isinf()].all())

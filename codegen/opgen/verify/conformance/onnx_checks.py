@@ -99,10 +99,7 @@ def _session(subject: Subject, values: Values) -> Any:
     class Model(torch.nn.Module):
         def forward(self, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
             given = replaced(values, dict(zip(inputs, map(torch.clone, tensors), strict=True)))
-            mutated = {
-                argument.name: given[argument.name] for argument in subject.op.schema.mutated
-            }
-            results = subject.run_in_place(given, subject.wrapper) | mutated
+            results = subject.run_as_given(given, subject.wrapper)
             return list(_outputs(subject, results).values())
 
     shapes = [dict.fromkeys(range(t.dim()), torch.export.Dim.AUTO) for t in inputs.values()]

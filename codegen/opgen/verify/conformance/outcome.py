@@ -56,6 +56,7 @@ class Outcome:
     flags: tuple[str, ...] = ()  # that narrow a run to what failed
     arguments: str = ""  # of the call that failed
     script: str = ""  # that repeats the failure, if one was asked for and can be written
+    is_erratic: bool = False  # whether it failed because two identical calls differ
 
 
 def message_of(error: Exception) -> str:

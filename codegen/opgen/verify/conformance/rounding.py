@@ -162,21 +162,33 @@ class Rounding:
         return self.least_allowance(expected) + total.nan_to_num(0), jumps
 
     @cached_property
-    def evidence(self) -> Evidence:
-        """What the oracle gives on wider, nudged and mirrored inputs, for all results at once."""
-        oracle, values, exact = self.oracle, self.values, self.expected
+    def _widest(self) -> tuple[Oracle, Values, Values]:
+        """The most exact way to run the oracle, its inputs, and what it gives."""
         # A random op would draw other numbers in another dtype.
         widenings = () if self.subject.op.draws_numbers else self._widenings()
         for widened, function in product(widenings, (self._without_float32, self.oracle)):
             with contextlib.suppress(Exception):
-                oracle, values, exact = function, widened, function(changed(widened, copied))
-                break
-        nudge = max(4 * _SINGLE, 2 * epsilon(all_tensors(values)), 2 * self.coarsest)
-        nudged = []
-        for seed in range(_PAIRS_OF_NUDGES):
+                return function, widened, function(changed(widened, copied))
+        return self.oracle, self.values, self.expected
+
+    @cached_property
+    def _nudge(self) -> float:
+        return max(4 * _SINGLE, 2 * epsilon(all_tensors(self._widest[1])), 2 * self.coarsest)
+
+    def nudged(self, pairs: int) -> list[tuple[Values, Values]]:
+        """The oracle's results for inputs that are nudged one way and the other."""
+        (oracle, values, _), found = self._widest, []
+        for seed in range(pairs):
             with contextlib.suppress(Exception):  # the nudge may leave the op's domain
-                up, down = (oracle(self._nudged(values, by, seed)) for by in (nudge, -nudge))
-                nudged.append((up, down))
+                both = (self._nudge, -self._nudge)
+                up, down = (oracle(self._nudged(values, by, seed)) for by in both)
+                found.append((up, down))
+        return found
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """What the oracle gives on wider, nudged and mirrored inputs, for all results at once."""
+        (oracle, values, exact), nudged = self._widest, self.nudged(_PAIRS_OF_NUDGES)
         again = mirrored = grown = None
         with contextlib.suppress(Exception):
             again = oracle(changed(values, copied))
@@ -184,7 +196,7 @@ class Rounding:
         with contextlib.suppress(Exception):
             larger = self._grown(values, {1: 3, 2: 2}) or self._grown(values, {1: 3})
             grown = oracle(larger) if larger else None
-        return Evidence(exact, nudged, nudge, again, mirrored, grown)
+        return Evidence(exact, nudged, self._nudge, again, mirrored, grown)
 
     def _without_float32(self, values: Values) -> Values:
         with _Float32AsFloat64():  # type: ignore[no-untyped-call]
@@ -252,10 +264,7 @@ class Rounding:
             exact = wide(tensor)
             moved = exact * factors(tensor.shape).to(tensor.device)
             if self.has_kinks or (exact == 0).sum() > 1:  # several zeros are a tie
-                least = torch.finfo(tensor.dtype if tensor.itemsize < 4 else torch.float32).tiny
-                moved = moved.where(
-                    exact != 0, (factors(tensor.shape) - 1).to(tensor.device) / abs(by) * 4 * least
-                )
+                moved = moved.where(exact != 0, (factors(tensor.shape) - 1).to(tensor.device))
             if keeps_whole_numbers:  # they may be indices or labels
                 moved = exact.where(exact == exact.real.round(), moved)
             return moved.to(tensor.dtype)

@@ -54,8 +54,7 @@ def _among_nan_rows(subject: Subject, samples: Samples, dim: str, values: Values
         raise NotApplicable
 
     def run(given: Values) -> Values:
-        results = with_gradients(subject, given)
-        return by_label(results, results.keys() - subject.op.testing.unchecked)
+        return subject.compared(with_gradients(subject, given))
 
     with as_refusal(NotApplicable):
         clean = Rounding(subject, run, values)
@@ -123,8 +122,7 @@ def _long(samples: Samples, dim: str) -> Iterator[Sample]:
 
 def _in_smaller_batches(subject: Subject, dim: str, values: Values) -> None:
     rows, inputs = Rows(subject.op, dim, values), by_label(values, values)
-    results = subject.run(values)
-    whole = by_label(results, results.keys() - subject.op.testing.unchecked)
+    whole = subject.compared(subject.run(values))
     spans = [(0, count) for count in _SMALLER_BATCHES if count < rows.count]
     has_compared = False
     for start, count in [*spans, (rows.count - 1, 1)] if spans else ():

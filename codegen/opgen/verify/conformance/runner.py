@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import torch
 
-from opgen.verify.conformance.checker import Checker, index_hints, is_unrepeatable
+from opgen.verify.conformance.checker import Checker, index_hints
 from opgen.verify.conformance.checks import CHECKS
 from opgen.verify.conformance.outcome import Outcome, Status
 from opgen.verify.conformance.scripts import script_for
@@ -101,7 +101,8 @@ class Runner:
                     script = self._last_call(unit, check)
                     outcome = Outcome(Status.FAILED, message, (), flags, lost.arguments, script)
                 yield Result(unit, check, outcome)
-                if outcome.status is Status.FAILED:
+                is_capture_refused = check == "stream" and outcome.status is Status.LACKS
+                if outcome.status is Status.FAILED or is_capture_refused:
                     return
 
     def _last_call(self, unit: Unit, check: str) -> str:
@@ -119,7 +120,7 @@ def _ruled_out(last: Result, checks: list[str]) -> dict[str, str]:
     """The checks that could only fail for the same cause, each with that reason."""
     if last.check == "runs" and last.outcome.status is Status.FAILED:
         return dict.fromkeys(checks, "`runs` failed")
-    if last.check == "repeat" and is_unrepeatable(last.outcome):
+    if last.check == "repeat" and last.outcome.is_erratic:
         confused = (check for check in checks if CHECKS[check].compares_calls)
         return dict.fromkeys(confused, "`repeat` failed, and these checks compare two calls")
     return {}

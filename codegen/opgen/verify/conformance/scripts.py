@@ -52,13 +52,14 @@ def script_for(subject: Subject, trial: Trial | None, error: Exception | None) -
         "weights": slope and _tensors(slope.weights),
         "direction": slope and _tensors(slope.direction),
     }
+    numbers = [result.name for result in op.schema.returns if not result.holds_tensors]
     module, call = _call(subject, trial)
     helpers = [far_apart] * bool(trial.far) + [autodiff.weights_like] * bool(has_weights)
     return render(
         "python/failure.py",
         literal=text.literal,
         code=_code,
-        title=text.docstring(_title(subject, error)),
+        title=text.docstring(_title(subject, module, error)),
         op=op,
         trial=trial,
         module=module,
@@ -77,14 +78,21 @@ def script_for(subject: Subject, trial: Trial | None, error: Exception | None) -
         slope=slope,
         expected=expected if isinstance(expected, Expectation) else None,
         is_tensor=torch.is_tensor,
+        is_in_a_tensor=not (
+            isinstance(expected, Expectation) and name_of(expected.label) in numbers
+        ),
         **parts,
     )
 
 
-def _title(subject: Subject, error: Exception | None) -> str:
+def _title(subject: Subject, module: str, error: Exception | None) -> str:
     what = message_of(error) if error else "the process crashes or hangs"
-    lines = textwrap.wrap(f"{subject.op.schema.full_name}: {what}", 96)
-    return "\n".join([*lines, "", f"Found with torch {torch.__version__}."])
+    library = module.partition(".")[0]
+    paragraphs = [
+        f"{subject.op.schema.full_name}: {what}",
+        f"Found with torch {torch.__version__}. This needs {library} installed, or on PYTHONPATH.",
+    ]
+    return "\n\n".join(textwrap.fill(paragraph, 96) for paragraph in paragraphs)
 
 
 def _call(subject: Subject, trial: Trial) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 
@@ -24,6 +25,9 @@ from opgen.verify.sampling.subject import Subject, Values
 
 Check = Callable[[Values], object]
 _SECONDS_TO_SHRINK = 20
+_NO_BACKWARD = re.compile(
+    r"(not|n't) (\w+ )?(implement|support|differentiable)|unsupported|no (autograd|backward)", re.I
+)
 
 
 @contextlib.contextmanager
@@ -40,6 +44,18 @@ def as_refusal(kind: type[Exception]) -> Iterator[None]:
 def may_lack(subject: Subject) -> contextlib.AbstractContextManager[None]:
     """Round the use of a feature that a generated op must have, and an `existing` one needn't."""
     return as_refusal(Lacks) if subject.op.is_existing else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def may_lack_a_backward(subject: Subject) -> Iterator[None]:
+    """Any other error of a backward pass is a fault, such as a gradient of the wrong shape."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, NotImplementedError) or _NO_BACKWARD.search(str(error)):
+            with may_lack(subject):
+                raise
+        raise
 
 
 def check_each(samples: Samples, selected: Iterable[Sample], check: Check) -> None:
@@ -66,7 +82,11 @@ def check_each(samples: Samples, selected: Iterable[Sample], check: Check) -> No
 
 def check_plain(samples: Samples, check: Check) -> None:
     """Run a check on the plain sample alone, if it is too slow to repeat."""
-    if failure := _try(samples, samples.small[0], check):
+    check_one(samples, samples.small[0], check)
+
+
+def check_one(samples: Samples, sample: Sample, check: Check) -> None:
+    if failure := _try(samples, sample, check):
         is_verdict = isinstance(failure.error, Inconclusive | Lacks | NotApplicable | Skip)
         raise failure.error if is_verdict else failure
 

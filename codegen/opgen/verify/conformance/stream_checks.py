@@ -46,11 +46,6 @@ def _refill(buffers: Values, values: Values) -> None:
             buffer.copy_(sources[label])
 
 
-def _run(subject: Subject, buffers: Values) -> Values:
-    mutated = {argument.name: buffers[argument.name] for argument in subject.op.schema.mutated}
-    return subject.run_in_place(buffers) | mutated
-
-
 def _on_a_side_stream(subject: Subject, values: Values) -> None:
     """The inputs arrive late on the side stream, so a launch on any other finds stale ones."""
     subject.log.stage(None)
@@ -58,12 +53,14 @@ def _on_a_side_stream(subject: Subject, values: Values) -> None:
     side = torch.cuda.Stream()
     with torch.cuda.stream(side):
         torch.cuda.synchronize()
-        _run(subject, _stale(subject, values))  # fills this stream's cache, or malloc would wait
+        subject.run_as_given(
+            _stale(subject, values)
+        )  # fills this stream's cache, or malloc would wait
         torch.cuda.synchronize()
         buffers = subject.reseeded(buffers)
         keep_busy(_CYCLES)
         _refill(buffers, values)
-        actual = _run(subject, buffers)
+        actual = subject.run_as_given(buffers)
     torch.cuda.synchronize()
     context = "it doesn't launch on the current stream: on a side stream, against the default one"
     assert_agrees(actual, eager, context)
@@ -74,8 +71,9 @@ def _from_a_graph(subject: Subject, values: Values) -> None:
     eager, buffers = Rounding(subject, subject.run, values), _stale(subject, values)
     graph = torch.cuda.CUDAGraph()
     try:
-        with torch.cuda.graph(graph):
-            actual = _run(subject, buffers)
+        # A capture that fails would leave its own stream current.
+        with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
+            actual = subject.run_as_given(buffers)
     except RuntimeError as error:
         if subject.op.is_existing:  # CUDA refuses a capture with the class of a device's faults
             raise Lacks(message_of(error)) from None

@@ -227,8 +227,7 @@ def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:
         return {label: t for name, value in results.items() for label, t in labelled(name, value)}
 
     def one_sample(batched: Values) -> Values:
-        mutated = {a.name: batched.get(a.name) for a in subject.op.schema.mutated}
-        return tensors_of(subject.run_in_place(changed(first, copied) | batched) | mutated)
+        return tensors_of(subject.run_as_given(changed(first, copied) | batched))
 
     def stack(a: Any, b: Any) -> Any:
         if isinstance(a, list):

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from opgen.model.devices import DEVICES
-from opgen.runtime.python.values import by_label, show
+from opgen.runtime.python.values import show
 from opgen.verify.conformance.autodiff import with_gradients
 from opgen.verify.conformance.compare import assert_agrees, differing
 from opgen.verify.conformance.outcome import Failure, NotApplicable, Skip
@@ -97,7 +97,7 @@ def reference(subject: Subject, samples: Samples) -> str | None:
 def _compare_moments(subject: Subject, reference: Callable[..., Any], values: Values) -> None:
     def draws(function: Callable[..., Any] | None) -> dict[str, torch.Tensor]:
         runs = (subject.run(changed(values, copied), function, seed) for seed in range(_DRAWS))
-        tensors = [by_label(run, run.keys() - subject.op.testing.unchecked) for run in runs]
+        tensors = list(map(subject.compared, runs))
         found = {}
         for label in sorted(tensors[0]):
             stack = torch.stack([wide(one[label]) for one in tensors])

@@ -107,10 +107,8 @@ def check_backward_writes(subject: Subject, values: Values) -> None:
     if not leaves:
         raise NotApplicable
     subject.log.stage(Trial(values, has_gradients=True, shows_inputs=True))
-    given = replaced(copies, leaves)
-    mutated = {one.name: changed(given, copied, one.name)[one.name] for one in op.schema.mutated}
     with as_refusal(NotApplicable):  # an error is for `grad` to report
-        results = subject.run_in_place(given | mutated) | mutated
+        results = subject.run_as_given(subject.with_mutated_copied(replaced(copies, leaves)))
         outputs = autodiff.differentiable_results(op, results)
         weights = autodiff.weights_like(outputs)
         held = by_label(copies, _read_only(subject))

@@ -266,7 +266,9 @@ class Drawer:
                 rank = next((tensor.dim() for tensor in tensors if tensor.dim()), 1)
                 defaults = [axis for axis in defaults if not owner or -rank <= axis < rank]
                 return list(dict.fromkeys([*defaults, *range(rank), *range(-rank, 0)]))
-            return options_for(self.op, argument, defaults, self.dtypes[""])
+            options = options_for(self.op, argument, defaults, self.dtypes[""])
+            most = self.op.testing.most.get(argument.name)
+            return options if most is None else [n for n in options if n <= most] or [most]
         numbers = [number for part in parts_of(domain) for number in _numbers_in(call, part)]
         if argument.base == "float":
             numbers = [number if number is None else float(number) for number in numbers]

@@ -25,7 +25,7 @@ from opgen.model.rules import expressions
 from opgen.project.steps import check_is_own_output
 from opgen.runtime.python.autograd.recording import is_recorded
 from opgen.runtime.python.calls.results import with_saved
-from opgen.runtime.python.values import map_tensors, tensors_in
+from opgen.runtime.python.values import LISTS, by_label, map_tensors, tensors_in
 from opgen.verify.sampling.evaluation import evaluate
 from opgen.verify.sampling.narrowing import layouts_read_by, narrowed
 from opgen.verify.sampling.trial import CallLog
@@ -197,8 +197,23 @@ class Subject:
         self, values: Values, function: Callable[..., Any] | None = None, seed: int = 0
     ) -> Values:
         """Call on copies of what is mutated, and return those with the results."""
-        mutated = {a.name: map_tensors(copied, values[a.name]) for a in self.op.schema.mutated}
-        return self.run_in_place(self.reseeded(values, seed) | mutated, function) | mutated
+        return self.run_as_given(self.with_mutated_copied(self.reseeded(values, seed)), function)
+
+    def with_mutated_copied(self, values: Values) -> Values:
+        return values | {
+            a.name: map_tensors(copied, values[a.name]) for a in self.op.schema.mutated
+        }
+
+    def run_as_given(self, values: Values, function: Callable[..., Any] | None = None) -> Values:
+        """As `run`, but on these very tensors."""
+        mutated = {argument.name: values[argument.name] for argument in self.op.schema.mutated}
+        return self.run_in_place(values, function) | mutated
+
+    def compared(self, results: Values) -> dict[str, torch.Tensor]:
+        """By label, the results that every version of the op must give. A number is a tensor."""
+        left_out = (*self.op.testing.unchecked, *self.op.saved)
+        kept = {name: _as_tensors(value) for name, value in results.items() if name not in left_out}
+        return by_label(kept, kept)
 
     def reseeded(self, values: Values, seed: int = 0) -> Values:
         """Reset whatever the op draws its random numbers from."""
@@ -236,6 +251,14 @@ class Subject:
     @property
     def public_description(self) -> Any:
         return self.library.ops[self.op.schema.full_name]
+
+
+def _as_tensors(value: object) -> object:
+    if isinstance(value, LISTS):
+        return list(map(_as_tensors, value))
+    if isinstance(value, bool | int | float):
+        return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
+    return value
 
 
 def whole_storage(tensor: torch.Tensor) -> torch.Tensor:
