@@ -59,9 +59,21 @@ def test_json_and_junit_have_each_outcome(folder, tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_keeps_what_it_saw(folder, tmp_path, stop):
     narrowed = flags(op=["hang", "breaks_its_rule"], check=["runs"])
-    command = [*COMMAND, *narrowed, "--quick", "--jobs", "2", "--junit", tmp_path / "junit.xml"]
+    command = [
+        *COMMAND,
+        *narrowed,
+        "--quick",
+        "--jobs",
+        "2",
+        "--timeout",
+        "60",
+        "--junit",
+        tmp_path / "junit.xml",
+    ]
     terminal, its_end = pty.openpty()
     options = {"stdout": subprocess.PIPE, "stderr": its_end, "start_new_session": True}
+    # A shell's background job ignores SIGINT, and so would this.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, cwd=folder, text=True, **options) as process:
         assert process.stdout.readline().startswith("FAIL breaks_its_rule runs")
         shown = b""

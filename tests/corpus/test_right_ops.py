@@ -12,12 +12,15 @@ EXCUSES = {
 
 
 @pytest.mark.parametrize("op", RIGHT)
-def test_it_passes_on_five_seeds(corpus_spec, op, monkeypatch):
+@pytest.mark.parametrize(
+    "seeds", [[0], pytest.param([1, 2, 3, 4], marks=pytest.mark.toolchain)], ids=str
+)
+def test_it_passes(corpus_spec, op, seeds, monkeypatch):
     # Inductor sees the same opaque call in all of these, so a few stand for the rest.
     if op not in RIGHT[::8]:
         monkeypatch.setenv("CXX", "no-compiler")
     excuses = ("n/a", "`offsets` needs a call that fills", "lacks")
-    for seed in range(5):
+    for seed in seeds:
         # The others see only the plain call, or no values.
         once = ("opcheck", "fake", "compile") if seed else ()
         checks = [check for check in CHECKS if check not in once]

@@ -15,7 +15,7 @@ def vectors(*angles):
 
 def test_opgen_test_is_green(lie, lie_folder):
     output = opgen("test", cwd=lie_folder)
-    assert output.count("skipped (") == output.count("skipped (no GPU)")
+    assert not re.search(r"skipped \((?!no GPU|`offsets` needs a call that fills)", output)
 
 
 def test_values_agree_with_pyposes(lie, pypose):

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from opgen.runtime.python.values import show
 from opgen.verify.conformance.outcome import Inconclusive
-from opgen.verify.conformance.rounding import Evidence, Rounding, wide
+from opgen.verify.conformance.rounding import Evidence, Rounding
 from opgen.verify.conformance.ties import tied_by_values, unattainable
 from opgen.verify.mismatch import Expectation, Mismatch
-from opgen.verify.sampling.subject import Values, is_floating
+from opgen.verify.sampling.subject import Values, is_floating, wide
 
 
 def assert_agrees(actual: Values, rounding: Rounding, context: str) -> None:
@@ -35,8 +35,8 @@ def _pick(label: str, results: Any) -> Any:
 def _evidence(label: str, rounding: Rounding) -> Evidence:
     whole, pick = rounding.evidence, partial(_pick, label)
     nudged = [(pick(up), pick(down)) for up, down in whole.nudged]
-    others = map(pick, (whole.again, whole.mirrored, whole.grown))
-    return Evidence(pick(whole.exact), nudged, whole.nudge, *others)
+    again, mirrored, *grown = map(pick, (whole.again, whole.mirrored, *whole.grown))
+    return Evidence(pick(whole.exact), nudged, whole.nudge, again, mirrored, grown)
 
 
 def _leaves(results: Values) -> Values:

@@ -15,8 +15,9 @@ from torch import Tensor
 
 from opgen.verify.conformance.autodiff import Function, Tensors, weights_like
 from opgen.verify.conformance.outcome import Inconclusive
-from opgen.verify.conformance.rounding import epsilon, wide
+from opgen.verify.conformance.rounding import epsilon
 from opgen.verify.mismatch import Mismatch, Slope
+from opgen.verify.sampling.subject import wide
 
 # From weights for the outputs, to a function that gives the weighted slope along a direction.
 Claim = Callable[[Tensors], Callable[[Tensors], float]]
@@ -123,6 +124,14 @@ class Differences:
                 total += float(terms[slopes[-1][name] != 0].norm() + terms.max())
         return 2 * self.epsilon * total
 
+    def _scatter(self, weights: Tensors, direction: Tensors, step: float, slope: float) -> float:
+        """How far much shorter steps land from the line, as they do where large terms cancel."""
+        misses = [0.0]
+        for short in (step / 16, step / 64):
+            for offset, slopes in zip(_OFFSETS, self._slopes(direction, short), strict=False):
+                misses.append(abs((dot(weights, slopes) - slope) * offset * short))
+        return max(misses)
+
     def judge(self, claimed: float, weights: Tensors, direction: Tensors) -> Verdict:
         """A claim is wrong only if two steps give one slope, and it is another."""
         others: list[float] = []
@@ -148,7 +157,8 @@ class Differences:
                     self.has_judged = True
                     return Verdict(claimed, measured, doubt=doubt)
             elif any(abs(other - measured) <= gap / 4 for other in others):
-                return Verdict(claimed, others[-1], is_wrong=True)
+                is_noise = gap * step <= 4 * self._scatter(weights, direction, step, measured)
+                return Verdict(claimed, others[-1], is_wrong=not is_noise)
             else:
                 others.append(measured)
         return Verdict(claimed)

@@ -19,14 +19,14 @@ from opgen.verify.conformance.differences import Claim, Differences, TooCoarse, 
 from opgen.verify.conformance.layouts import with_gaps
 from opgen.verify.conformance.outcome import Failure, Inconclusive, Lacks, NotApplicable
 from opgen.verify.conformance.own_derivatives import own_derivatives
-from opgen.verify.conformance.rounding import Rounding, epsilon, wide
+from opgen.verify.conformance.rounding import Rounding, epsilon
 from opgen.verify.conformance.search import check_each, check_plain, may_lack, may_lack_a_backward
 from opgen.verify.conformance.write_checks import check_backward_writes
 from opgen.verify.mismatch import Mismatch, Slope
 from opgen.verify.sampling.plan import Oddity
 from opgen.verify.sampling.sample import Sample
 from opgen.verify.sampling.samples import Samples
-from opgen.verify.sampling.subject import Subject, Values, first_line
+from opgen.verify.sampling.subject import Subject, Values, first_line, wide
 from opgen.verify.sampling.trial import Differentiation, Mode, Trial
 
 _ROUGH = "the op is too rough at the drawn inputs for finite differences: give `test.values`"

@@ -8,8 +8,7 @@ from functools import partial
 from torch import Tensor
 
 from opgen.verify.conformance.outcome import Lacks
-from opgen.verify.conformance.rounding import wide
-from opgen.verify.sampling.subject import Subject, Values, changed, is_floating, whole_storage
+from opgen.verify.sampling.subject import Subject, Values, changed, is_floating, whole_storage, wide
 
 _TAIL = 256  # elements after the last, into which a whole block may reach
 

@@ -16,12 +16,12 @@ from torch import Tensor
 from opgen.runtime.python.values import by_label, name_of, replaced
 from opgen.verify.conformance.compare import assert_agrees
 from opgen.verify.conformance.outcome import NotApplicable
-from opgen.verify.conformance.rounding import Oracle, Rounding, wide
+from opgen.verify.conformance.rounding import Oracle, Rounding
 from opgen.verify.conformance.rows import data_tensors
 from opgen.verify.conformance.search import as_refusal, check_each
 from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.samples import Samples
-from opgen.verify.sampling.subject import Subject, Values, changed, copied, is_floating
+from opgen.verify.sampling.subject import Subject, Values, changed, copied, is_floating, wide
 from opgen.verify.sampling.trial import Trial
 
 _ALL = slice(None)

@@ -17,22 +17,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opgen.model.testing import Between, Choices, Range, parts_of
+from opgen.model.testing import Between, Choices, parts_of
 from opgen.runtime.python.private.dispatch import Overload
 from opgen.runtime.python.private.modes import DispatchMode
 from opgen.runtime.python.values import map_tensors
-from opgen.verify.sampling.subject import Subject, Values, all_tensors, changed, copied, is_floating
+from opgen.verify.conformance.neighbours import growth, mirrored, varied
+from opgen.verify.sampling.subject import (
+    Subject,
+    Values,
+    all_tensors,
+    changed,
+    copied,
+    is_floating,
+    wide,
+)
 
 Oracle = Callable[[Values], Values]
 _SINGLE = torch.finfo(torch.float32).eps
 _PAIRS_OF_NUDGES = 3
 _FEW = 32
-_MOST_GROWN = 1 << 20  # elements
 _WRITTEN_CONSTANTS = 1e-9  # a float64 kernel's are often given to ten digits
-
-
-def wide(tensor: Tensor) -> Tensor:
-    return tensor.detach().to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
 def epsilon(tensors: Iterable[Tensor]) -> float:
@@ -72,7 +76,7 @@ class Evidence:
     nudge: float
     again: Any = None  # the same as `exact`, unless the oracle is erratic
     mirrored: Any = None  # for inputs of the other sign
-    grown: Any = None  # for inputs with more elements along their shortest dims
+    grown: Sequence[Any] = ()  # with the shortest dims repeated: as it is, nudged, and varied
 
 
 class Rounding:
@@ -153,13 +157,25 @@ class Rounding:
         of_oracle = 2 * (own + _typical(own[is_usual]))
         noise = roughness + 8 * _typical((roughness / size)[is_usual]) * size
         total = of_steps + of_coordinates + of_oracle + noise
-        if isinstance(evidence.grown, Tensor):
-            # Along a dim of 1 or 2, a softmax's or a norm's terms cancel. Each is still rounded.
-            terms = wide(evidence.grown).abs()
-            of_terms = 2 * self.epsilon + 6 * min(self.epsilon, _SINGLE)
-            usual = terms.where(self._is_usual(terms), 0)
-            total = total + of_terms * (float(usual.max()) if usual.numel() else 0)
+        total = total + self._of_cancelled_terms(evidence)
         return self.least_allowance(expected) + total.nan_to_num(0), jumps
+
+    def _of_cancelled_terms(self, evidence: Evidence) -> float:
+        """Along a dim of 1 or 2, a softmax's or a norm's terms cancel. Each is still rounded."""
+
+        def largest(sizes: Tensor) -> float:
+            return float(sizes.where(self._is_usual(sizes), 0).max()) if sizes.numel() else 0
+
+        grown = [wide(one) for one in evidence.grown if isinstance(one, Tensor)]
+        if len(grown) < 3 or grown[0].shape != grown[1].shape:
+            return 0
+        repeated, nudged, varied = grown
+        term, inner = (
+            max(largest(repeated.abs()), largest(varied.abs())),
+            min(self.epsilon, _SINGLE),
+        )
+        magnified = inner * largest((nudged - repeated).abs()) / evidence.nudge
+        return (2 * self.epsilon + 6 * inner) * term + min(magnified, math.sqrt(inner) * term)
 
     @cached_property
     def _widest(self) -> tuple[Oracle, Values, Values]:
@@ -189,60 +205,20 @@ class Rounding:
     def evidence(self) -> Evidence:
         """What the oracle gives on wider, nudged and mirrored inputs, for all results at once."""
         (oracle, values, exact), nudged = self._widest, self.nudged(_PAIRS_OF_NUDGES)
-        again = mirrored = grown = None
+        again, mirror, grown = None, None, []
         with contextlib.suppress(Exception):
             again = oracle(changed(values, copied))
-            mirrored = oracle(self._mirrored(values))
+            mirror = oracle(mirrored(values, self.subject.op))
         with contextlib.suppress(Exception):
-            larger = self._grown(values, {1: 3, 2: 2}) or self._grown(values, {1: 3})
-            grown = oracle(larger) if larger else None
-        return Evidence(exact, nudged, self._nudge, again, mirrored, grown)
+            if grow := growth(self.subject, self.values):
+                moved = self._nudged(values, self._nudge, seed=0)
+                inputs = (grow(values), grow(moved), varied(grow(values), self.subject.op))
+                grown = list(map(oracle, inputs))
+        return Evidence(exact, nudged, self._nudge, again, mirror, grown)
 
     def _without_float32(self, values: Values) -> Values:
         with _Float32AsFloat64():  # type: ignore[no-untyped-call]
             return self.oracle(values)
-
-    def _mirrored(self, values: Values) -> Values:
-        """Negate the tensors that were drawn with both signs."""
-        negated = changed(values, lambda t: (-wide(t)).to(t.dtype) if is_floating(t) else t)
-        return changed(values | {name: negated[name] for name in self._free_names}, copied)
-
-    @property
-    def _free_names(self) -> list[str]:
-        """The arguments whose values nothing in the YAML confines."""
-        op = self.subject.op
-        return [name for name in self.values if not op.samples and name not in op.testing.values]
-
-    def _grown(self, values: Values, repeats: dict[int, int]) -> Values | None:
-        """Repeat the dims of these sizes with other values, if the rules allow it."""
-        rng = torch.Generator().manual_seed(0)
-
-        def counts(tensor: Tensor) -> list[int]:
-            return [repeats.get(size, 1) for size in tensor.shape]
-
-        def repeated(tensor: Tensor) -> Tensor:
-            return tensor.repeat(counts(tensor))
-
-        def varied(tensor: Tensor) -> Tensor:
-            draws = torch.rand(2, *tensor.shape, generator=rng).to(tensor.device)
-            factors = (0.5 + draws[0]).copysign(draws[1] - 0.4)
-            return (wide(tensor) * factors).to(tensor.dtype) if is_floating(tensor) else tensor
-
-        growths = [(math.prod(counts(tensor)), tensor.numel()) for tensor in self.inputs]
-        if self._has_arrangement or not self._free_names or all(by == 1 for by, _ in growths):
-            return None
-        if any(by * elements > _MOST_GROWN for by, elements in growths):
-            return None
-        if not self.subject.keeps_rules(changed(self.values, repeated)):
-            return None
-        grown = changed(values, repeated)
-        return grown | {name: map_tensors(varied, grown[name]) for name in self._free_names}
-
-    @property
-    def _has_arrangement(self) -> bool:
-        """Whether repeating its elements could make an integer tensor invalid."""
-        parts = (part for one in self.subject.op.testing.values.values() for part in parts_of(one))
-        return any(isinstance(part, Range) and part.arrangement for part in parts)
 
     def _widenings(self) -> list[Values]:
         """The inputs with all floating tensors in float64, and with only the first dtype's."""

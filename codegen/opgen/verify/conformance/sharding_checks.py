@@ -11,11 +11,19 @@ import torch
 from opgen.runtime.python.values import by_label, replaced
 from opgen.verify.conformance.compare import assert_agrees
 from opgen.verify.conformance.outcome import NotApplicable
-from opgen.verify.conformance.rounding import Rounding, wide
+from opgen.verify.conformance.rounding import Rounding
 from opgen.verify.conformance.search import check_each
 from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.samples import Samples
-from opgen.verify.sampling.subject import Subject, Values, changed, copied, first_line, is_floating
+from opgen.verify.sampling.subject import (
+    Subject,
+    Values,
+    changed,
+    copied,
+    first_line,
+    is_floating,
+    wide,
+)
 
 
 def sharding(subject: Subject, samples: Samples) -> None:

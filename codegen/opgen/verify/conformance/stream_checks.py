@@ -8,7 +8,7 @@ import torch
 
 from opgen.runtime.python.values import by_label, replaced
 from opgen.verify.conformance.compare import assert_agrees
-from opgen.verify.conformance.other_values import other_values
+from opgen.verify.conformance.neighbours import other_values
 from opgen.verify.conformance.outcome import Failure, Lacks, message_of
 from opgen.verify.conformance.rounding import Rounding
 from opgen.verify.conformance.search import check_each, check_plain

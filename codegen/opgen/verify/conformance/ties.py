@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 from torch import Tensor
 
-from opgen.verify.conformance.rounding import Rounding, wide
-from opgen.verify.sampling.subject import is_floating
+from opgen.verify.conformance.rounding import Rounding
+from opgen.verify.sampling.subject import is_floating, wide
 
 _PAIRS_OF_NUDGES = 64
 _MOST_ELEMENTS = 64  # of an input, for so many more runs

@@ -22,7 +22,7 @@ from opgen.verify.conformance.batch_checks import check_each_index
 from opgen.verify.conformance.compare import assert_agrees
 from opgen.verify.conformance.interpreter import Misinterpreted
 from opgen.verify.conformance.layouts import in_each_layout, with_gaps
-from opgen.verify.conformance.other_values import other_values
+from opgen.verify.conformance.neighbours import other_values
 from opgen.verify.conformance.outcome import NotApplicable
 from opgen.verify.conformance.rounding import Rounding
 from opgen.verify.conformance.search import check_each, check_plain, may_lack

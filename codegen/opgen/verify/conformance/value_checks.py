@@ -15,12 +15,12 @@ from opgen.runtime.python.values import show
 from opgen.verify.conformance.autodiff import with_gradients
 from opgen.verify.conformance.compare import assert_agrees, differing
 from opgen.verify.conformance.outcome import Failure, NotApplicable, Skip
-from opgen.verify.conformance.rounding import Rounding, wide
+from opgen.verify.conformance.rounding import Rounding
 from opgen.verify.conformance.search import check_each
 from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.devices import obstacle
 from opgen.verify.sampling.samples import Samples
-from opgen.verify.sampling.subject import Subject, Values, changed, copied, first_line
+from opgen.verify.sampling.subject import Subject, Values, changed, copied, first_line, wide
 from opgen.verify.sampling.trial import Trial
 
 _DRAWS = 400

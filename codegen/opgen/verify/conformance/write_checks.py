@@ -12,7 +12,6 @@ from opgen.verify.conformance import autodiff
 from opgen.verify.conformance.autodiff import Tensors
 from opgen.verify.conformance.compare import differing, differing_bits
 from opgen.verify.conformance.outcome import Failure, NotApplicable
-from opgen.verify.conformance.rounding import wide
 from opgen.verify.conformance.search import as_refusal, check_each
 from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.memory import fresh_memory_poisoned, fresh_memory_zeroed
@@ -24,6 +23,7 @@ from opgen.verify.sampling.subject import (
     copied,
     is_floating,
     whole_storage,
+    wide,
 )
 from opgen.verify.sampling.trial import Trial
 
