@@ -16,7 +16,7 @@ def test_the_readme(bare, sources, tmp_path):
     run("git", "clone", sources["git"].removeprefix("git+"), tmp_path / "clone")
     bare.run("sh", "-ec", install, cwd=tmp_path / "clone")
     assert bare.run("sh", "-ec", python).endswith("tensor([3., 3.])\n")
-    assert " 0 failed, 0 skipped" in bare.run("sh", "-ec", cpp)
+    assert " 0 failed, 1 skipped" in bare.run("sh", "-ec", cpp)
 
 
 def test_the_tutorial(bare, sources):
@@ -34,7 +34,7 @@ def test_the_tutorial(bare, sources):
                 file.write(code)
     assert "CPU (stub)" in outputs[1]
     assert re.search(r"CPU \(stub\), else reference +fp32 +reference +reference", outputs[1])
-    assert "15 passed, 0 failed, 1 skipped" in outputs[2]
+    assert "18 passed, 0 failed, 3 skipped" in outputs[2]
     assert re.search(r"else reference +fp32 +yes +auto", outputs[4])
     assert "3 passed, 0 failed, 0 skipped" in outputs[4]
     assert len(outputs) == 5
@@ -63,7 +63,7 @@ def follow_the_triton_page(tmp_path):
 @pytest.mark.toolchain
 def test_the_triton_page_in_tritons_interpreter(tmp_path):
     outputs = follow_the_triton_page(tmp_path)
-    assert "15 passed, 0 failed" in outputs[1]
+    assert "18 passed, 0 failed" in outputs[1]
     assert "1 passed, 0 failed" in outputs[3]
     assert len(outputs) == 5
 
@@ -74,4 +74,4 @@ def test_the_triton_page_on_a_gpu(tmp_path):
     project = tmp_path / "myops"
     replace_in(project / "ops.yaml", "CPU, CUDA: myops.triton", "CUDA: myops.triton")
     opgen("generate", cwd=project)
-    assert "15 passed, 0 failed, 0 skipped" in opgen("test", "--op", "silu_mul", cwd=project)
+    assert " 0 failed, 0 skipped" in opgen("test", "--op", "silu_mul", cwd=project)

@@ -32,4 +32,4 @@ def test_a_build_without_cuda_is_still_checked_on_the_cpu(tmp_path, quick_build)
     opgen("build", cwd=project, env=quick_build)
     output = opgen("test", cwd=project)
     assert "skipped (built without CUDA): scaled_add" in output
-    assert " 0 failed, 1 skipped" in output
+    assert " 0 failed, 3 skipped" in output

@@ -162,10 +162,12 @@ class Checker:
 
 def _most_pressing(outcomes: list[Outcome]) -> Outcome:
     notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
-    ran = [outcome for outcome in outcomes if outcome.message != interpreter.WHY]
-    if len(ran) < len(outcomes) and any(one.status is not Status.NOT_APPLICABLE for one in ran):
-        outcomes = ran  # a skip would hide what the other dtypes showed
-        notes[f"{interpreter.WHY}, so that dtype was skipped"] = None
+    if any(one.status in (Status.PASSED, Status.LACKS) for one in outcomes):
+        # A skip would hide what the other devices and dtypes showed.
+        notes |= {
+            f"partly skipped: {o.message}": None for o in outcomes if o.status is Status.SKIPPED
+        }
+        outcomes = [one for one in outcomes if one.status is not Status.SKIPPED]
     most = max(outcomes, key=lambda outcome: list(Status).index(outcome.status))
     return replace(most, notes=tuple(notes))
 

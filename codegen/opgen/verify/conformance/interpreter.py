@@ -13,8 +13,6 @@ import torch
 
 from opgen.verify.conformance.outcome import Skip
 
-WHY = "Triton's interpreter can't compute in bfloat16"
-
 
 class Misinterpreted(Skip):
     pass
@@ -30,7 +28,7 @@ def skipping_bfloat16() -> AbstractContextManager[object]:
 
     def guarded(self: object, *args: Any, **kwargs: Any) -> Any:
         if any(getattr(one, "dtype", None) is torch.bfloat16 for one in (*args, *kwargs.values())):
-            raise Misinterpreted(WHY)
+            raise Misinterpreted("Triton's interpreter can't compute in bfloat16")
         return launch(self, *args, **kwargs)
 
     return mock.patch.object(executor, "__call__", guarded)
