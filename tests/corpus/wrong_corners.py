@@ -116,6 +116,16 @@ def has_a_wrong_fast_branch_for_whole_tiles(x):
 
 @fault(
     "reference",
+    "Tensor x, Tensor other",
+    tensors={"x, result": "T[N, D]", "other": "T[A, B, C, E]"},
+    reference=lambda x, other: 2 * x,
+)
+def has_a_wrong_fast_branch_among_many_dims(x, other):
+    return has_a_wrong_fast_branch(x)
+
+
+@fault(
+    "reference",
     tensors={"x": "T[N, D]", "result": "float8_e4m3fn[N, D]"},
     reference=lambda x: x.clamp(-448, 448).to(torch.float8_e4m3fn),
 )

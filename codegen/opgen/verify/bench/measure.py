@@ -22,7 +22,8 @@ from opgen.verify.private.compiler import let_compiled_backward_run_again
 from opgen.verify.sampling.drawing import CannotDraw
 from opgen.verify.sampling.evaluation import evaluate
 from opgen.verify.sampling.sample import Sample
-from opgen.verify.sampling.samples import Samples, listed_dtypes
+from opgen.verify.sampling.sampler import listed_dtypes
+from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.selection import Selection, label_of
 from opgen.verify.sampling.subject import Subject, Values, all_tensors, first_line
 

@@ -9,6 +9,7 @@ import torch
 
 from opgen.model.project import Op
 from opgen.verify.conformance import (
+    autocast_checks,
     batch_checks,
     gradient_checks,
     kernel_checks,
@@ -23,7 +24,8 @@ from opgen.verify.conformance import (
     variant_checks,
     write_checks,
 )
-from opgen.verify.sampling.samples import Samples, listed_dtypes
+from opgen.verify.sampling.sampler import listed_dtypes
+from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.subject import Subject
 
 
@@ -86,7 +88,7 @@ CHECKS = {
     "invariant": Check(row_checks.invariant),
     "offsets": Check(offset_checks.offsets, _narrowest_dtype, is_slow=True),
     "nonfinite": Check(nonfinite_checks.nonfinite),
-    "autocast": Check(transform_checks.autocast, takes_gradients=True),
+    "autocast": Check(autocast_checks.autocast, takes_gradients=True),
     "grad": Check(gradient_checks.backward, _widest_dtypes, takes_gradients=True),
     "tangent": Check(gradient_checks.forward, _widest_dtypes, takes_gradients=True),
     "gradgrad": Check(gradient_checks.second_order, _widest_dtypes, takes_gradients=True),

@@ -9,7 +9,7 @@ from opgen.build.manifest import BuildError
 from opgen.model.project import Op, Project
 from opgen.spec.diagnostics import suggest
 from opgen.verify.sampling.devices import obstacle
-from opgen.verify.sampling.samples import listed_dtypes
+from opgen.verify.sampling.sampler import listed_dtypes
 from opgen.verify.sampling.subject import Subject
 
 
