@@ -131,6 +131,7 @@ def test_a_sweep_keeps_the_other_dims_and_takes_any_argument(audit, tmp_path):
     assert [row["flops"] for row in forward] == [2 * m * 4 * 16 for m in (8, 64, 32)]
     assert forward[0]["arguments"] == (
         "a=float32[8, 16], b=float32[16, 4], negates=True, pad=[1, 2], mode='a, b', bias=None"
+        "; a is filled with 0.5"
     )
     assert len(rows) == 6
     plot = (tmp_path / "a/t.svg").read_text()
@@ -166,3 +167,8 @@ def test_a_cold_call_comes_alone_after_the_caches_are_emptied(monkeypatch):
     monkeypatch.setattr(timing.torch.Tensor, "add_", lambda *_: events.append("emptied"))
     timing.seconds([lambda: events.append("call")], budget=0, is_cold=True)
     assert events == ["emptied", "call"] * 5
+
+
+def test_a_given_length_meets_only_the_sizes_that_were_asked_for(audit):
+    flags = ["--op", "prefix", "--size", "N=64", "--arg", "lengths=64", "--arg", "count=64"]
+    assert "lengths is filled with 64" in invoke(audit, "bench", *flags)

@@ -55,6 +55,7 @@ def test_a_complete_function_lacks_nothing(spec):
         ("in_place", "reference", "ok"),
         ("in_place", "grad", "ok"),
         ("in_place", "repeat", "ok"),
+        ("sine", "offsets", "ok"),
         ("largest", "grad", "ok"),
         ("largest", "compile", "ok"),
     ],
@@ -83,6 +84,13 @@ def test_a_refusal_is_no_failure(spec, op, check, expected):
 def test_a_wrong_value_is_one(spec, op, check, message):
     with pytest.raises(AssertionError, match=message):
         outcome(spec, op, check)
+
+
+def test_a_stride_that_never_reaches_the_kernel_passes_nothing(spec):
+    output = invoke(
+        spec.parent, "test", "--op", "copies_first", "--check", "offsets", "--device", "cpu", code=1
+    )
+    assert "skipped (`offsets` needs a call that fills 8.6 GB" in output
 
 
 def test_dispatch_lists_its_devices(spec):

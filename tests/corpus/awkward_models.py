@@ -5,6 +5,7 @@ from torch.nn import functional
 
 from corpus.awkward import widened
 from corpus.registry import PAIR, REDUCED, right
+from corpus.wrong_corners import FLOAT8, to_float8
 from corpus.wrong_serving import (
     CACHED,
     LENGTHS,
@@ -220,3 +221,21 @@ def copies_its_whole_table(table, index):
     return torch.as_tensor(table.detach().cpu().numpy().copy()[index.cpu().numpy()]).to(
         table.device
     )
+
+
+@right(
+    "Tensor x, int k",
+    tensors={"x": "T[N, E]", "result": "T[N, k]"},
+    require="0 < k <= E",
+    existing=True,
+    reference=lambda x, k: x.sort(descending=True).values[:, :k].softmax(1),
+    test={"values": {"x": "between(-3, 3)", "k": [1, 2]}},
+)
+def renormalises_its_top_k(x, k):
+    weights = x.softmax(1).topk(k).values
+    return weights / weights.sum(1, keepdim=True)
+
+
+@right(tensors=FLOAT8, reference=lambda x: to_float8(x * 0.3))
+def scales_for_float8_in_bfloat16(x):
+    return to_float8(x.bfloat16() * 0.3)

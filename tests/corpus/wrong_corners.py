@@ -1,5 +1,7 @@
 """Kernels that are wrong only at a zero, a tie, an extreme, an unusual argument or a round size."""
 
+import random
+
 import torch
 from torch.nn import functional
 
@@ -229,3 +231,21 @@ def never_sees_nan(x):
 )
 def sums_a_float_in_float32(x):
     return float(x.sum().float())
+
+
+FLOAT8 = {"x": "T[N, D]", "result": "float8_e4m3fn[N, D]"}
+
+
+def to_float8(x):
+    return x.clamp(-448, 448).to(torch.float8_e4m3fn)
+
+
+@fault("reference", tensors=FLOAT8, reference=to_float8)
+def truncates_to_float8(x):
+    return to_float8((x.view(torch.int32) & -(2**20)).view(torch.float32))
+
+
+@fault("repeat", tensors=FLOAT8)
+def rounds_to_float8_by_chance(x):
+    noise = torch.tensor([random.random() for _ in range(x.numel())]).view_as(x).to(x.device)
+    return to_float8(x * (0.97 + noise * 0.06))

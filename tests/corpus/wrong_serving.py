@@ -97,6 +97,11 @@ def splits_a_sum_when_the_batch_is_small(x):
     return sum(map(summed_in_order, x.chunk(4 if is_split else 1, 1)))
 
 
+@fault("invariant", tensors=REDUCED, batchable=["N"], test={"batch_invariant": True})
+def splits_only_a_sum_of_4096(x):
+    return splits_a_sum_when_the_batch_is_small(x) if x.shape[1] >= 4096 else summed_in_order(x)
+
+
 @fault(
     "invariant",
     "Tensor a, Tensor b",

@@ -25,6 +25,7 @@ class Slope:
     direction: dict[str, Tensor]
     value: float
     allowed: float
+    step: float = 0  # 0 if the value is backward mode's
 
 
 class Mismatch(AssertionError):

@@ -91,3 +91,12 @@ ops:
     flops: 2 * M * N * K
     reference: theirlib:product
     test: {most: {K: 16}}
+
+  - func: prefix(Tensor x, Tensor lengths, int count) -> Tensor
+    existing: theirlib:prefix
+    tensors: {x: "T[N]", lengths: "int64[2]", result: "T[()]"}
+    test: {values: {"lengths, count": range(N)}}
+
+  - func: copies_first(Tensor x) -> Tensor
+    existing: theirlib:copies_first
+    tensors: *same

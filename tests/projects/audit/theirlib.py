@@ -93,3 +93,11 @@ def hang(x):
 
 def product(a, b, negates, pad, mode, bias):
     return (-a if negates else a) @ b + (0 if bias is None else bias)
+
+
+def prefix(x, lengths, count):
+    return ctypes.string_at(0) if max(*lengths, count) > len(x) else x[:count].sum()
+
+
+def copies_first(x):
+    return -x.contiguous()

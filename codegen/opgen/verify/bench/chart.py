@@ -29,13 +29,15 @@ class Chart:
 
     def save(self, rows: Sequence[Row], machine: str) -> None:
         """There is a panel for each op and pass, and a line for each thing that was timed."""
-        panels: dict[str, dict[tuple[str, str], _Line]] = defaultdict(lambda: defaultdict(list))
+        panels: dict[str, dict[tuple[str, str, str], _Line]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         for row in (row for row in rows if self.dim in row.sizes):
             others = [f"{name}={size}" for name, size in row.sizes.items() if name != self.dim]
             for rival in _STYLES.keys() & row.seconds.keys():
                 name = (row.kernel or "op") if rival == "op" else rival
-                label = " ".join([name, row.device, row.dtype, *others])
-                points = panels[f"{row.op} {row.direction}"][rival, label]
+                case = " ".join([row.device, row.dtype, *others])
+                points = panels[f"{row.op} {row.direction}"][case, name, rival]
                 points.append((row.sizes[self.dim], row.seconds[rival] * 1e3))
         if not panels:
             raise BuildError(f"nothing that has {self.dim} was timed, so there is no plot")
@@ -43,8 +45,16 @@ class Chart:
         self.figure.supxlabel(machine, fontsize="small")
         for place, (title, lines) in enumerate(panels.items(), 1):
             axes = self.figure.add_subplot(len(panels), 1, place)
-            for (rival, label), points in sorted(lines.items()):
-                axes.loglog(*zip(*sorted(points), strict=True), _STYLES[rival], label=label)
+            kinds = sorted({(case, name) for case, name, rival in lines if rival == "op"})
+            for (case, name, rival), points in sorted(lines.items()):
+                # A rival has the colour of its op.
+                colour = next(
+                    i
+                    for i, kind in enumerate(kinds)
+                    if kind == (case, name) or (rival != "op" and kind[0] == case)
+                )
+                style = f"C{colour % 10}{_STYLES[rival]}"
+                axes.loglog(*zip(*sorted(points), strict=True), style, label=f"{name} {case}")
             sizes = sorted({size for points in lines.values() for size, _ in points})
             axes.set_xticks(sizes, map(str, sizes))
             axes.set_xticks([], minor=True)

@@ -169,14 +169,16 @@ def measure(request: Request, subject: Subject) -> Iterator[Row]:
     let_compiled_backward_run_again()
     devices, obstacle = request.selection.devices_of(subject)
     seed, given = request.selection.seed, given_to(subject.op, request.arguments)
+    # The op first runs on small inputs, which a length or a count that was given may not fit.
+    words = {name: value for name, value in given.items() if isinstance(value, str)}
     rounds = [
-        Samples(one, one.device, dtype, seed, given=given)
+        Samples(one, one.device, dtype, seed, given=words)
         for one in map(subject.on, devices)
         for dtype in request.selection.dtypes_of(one.op, listed_dtypes(one.op))
     ]
     if not rounds:
         yield replace(blank, notes=(obstacle or "it has no such device or dtype",))
-    for sweep in (Sweep(samples, request.sizes) for samples in rounds):
+    for sweep in (Sweep(samples, request.sizes, given) for samples in rounds):
         for point in sweep.points:
             row = replace(
                 blank,

@@ -61,7 +61,7 @@ def _rows(units: list[Unit], workers: Workers, request: Request) -> Iterator[Row
                 unit.op.schema.full_name,
                 kernel=unit.kernel,
                 arguments=lost.arguments,
-                notes=(str(lost),),
+                notes=(f"{lost}, at {lost.arguments}" if lost.arguments else str(lost),),
                 has_failed=True,
             )
 

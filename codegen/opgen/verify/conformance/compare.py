@@ -16,6 +16,8 @@ from opgen.verify.conformance.ties import tied_by_values, unattainable
 from opgen.verify.mismatch import Expectation, Mismatch
 from opgen.verify.sampling.subject import Values, is_floating, wide
 
+_SHARE_NEAR_A_MIDDLE = 0.2  # well above what a product in bfloat16 moves across one
+
 
 def assert_agrees(actual: Values, rounding: Rounding, context: str) -> None:
     found, op = _leaves(actual), rounding.subject.op
@@ -65,7 +67,7 @@ def _difference(
         if actual.itemsize > 1 and torch.equal(actual, expected):
             return None
         if _is_near(actual, expected, rounding.least_allowance(expected)).all():
-            return None
+            return _rounded_otherwise(label, actual, expected, rounding)
     evidence = _evidence(label, rounding)
     others = [evidence.exact, *(result for pair in evidence.nudged for result in pair)]
     if evidence.again is not None:
@@ -97,6 +99,18 @@ def _difference(
         if is_index and evidence.nudged and not is_right.all():
             is_wrong = unattainable(actual, [expected, *others], rounding, partial(_pick, label))
     return differing(label, actual, expected, is_wrong, allowed) if is_wrong.any() else None
+
+
+def _rounded_otherwise(
+    label: str, actual: Tensor, expected: Tensor, rounding: Rounding
+) -> Mismatch | None:
+    """A step of float8 is large. Only the few values near the middle of one may go either way."""
+    if not is_floating(expected) or expected.itemsize > 1 or expected.numel() < 64:
+        return None
+    is_off = (wide(actual) - wide(expected)).abs() > 0
+    if is_off.double().mean() <= _SHARE_NEAR_A_MIDDLE or rounding.has_ties:
+        return None
+    return differing(label, actual, expected, is_off).within("too many values round another way")
 
 
 def _is_near(actual: Tensor, expected: Tensor, allowed: Tensor) -> Tensor:

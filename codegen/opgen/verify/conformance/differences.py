@@ -42,6 +42,7 @@ class Verdict:
     measured: float = math.nan
     is_wrong: bool = False
     doubt: float = math.inf  # relative, where the two agree
+    step: float = 0
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ class Differences:
                     return Verdict(claimed, measured, doubt=doubt)
             elif any(abs(other - measured) <= gap / 4 for other in others):
                 is_noise = gap * step <= 4 * self._scatter(weights, direction, step, measured)
-                return Verdict(claimed, others[-1], is_wrong=not is_noise)
+                return Verdict(claimed, others[-1], is_wrong=not is_noise, step=step)
             else:
                 others.append(measured)
         return Verdict(claimed)
@@ -176,7 +177,7 @@ class Differences:
             for element in _elements(name, self.point[name], ranks, most):
                 verdict = self.judge(along(element.alone), weights, element.alone)
                 if verdict.is_wrong:
-                    raise (self._located(claim, weights, element, verdict))
+                    raise self._located(claim, weights, element, verdict)
         if whole.is_wrong:
             inputs = f"all of {', '.join(names)}"
             raise _mismatch("a weighted sum", weights, inputs, direction, whole)
@@ -203,5 +204,5 @@ def _mismatch(
     return Mismatch(
         f"the derivative of {output} by {input} is {verdict.claimed:.6g},"
         f" but finite differences give {verdict.measured:.6g}",
-        Slope(weights, direction, verdict.measured, allowed),
+        Slope(weights, direction, verdict.measured, allowed, verdict.step / 2),
     )

@@ -121,9 +121,9 @@ class Findings:
             elif outcome.status is Status.WAIVED:
                 about[f"waived {check} ({outcome.message})"][str(unit)] = None
             elif outcome.status is Status.LACKS:
-                about[f"lacks {check} ({textwrap.shorten(outcome.message, WIDTH)})"][str(unit)] = (
-                    None
-                )
+                about[f"lacks {check} ({textwrap.shorten(outcome.message, 2 * WIDTH)})"][
+                    str(unit)
+                ] = None
             for note in outcome.notes:
                 about[f"note ({note})"][str(unit)] = None
         for remark, names in sorted(about.items()):

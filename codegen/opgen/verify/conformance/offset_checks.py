@@ -7,12 +7,16 @@ to see that they should.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import Any
 
 import torch
 
 from opgen.runtime.python.calls.kernels import raise_if_out_of_memory
+from opgen.runtime.python.private.dispatch import Overload
+from opgen.runtime.python.private.modes import DispatchMode
 from opgen.runtime.python.values import by_label, replaced
 from opgen.verify.conformance.compare import assert_agrees
 from opgen.verify.conformance.outcome import Lacks, NotApplicable, Skip
@@ -33,6 +37,25 @@ _USUAL_MEMORY = 1e9  # bytes that may be filled on the CPU
 
 class _NoRoom(Skip):
     pass
+
+
+class _Copies(DispatchMode):
+    """Notes the strides of what is copied. A kernel that gets the copy never sees them."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.strides: set[int] = set()
+
+    def __torch_dispatch__(
+        self,
+        func: Overload,
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
+        if func.name() in ("aten::clone", "aten::_to_copy"):
+            self.strides.update(args[0].stride())
+        return func(*args, **(kwargs or {}))
 
 
 def offsets(subject: Subject, samples: Samples) -> str | None:
@@ -89,7 +112,9 @@ class _Stretching:
     def _try(self, stretch: Stretch, small: Rounding) -> None:
         self.subject.log.on_sample(f"{self.sample}; stretched to {stretch.text}")
         try:
-            assert_agrees(self._stretched(stretch.trial(stretch.slight)), small, "")
+            with _Copies() as copies:
+                found = self._stretched(stretch.trial(stretch.slight))
+            assert_agrees(found, small, "")
         except (Lacks, Mismatch, NotApplicable):
             return  # so it isn't a large offset that would change the results
         try:
@@ -97,7 +122,7 @@ class _Stretching:
         except NotApplicable:
             return
         assert_agrees(found, small, f"with {stretch.text}, against a small call")
-        self.has_passed = True
+        self.has_passed |= stretch.slight not in copies.strides or not stretch.is_of_stride
 
     def _stretched(self, trial: Trial) -> Values:
         """Of the results, the part that the small call has too."""

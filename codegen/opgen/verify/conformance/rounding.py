@@ -158,7 +158,18 @@ class Rounding:
         noise = roughness + 8 * _typical((roughness / size)[is_usual]) * size
         total = of_steps + of_coordinates + of_oracle + noise
         total = total + self._of_cancelled_terms(evidence)
+        if self.has_kinks and not (exact.abs() > 1e-12).any():
+            of_sums = 8 * min(self.epsilon, _SINGLE) * math.sqrt(longest)
+            total = total + (2 * self.epsilon + of_sums) * self._size_of_gradients
         return self.least_allowance(expected) + total.nan_to_num(0), jumps
+
+    @cached_property
+    def _size_of_gradients(self) -> float:
+        """For one that is zero throughout, as where a softmax has one term, and still rounded."""
+        others = (_typical(wide(tensor).abs()) for tensor in all_tensors(self.expected))
+        return max(
+            [*others, *(max(size, 1 / size) for size in self._input_sizes if size)], default=0
+        )
 
     def _of_cancelled_terms(self, evidence: Evidence) -> float:
         """Along a dim of 1 or 2, a softmax's or a norm's terms cancel. Each is still rounded."""

@@ -23,7 +23,10 @@ from opgen.verify.sampling.subject import Subject, Values, all_tensors, changed,
 from opgen.verify.sampling.trial import Trial
 
 _SMALLER_BATCHES = (1, 2, 3, 8, 16, 17, 64)
-_LONG_BATCH, _LONG_ROWS = 130, (257, 2049)  # where a kernel may split a sum to fill the device
+_LONG_BATCH, _LONG_ROWS = (
+    130,
+    (257, 2049, 8192),
+)  # where a kernel may split a sum to fill the device
 
 
 def isolated(subject: Subject, samples: Samples) -> None:

@@ -31,6 +31,7 @@ class Stretch:
     huge: int
     text: str
     least_memory: float  # in bytes
+    is_of_stride: bool = False
 
 
 def by_strides(op: Op, values: Values, is_cpu: bool) -> Iterator[Stretch]:
@@ -45,7 +46,14 @@ def by_strides(op: Op, values: Values, is_cpu: bool) -> Iterator[Stretch]:
                 slight, huge = (64 * (n // 64 + 1) for n in (tensor.numel(), reach // (size - 1)))
                 text = f"a stride of {huge:,} in dim {dim} of {label}"
                 need = 0 if is_cpu else reach * tensor.itemsize
-                yield Stretch(partial(with_stride, label, dim, size), slight, huge, text, need)
+                yield Stretch(
+                    partial(with_stride, label, dim, size),
+                    slight,
+                    huge,
+                    text,
+                    need,
+                    is_of_stride=True,
+                )
 
 
 def _keeps_strides(op: Op, name: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from opgen.runtime.python.values import show
+from opgen.runtime.python.values import show, tensors_in
 from opgen.verify.sampling.plan import Oddity, Plan
 from opgen.verify.sampling.subject import Values, all_tensors, changed, copied, is_floating
 from opgen.verify.sampling.trial import CallLog, Trial
@@ -41,6 +41,8 @@ class Sample:
     def __str__(self) -> str:
         shown = {n: v for n, v in self._values.items() if not isinstance(v, torch.Generator)}
         parts = [", ".join(f"{n}={self._show(v)}" for n, v in shown.items()) or "no arguments"]
+        fills = ((n, v) for n, v in self.plan.given.items() if tensors_in(self._values[n]))
+        parts += [f"{name} is filled with {value}" for name, value in fills]
         if self.plan.scale != 1:
             parts.append(f"floats are {self.plan.scale:g} times their usual size")
         if self.plan.oddity not in (Oddity.NONE, Oddity.LARGE, Oddity.ARGUMENT):
