@@ -50,29 +50,37 @@ def _times(folder: Path) -> None:
     subprocess.run(["tar", "-x"], input=archive, cwd=peer, check=True)
     subprocess.run([sys.executable, "-m", "compileall", "-q", peer / "codegen"], check=True)
 
-    def opgen(tool: Path, *arguments: str, cache: str = "") -> float:
+    def clock(command: list[str], settings: dict[str, str]) -> float:
         """The time on the clock, since workers run side by side."""
-        settings = {"PYTHONPATH": str(tool / "codegen"), "TORCHINDUCTOR_CACHE_DIR": cache}
         start = time.perf_counter()
-        command = [sys.executable, "-m", "opgen", *arguments]
         subprocess.run(
             command, cwd=folder, env=os.environ | settings, check=True, capture_output=True
         )
         return time.perf_counter() - start
 
+    def opgen(tool: Path, *arguments: str, cache: str = "cache") -> float:
+        settings = {"PYTHONPATH": tool / "codegen", "TORCHINDUCTOR_CACHE_DIR": folder / cache}
+        command = [sys.executable, "-m", "opgen", *arguments]
+        return clock(command, {name: str(path) for name, path in settings.items()})
+
     for tool, project in ((peer, "before"), (repository, "now")):
         opgen(tool, "init", project)
         opgen(tool, "build", project)
     commands = ((peer, ["before"]), (repository, ["now"]), (repository, ["now", "--quick"]))
-    times: dict[str, list[list[float]]] = {"empty": [], "filled": []}
+    turns = []
     for run in range(_RUNS):
-        caches = [str(folder / f"cache{run}-{index}") for index in range(len(commands))]
-        for turns in times.values():
-            pairs = zip(commands, caches, strict=True)
-            turns.append([opgen(tool, "test", *flags, cache=one) for (tool, flags), one in pairs])
-    columns = (_PEER, "default", f"x {_PEER}", "`--quick`", "x default")
-    print_header("`opgen test` on the project of `opgen init`", "Inductor's cache", *columns)
-    for state, turns in times.items():
-        before, now, quick = map(statistics.median, zip(*turns, strict=True))
-        ratios = f"{now / before:.2f}", f"{quick / now:.2f}"
-        print_row(state, duration(before), duration(now), ratios[0], duration(quick), ratios[1])
+        turns.append(
+            [opgen(tool, "test", *flags, cache=f"cache{run}{flags[0]}") for tool, flags in commands]
+        )
+        turns[-1].append(clock([sys.executable, "-c", "import torch"], {}))
+    before, now, quick, torch = map(statistics.median, zip(*turns, strict=True))
+    print_header(
+        "`opgen test` on the project of `opgen init`", "", "time", f"x {_PEER}", "x default"
+    )
+    for name, taken in {
+        _PEER: before,
+        "default": now,
+        "`--quick`": quick,
+        "`import torch`": torch,
+    }.items():
+        print_row(name, duration(taken), f"{taken / before:.2f}", f"{taken / now:.2f}")

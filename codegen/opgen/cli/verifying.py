@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -83,6 +85,7 @@ def test(
     from opgen.verify.conformance.report import Outputs, run_and_report
     from opgen.verify.sampling.selection import Selection
 
+    atexit.register(gc.freeze)  # or Python would take half a second to end
     outputs = Outputs(as_json, junit, save)
     sys.exit(run_and_report(spec, Selection(**selection), checks, jobs, timeout, outputs))
 

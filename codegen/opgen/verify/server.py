@@ -15,5 +15,6 @@ def start_server(will_compile: bool) -> None:
         from multiprocessing import forkserver
 
         compiler = ["torch._inductor.compile_fx"] if will_compile else []
-        multiprocessing.set_forkserver_preload(["opgen.verify.conformance.runner", *compiler])
+        modules = ["opgen.verify.conformance.runner", *compiler, "opgen.verify.frozen"]
+        multiprocessing.set_forkserver_preload(modules)
         forkserver.ensure_running()
