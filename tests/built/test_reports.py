@@ -56,6 +56,12 @@ def test_json_and_junit_have_each_outcome(folder, tmp_path):
     assert suite.find("testcase[@name='grad']/failure").get("message") == failure["message"]
 
 
+def test_junit_does_not_take_the_spec_for_its_file(folder):
+    before = (folder / "ops.yaml").read_text()
+    assert "would overwrite ops.yaml" in invoke(folder, "test", "--junit", "ops.yaml", code=1)
+    assert (folder / "ops.yaml").read_text() == before
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_keeps_what_it_saw(folder, tmp_path, stop):
     narrowed = flags(op=["hang", "breaks_its_rule"], check=["runs"])

@@ -20,12 +20,7 @@ from opgen.verify.conformance.write_checks import check_written
 from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.plan import FEW_EDGES
 from opgen.verify.sampling.samples import Samples
-from opgen.verify.sampling.subject import (
-    Subject,
-    Values,
-    changed,
-    copied,
-)
+from opgen.verify.sampling.subject import Subject, Values, changed, copied
 from opgen.verify.sampling.trial import Trial
 
 _FILLER = 77.0  # far from any drawn value. What NaN does there is for `isolated` to say.

@@ -74,7 +74,8 @@ def offsets(subject: Subject, samples: Samples) -> str | None:
         return stretching.refusal or (f"`offsets` left out {lack}" if lack else None)
     if lack:
         raise Skip(f"`offsets` needs {lack}")
-    raise NotApplicable(*filter(None, [stretching.refusal]))
+    capped = ", and `test.most` keeps it from adding rows" if subject.op.testing.most else ""
+    raise NotApplicable(stretching.refusal or f"`offsets` can't stretch a call that far{capped}")
 
 
 class _Stretching:

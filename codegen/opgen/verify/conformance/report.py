@@ -15,6 +15,7 @@ from pathlib import Path
 import click
 
 from opgen.build.files import write_atomically
+from opgen.build.manifest import BuildError
 from opgen.build.programs import core_count
 from opgen.spec.analysis.project import load_project
 from opgen.verify.conformance.checks import CHECKS
@@ -33,6 +34,15 @@ class Outputs:
     junit: Path | None = None
     save: Path | None = None  # a folder for scripts
 
+    def prepare(self) -> None:
+        """Raise now, since an error at the end would lose the run."""
+        if self.junit and self.junit.exists() and self.junit.suffix.lower() != ".xml":
+            raise BuildError(
+                f"--junit would overwrite {self.junit}. Name a file that ends in .xml."
+            )
+        for folder in filter(None, [self.save, self.junit and self.junit.parent]):
+            folder.mkdir(parents=True, exist_ok=True)
+
 
 def run_and_report(
     spec: Path,
@@ -45,13 +55,9 @@ def run_and_report(
     """The exit status, which is 0 if a check passed and none failed."""
     units, wanted = selection.units_of(load_project(spec)), known_names("check", checks, CHECKS)
     findings = Findings(spec, selection, units, [check for check in CHECKS if check in wanted])
-    for folder in filter(None, [outputs.save, outputs.junit and outputs.junit.parent]):
-        folder.mkdir(
-            parents=True, exist_ok=True
-        )  # now, since an error at the end would lose the run
-    runner = Runner(
-        Workers(spec, selection.abi, timeout), selection, findings.checks, bool(outputs.save)
-    )
+    outputs.prepare()
+    workers = Workers(spec, selection.abi, timeout)
+    runner = Runner(workers, selection, findings.checks, saves=outputs.save is not None)
     results = runner.results(units, jobs or min(core_count(), 4))
     with (
         suppress(KeyboardInterrupt),

@@ -44,10 +44,10 @@ class Rows:
                 found[label] = tensor, place % tensor.dim()
         return found
 
-    def axes_in(self, values: Values, count: int | None = None) -> dict[str, int]:
+    def axes_in(self, values: Values) -> dict[str, int]:
         """By label, for arguments, results or gradients. A broadcast tensor is left out."""
         found = self._with_place(values).items()
-        return {label: axis for label, (t, axis) in found if t.shape[axis] == (count or self.count)}
+        return {label: axis for label, (t, axis) in found if t.shape[axis] == self.count}
 
 
 def _places(op: Op, dim: str) -> dict[str, int]:

@@ -97,8 +97,9 @@ def _fits(value: object, layout: Layout) -> bool:
 def _wrong_result(op: Op, name: str, value: object, layout: Layout) -> Mismatch:
     message = f"it returned {show(value)} for {name}, whose rule is {op.rules.results[name].text}"
     if isinstance(value, LISTS):
-        message += f". To pick one item, write `{op.kernels[0].target}(...)[0]` in `existing`"
+        call = f"{op.kernels[0].target}(...)[0]"
+        return Mismatch(f"{message}. To pick one item, write `{call}` in `existing`")
     if any(isinstance(size, Dynamic) for size in layout.shape):
         return Mismatch(message)
-    message += f", here {show_tensor(layout.dtype, layout.shape)}" * (not isinstance(value, LISTS))
-    return Mismatch(message, Expectation(name, layout.on_meta()))
+    here = show_tensor(layout.dtype, layout.shape)
+    return Mismatch(f"{message}, here {here}", Expectation(name, layout.on_meta()))
