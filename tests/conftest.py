@@ -46,6 +46,8 @@ def pytest_collection_modifyitems(config, items):
             shared = [item.callspec.params[name]]
         if "gpu_ops" in item.fixturenames:
             shared = [f"gpu-{item.callspec.params['gpu_ops']}"]
+        if item.path.name == "test_right_ops.py":  # minutes in all, and each op stands alone
+            shared = [item.callspec.params["op"]]
         is_alone = item.path.parent.name in ("built", "corpus", "gpu", "targets", "tool")
         place = item.path.name if is_alone else item.path.parent.name
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else place))

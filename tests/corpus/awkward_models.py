@@ -10,9 +10,8 @@ from corpus.wrong_serving import (
     CACHED,
     LENGTHS,
     LOGITS,
-    PACKED,
-    STARTS,
     TARGETS,
+    VARLEN,
     is_used,
     plus_position,
     positions,
@@ -93,7 +92,7 @@ def skips_the_slots_that_its_reference_multiplies_by_zero(cache, lengths):
     return sum_of_used(cache, lengths)
 
 
-@right("Tensor x, Tensor starts, int most", tensors=PACKED, test=STARTS, reference=plus_position)
+@right(**VARLEN)
 def has_a_grid_just_as_long_as_the_longest(x, starts, most):
     return plus_position(x, starts, most) * (positions(x, starts, most) < most)[:, None]
 

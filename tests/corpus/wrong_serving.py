@@ -31,6 +31,14 @@ def plus_position(x, starts, most):
     return x + positions(x, starts, most)[:, None]
 
 
+VARLEN = {
+    "arguments": "Tensor x, Tensor starts, int most",
+    "tensors": PACKED,
+    "test": STARTS,
+    "reference": plus_position,
+}
+
+
 def summed_loss(logits, target):
     return functional.cross_entropy(logits, target, reduction="sum")
 
@@ -113,25 +121,13 @@ def has_another_path_for_one_row(a, b):
     return (a[:, :, None] * b).sum(1) if len(a) == 1 else (a.double() @ b.double()).float()
 
 
-@fault(
-    "reference",
-    "Tensor x, Tensor starts, int most",
-    tensors=PACKED,
-    test=STARTS,
-    reference=plus_position,
-)
+@fault("reference", **VARLEN)
 def rounds_its_grid_down(x, starts, most):
     is_reached = positions(x, starts, most) < max(most // 32, 1) * 32
     return plus_position(x, starts, most) * is_reached[:, None]
 
 
-@fault(
-    "reference",
-    "Tensor x, Tensor starts, int most",
-    tensors=PACKED,
-    test=STARTS,
-    reference=plus_position,
-)
+@fault("reference", **VARLEN)
 def stops_one_short_of_the_longest(x, starts, most):
     return plus_position(x, starts, most) * (positions(x, starts, most) < most - 1)[:, None]
 

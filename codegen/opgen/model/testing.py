@@ -81,3 +81,9 @@ class Testing:
     most: Mapping[str, int] = field(default_factory=dict)  # by dim
     unchecked: frozenset[str] = frozenset()  # results, and mutated arguments
     is_batch_invariant: bool = False
+
+    @property
+    def ranges(self) -> list[tuple[str, Range]]:
+        """Each with its argument, and also those within a mixture."""
+        parts = ((name, part) for name, one in self.values.items() for part in parts_of(one))
+        return [(name, part) for name, part in parts if isinstance(part, Range)]

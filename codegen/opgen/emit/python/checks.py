@@ -43,6 +43,13 @@ def dims(rules: Rules) -> str:
     return text.function(scope.function("dims"), scope.arguments, body)
 
 
+def call_of_dims(rules: Rules) -> str:
+    """The statement that gives every variable its value."""
+    scope = rules.scope
+    call = text.call(scope.function("dims"), *scope.arguments)
+    return f"{text.several(scope.values(rules.variables))} = {call}"
+
+
 def _arguments(rules: Rules) -> list[str]:
     """Where it is quick to see that nothing is wrong, `check_arguments` only words the error."""
     scope, schema, device = rules.scope, rules.op.schema, rules.device

@@ -45,8 +45,7 @@ def _call(rules: Rules) -> str:
     scope, kernel = rules.scope, rules.op.kernels[0]
     parameters, body = dispatched_parameters(scope)
     if any(isinstance(node, e.Variable) for node in kernel.expressions):
-        dims = text.call(scope.function("dims"), *scope.arguments)
-        body.append(f"{text.several(scope.values(rules.variables))} = {dims}")
+        body.append(checks.call_of_dims(rules))
     arguments = []
     for passed in kernel.arguments:
         code = rules.context.python.code(passed.expr)

@@ -74,7 +74,6 @@ def _has_variable(expr: e.Expr) -> bool:
 def _flops(rules: Rules, count: e.Expr) -> str:
     scope, body = rules.scope, []
     if _has_variable(count):
-        dims = text.call(scope.function("dims"), *scope.arguments)
-        body.append(f"{text.several(scope.values(rules.variables))} = {dims}")
+        body.append(checks.call_of_dims(rules))
     body.append(f"return {rules.context.python.code(count)}")
     return text.function(scope.function("flops"), scope.arguments, body)

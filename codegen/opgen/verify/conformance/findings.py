@@ -67,10 +67,13 @@ class Findings:
         self._found[key], self._saved[key] = result, saved
 
     @property
-    def results(self) -> list[Result]:
+    def _cells(self) -> list[tuple[str, str]]:
         """In the order of the table."""
-        keys = ((str(unit), check) for unit in self.units for check in self.checks)
-        return [self._found[key] for key in keys if key in self._found]
+        return [(str(unit), check) for unit in self.units for check in self.checks]
+
+    @property
+    def results(self) -> list[Result]:
+        return [self._found[key] for key in self._cells if key in self._found]
 
     @property
     def counts(self) -> Counter[Status]:
@@ -89,8 +92,7 @@ class Findings:
 
     def progress(self) -> str:
         done = len(self._found)
-        keys = ((str(unit), check) for unit in self.units for check in self.checks)
-        waited_for = " ".join(next((key for key in keys if key not in self._found), ()))
+        waited_for = " ".join(next((key for key in self._cells if key not in self._found), ()))
         return f"[{done}/{done + self.missing}, {self.counts[Status.FAILED]} failed] {waited_for}"
 
     def failure(self, result: Result, was_to_be_saved: bool) -> str:
@@ -121,9 +123,8 @@ class Findings:
             elif outcome.status is Status.WAIVED:
                 about[f"waived {check} ({outcome.message})"][str(unit)] = None
             elif outcome.status is Status.LACKS:
-                about[f"lacks {check} ({textwrap.shorten(outcome.message, 2 * WIDTH)})"][
-                    str(unit)
-                ] = None
+                why = textwrap.shorten(outcome.message, 2 * WIDTH)
+                about[f"lacks {check} ({why})"][str(unit)] = None
             for note in outcome.notes:
                 about[f"note ({note})"][str(unit)] = None
         for remark, names in sorted(about.items()):

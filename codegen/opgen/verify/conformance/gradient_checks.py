@@ -28,6 +28,7 @@ from opgen.verify.sampling.sample import Sample
 from opgen.verify.sampling.samples import Samples
 from opgen.verify.sampling.subject import Subject, Values, first_line, wide
 from opgen.verify.sampling.trial import Differentiation, Mode, Trial
+from opgen.verify.sampling.unusual import last_of_each_kind
 
 _ROUGH = "the op is too rough at the drawn inputs for finite differences: give `test.values`"
 _NO_ORACLE = "finite differences can't judge this op, so it needs a `reference` that has a gradient"
@@ -51,7 +52,7 @@ def _where_claimed(subject: Subject, mode: Mode) -> Iterator[None]:
 def _for_differences(samples: Samples) -> Iterator[Sample]:
     yield from chain(samples.small, samples.scaled)
     smooth = (one for one in samples.unusual if one.plan.oddity in _SMOOTH_ODDITIES)
-    yield from {(one.plan.oddity, str(one.plan.given)): one for one in reversed([*smooth])}.values()
+    yield from last_of_each_kind(reversed([*smooth]))  # which are the small ones
 
 
 def _in_backward_mode(function: Function, point: Tensors, names: list[str]) -> Claim:
@@ -173,10 +174,8 @@ def _gradients_of(
 
 def _against_reference(subject: Subject, samples: Samples, is_formula_right: bool) -> str | None:
     def compare(values: Values) -> None:
-        actual, oracle = (
-            _gradients(subject, values),
-            partial(_gradients_of, subject, subject.reference),
-        )
+        actual = _gradients(subject, values)
+        oracle = partial(_gradients_of, subject, subject.reference)
         try:
             rounding = Rounding(subject, oracle, values, has_kinks=True)
         except RuntimeError as error:
@@ -208,11 +207,8 @@ def _against_reference(subject: Subject, samples: Samples, is_formula_right: boo
 
 def forward(subject: Subject, samples: Samples) -> str | None:
     op = subject.op
-    if not (
-        names := _inputs_to_judge(subject, samples)
-        if op.is_existing
-        else autodiff.forward_inputs(op)
-    ):
+    names = _inputs_to_judge(subject, samples) if op.is_existing else autodiff.forward_inputs(op)
+    if not names:
         raise NotApplicable
 
     def against_backward(values: Values) -> None:

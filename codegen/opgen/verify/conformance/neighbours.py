@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from opgen.model.project import Op
-from opgen.model.testing import Range, parts_of
 from opgen.runtime.python.values import map_tensors, replaced
 from opgen.verify.conformance.autodiff import floating
 from opgen.verify.sampling.subject import (
@@ -33,8 +32,7 @@ def _free(op: Op, values: Values) -> list[str]:
 
 def _arranged(op: Op) -> list[str]:
     """The integer tensors whose elements can't be moved or repeated."""
-    parts = ((name, part) for name, one in op.testing.values.items() for part in parts_of(one))
-    return [name for name, part in parts if isinstance(part, Range) and part.arrangement]
+    return [name for name, span in op.testing.ranges if span.arrangement]
 
 
 def _scaled(values: Values, op: Op, factor: Callable[[Tensor], Tensor | float]) -> Values:

@@ -88,8 +88,8 @@ class _Stretching:
     def try_all(self, values: Values) -> None:
         op = self.subject.op
         small = Rounding(self.subject, lambda given: self._results(changed(given, copied)), values)
-        stretches = [*by_strides(op, values, self.is_cpu)]
-        for stretch in (*stretches, *by_rows(op, values, small.expected, self.is_cpu)):
+        strides = by_strides(op, values, self.is_cpu)
+        for stretch in (*strides, *by_rows(op, values, small.expected, self.is_cpu)):
             need, budget = stretch.least_memory, self._budget()
             try:
                 if need <= budget:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 
-from opgen.runtime.python.values import by_label, name_of, replaced
+from opgen.runtime.python.values import by_label, replaced
 from opgen.verify.conformance.autodiff import with_gradients
 from opgen.verify.conformance.compare import assert_agrees, differing, differing_bits
 from opgen.verify.conformance.layouts import in_each_layout, with_other_padding
@@ -23,10 +23,8 @@ from opgen.verify.sampling.subject import Subject, Values, all_tensors, changed,
 from opgen.verify.sampling.trial import Trial
 
 _SMALLER_BATCHES = (1, 2, 3, 8, 16, 17, 64)
-_LONG_BATCH, _LONG_ROWS = (
-    130,
-    (257, 2049, 8192),
-)  # where a kernel may split a sum to fill the device
+_LONG_BATCH = 130
+_LONG_ROWS = (257, 2049, 8192)  # where a kernel may split a sum to fill the device
 
 
 def isolated(subject: Subject, samples: Samples) -> None:
@@ -136,9 +134,9 @@ def _in_smaller_batches(subject: Subject, dim: str, values: Values) -> None:
         if not subject.accepts(smaller):
             continue
         subject.log.stage(Trial(smaller, other=None if start else values))
-        found = subject.run(changed(smaller, copied))
+        found = subject.compared(subject.run(changed(smaller, copied)))
         for label, axis in rows.axes_in(whole).items():
-            actual = by_label(found, [name_of(label)])[label]
+            actual = found[label]
             expected, has_compared = whole[label].narrow(axis, start, count), True
             if (is_wrong := differing_bits(actual, expected)).any():
                 batch = (

@@ -53,9 +53,8 @@ def _on_a_side_stream(subject: Subject, values: Values) -> None:
     side = torch.cuda.Stream()
     with torch.cuda.stream(side):
         torch.cuda.synchronize()
-        subject.run_as_given(
-            _stale(subject, values)
-        )  # fills this stream's cache, or malloc would wait
+        # This fills the stream's cache, or malloc would wait.
+        subject.run_as_given(_stale(subject, values))
         torch.cuda.synchronize()
         buffers = subject.reseeded(buffers)
         keep_busy(_CYCLES)

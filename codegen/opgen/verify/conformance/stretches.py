@@ -78,9 +78,8 @@ def by_rows(op: Op, values: Values, results: Tensors, is_cpu: bool) -> Iterator[
 
 
 def _indices_into(op: Op, values: Values, dim: str) -> list[str]:
-    parts = ((name, part) for name, one in op.testing.values.items() for part in parts_of(one))
     stop = e.Variable(e.Kind.INT, dim)
-    found = (name for name, part in parts if isinstance(part, Range) and part.stop == stop)
+    found = (name for name, span in op.testing.ranges if span.stop == stop)
     return [name for name in found if tensors_in(values[name])]
 
 

@@ -145,7 +145,7 @@ def vmap(subject: Subject, samples: Samples) -> None:
 
 def _compare_with_loop(subject: Subject, first: Values, second: Values) -> None:
     def tensors_of(results: Values) -> Values:
-        return {label: t for name, value in results.items() for label, t in labelled(name, value)}
+        return by_label(results, results)
 
     def one_sample(batched: Values) -> Values:
         return tensors_of(subject.run_as_given(changed(first, copied) | batched))

@@ -13,7 +13,7 @@ from opgen.verify.sampling.options import integers_near
 from opgen.verify.sampling.plan import EDGES, FEW_EDGES
 from opgen.verify.sampling.sample import Sample
 from opgen.verify.sampling.sampler import MOST_ELEMENTS, Sampler
-from opgen.verify.sampling.unusual import unusual_plans
+from opgen.verify.sampling.unusual import last_of_each_kind, unusual_plans
 
 _SCALES = (8.0, 128.0)  # past the knees of activations, and past the range of exp
 _SIZES_TOGETHER = (130, 67, 35, 18)
@@ -146,7 +146,7 @@ class Samples(Sampler):
         yield from self.at_edges(FEW_EDGES)
         yield from self.round[:3]
         yield from self.requested()
-        yield from {(one.plan.oddity, str(one.plan.given)): one for one in self.unusual}.values()
+        yield from last_of_each_kind(self.unusual)
 
     def empty(self) -> list[Sample]:
         if isinstance(self.source, GivenSamples):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -29,6 +29,10 @@ def unusual_plans(op: Op, small: Sequence[Sample], long: Sample) -> Iterator[Pla
         scales = [_SCALE_IN_FLOAT16] * (torch.float16 in dtypes) + _scales_to_saturate(op)
         yield from (replace(long.plan, scale=scale, oddity=Oddity.LARGE) for scale in scales)
     yield from _with_unusual_arguments(op, [long, *small])
+
+
+def last_of_each_kind(unusual: Iterable[Sample]) -> Iterable[Sample]:
+    return {(one.plan.oddity, str(one.plan.given)): one for one in unusual}.values()
 
 
 def _scales_to_saturate(op: Op) -> list[float]:
