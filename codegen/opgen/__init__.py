@@ -8,11 +8,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from opgen.loading.load import load
     from opgen.project.for_setup import generate
+    from opgen.verify.mismatch import Mismatch
+    from opgen.verify.watching.watch import watch
 
-__all__ = ["__version__", "generate", "load"]
+__all__ = ["Mismatch", "__version__", "generate", "load", "watch"]
 __version__ = "0.3.0"
 
-_HOMES = {"generate": "opgen.project.for_setup", "load": "opgen.loading.load"}
+_HOMES = {
+    "Mismatch": "opgen.verify.mismatch",
+    "generate": "opgen.project.for_setup",
+    "load": "opgen.loading.load",
+    "watch": "opgen.verify.watching.watch",
+}
 
 
 def __getattr__(name: str) -> Any:

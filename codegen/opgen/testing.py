@@ -16,11 +16,12 @@ from unittest import SkipTest
 
 from opgen.spec.analysis.project import load_project
 from opgen.verify.conformance.checker import Checker
-from opgen.verify.conformance.checks import CHECKS
+from opgen.verify.conformance.checks import check_names
 from opgen.verify.conformance.findings import failure_report, why_not_passed
 from opgen.verify.conformance.outcome import NONE_PASSED, Status
 from opgen.verify.conformance.runner import Result
-from opgen.verify.sampling.selection import Selection, Unit, known_names
+from opgen.verify.sampling.recorded import selected_units
+from opgen.verify.sampling.selection import Selection, Unit
 from opgen.verify.sampling.worker import load_subject
 
 __all__ = ["Case", "cases"]
@@ -71,19 +72,27 @@ def cases(
     seed: int = 0,
     quick: bool = False,
     memory: float | None = None,
+    calls: str | os.PathLike[str] | None = None,
 ) -> list[Case]:
     """Every check of every op, or of those named. They run in this process."""
     path = Path(spec).absolute()
     project = load_project(path)
+    recording = None if calls is None else Path(calls).absolute()
     selection = Selection(
-        tuple(ops), kernels=tuple(kernels), seed=seed, is_quick=quick, memory=memory
+        tuple(ops),
+        kernels=tuple(kernels),
+        seed=seed,
+        is_quick=quick,
+        memory=memory,
+        calls=recording,
     )
-    units = selection.units_of(project)
-    check_names = known_names("check", tuple(checks), CHECKS)
+    units, _ = selected_units(project, selection)
+    names = check_names(tuple(checks), has_calls=calls is not None)
+    recorded = {unit.op.schema.full_name: unit.calls for unit in units}
 
     @lru_cache(maxsize=1)  # so that one op's checks share their samples
     def checker(op: str, kernel: str) -> Checker:
-        return Checker(load_subject(path, project, op, kernel), selection)
+        return Checker(load_subject(path, project, op, kernel), selection, calls=recorded[op])
 
     unskipped: set[str] = set()
     found = [
@@ -91,7 +100,7 @@ def cases(
             unit.op.schema.full_name, unit.kernel, check, unit, path, checker, selection, unskipped
         )
         for unit in units
-        for check in check_names
+        for check in names
     ]
     unskipped.update(map(str, found))
     return found

@@ -14,7 +14,7 @@ import click
 from opgen import __version__
 from opgen.build.manifest import BuildError
 from opgen.cli import verifying
-from opgen.cli.options import FILE, abi_option, spec_argument
+from opgen.cli.options import FILE, FOLDER, abi_option, spec_argument
 from opgen.cli.scaffold import initialize
 from opgen.cli.summary import summarize
 from opgen.project import steps
@@ -41,10 +41,12 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="opgen")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Generate complete PyTorch operators from one YAML entry and a kernel."""
     # The model is large and lives to the end, so looking for garbage in it is wasted time.
-    gc.set_threshold(100_000)
+    if context.invoked_subcommand != "record":  # which runs the user's program
+        gc.set_threshold(100_000)
 
 
 @main.command()
@@ -119,7 +121,7 @@ main.add_command(verifying.bench)
 
 
 @main.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
+@click.argument("folder", metavar="DIR", type=FOLDER)
 @click.option("--python", "is_python", is_flag=True, help="A Python kernel, and no compiler.")
 @click.option("--vendor", is_flag=True, help="Commit the generated files, so builds need no opgen.")
 def init(folder: Path, is_python: bool, vendor: bool) -> None:
@@ -127,24 +129,55 @@ def init(folder: Path, is_python: bool, vendor: bool) -> None:
     click.echo(initialize(folder, is_python, vendor))
 
 
+@main.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--of",
+    "targets",
+    multiple=True,
+    required=True,
+    metavar="NAME",
+    help="A module, torch.ops.NS, or MODULE:torch.ops.NS. It may be repeated.",
+)
+@click.option(
+    "-o", "--output", "folder", default="calls", metavar="DIR", type=FOLDER, show_default=True
+)
+@click.option(
+    "--limit",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    default=1.0,
+    metavar="GB",
+    help="The most that the folder may take. The default is 1.",
+)
+@click.option("-m", "is_module", is_flag=True, help="Run PROGRAM as `python -m` does.")
+@click.argument("command", metavar="PROGRAM [ARGS]...", nargs=-1, required=True)
+def record(
+    targets: tuple[str, ...], folder: Path, limit: float, is_module: bool, command: tuple[str, ...]
+) -> None:
+    """Run a Python program, and keep a varied set of its calls to a library."""
+    from opgen.recording import program
+
+    sys.exit(program.record(targets, folder, limit * 1e9, command, is_module))
+
+
 @main.command("import")
 @click.argument("module")
 @click.option("--namespace", help="The NS of torch.ops.NS. Default: the file's, or the package.")
 @click.option("--pybind", "is_pybind", is_flag=True, help="Draft MODULE's pybind11 functions.")
-@click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this op. Globs work.")
+@click.option("--op", "patterns", multiple=True, metavar="NAME", help="Only this op. Globs work.")
+@click.option("--calls", metavar="DIR", type=FOLDER, help="Draft the rules from recorded calls.")
+@click.option("--existing", "is_existing", is_flag=True, help="Draft entries that move nothing.")
 @click.option(
     "--into",
     metavar="ops.yaml",
     type=FILE,
     help="Add the ops that this file lacks to it, in place of printing.",
 )
-def import_(
-    module: str, namespace: str | None, is_pybind: bool, ops: tuple[str, ...], into: Path | None
-) -> None:
-    """Print an ops.yaml drafted from the ops that MODULE registers."""
-    from opgen.importing.draft import Request, add_to, draft
+def import_(into: Path | None, **asked: Any) -> None:
+    """Print an ops.yaml drafted from MODULE's ops or functions."""
+    from opgen.importing.draft import add_to, draft
+    from opgen.importing.entries import Request
 
-    request = Request(module, namespace, is_pybind, ops)
+    request = Request(**asked)
     if into:
         click.echo(add_to(into, request))
     else:

@@ -7,6 +7,7 @@ import click
 from opgen.spec import keys
 
 FILE = click.Path(path_type=Path, dir_okay=False)
+FOLDER = click.Path(path_type=Path, file_okay=False)
 spec_argument = click.argument(
     "spec",
     metavar="[ops.yaml]",

@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from opgen.cli.options import FILE, abi_option, spec_argument
+from opgen.cli.options import FILE, FOLDER, abi_option, spec_argument
 from opgen.model.devices import DEVICES
 from opgen.model.dtypes import DTYPES
 from opgen.project.torch_names import verify_calls
@@ -35,6 +35,9 @@ def _narrowing(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--device", "devices", multiple=True, type=click.Choice(_DEVICE_TYPES)),
         click.option(
             "--dtype", "dtypes", multiple=True, type=click.Choice(list(DTYPES)), metavar="NAME"
+        ),
+        click.option(
+            "--calls", metavar="DIR", type=FOLDER, help="Use recorded calls, and draw no inputs."
         ),
         click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="Draw other inputs."),
         click.option(
@@ -65,7 +68,7 @@ def _narrowing(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--save",
     metavar="DIR",
-    type=click.Path(path_type=Path, file_okay=False),
+    type=FOLDER,
     help="Write each failure there, as a script that needs no opgen.",
 )
 def test(
@@ -81,7 +84,7 @@ def test(
     """Run the conformance checks on the built ops, and on `existing` functions."""
     verify_calls(load_project(spec, selection["abi"]), spec)  # mostly, before the wait for torch
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads would hold up the others
-    start_server(will_compile=not selection["is_quick"])
+    start_server(will_compile=not selection["is_quick"] and bool(checks or not selection["calls"]))
     from opgen.verify.conformance.report import Outputs, run_and_report
     from opgen.verify.sampling.selection import Selection
 
@@ -154,6 +157,8 @@ def bench(
     """Time the built ops and `existing` functions, beside their references and a plain copy."""
     if both := sizes.keys() & arguments.keys():
         raise click.UsageError(f"--size and --arg both set {min(both)}")
+    if selection["calls"] and (sizes or arguments or plot):
+        raise click.UsageError("--calls gives the sizes, so it takes no --size, --arg or --plot")
     verify_calls(load_project(spec, selection["abi"]), spec)
     start_server(will_compile=compiles)
     from opgen.verify.bench.measure import Request

@@ -3,38 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import json
-import sys
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from opgen.build.files import locked, write_atomically
 from opgen.build.manifest import BuildError
 from opgen.emit.templating import render
-from opgen.importing import registered, repository
+from opgen.importing import repository
 from opgen.importing.cpp_search import Sources
 from opgen.importing.editing import with_headers, with_ops
+from opgen.importing.entries import Request, drafted_entries
 from opgen.importing.entry import Entry, comment, quoted
-from opgen.importing.kernels import left_out_of_the_build
-from opgen.importing.pybind import pybind_entries
-from opgen.importing.validation import problem_in, problem_of
+from opgen.importing.validation import problem_in
 from opgen.model.kernels import Origin
 from opgen.model.layout import HEADER_KEYS
 from opgen.model.project import Project
 from opgen.project.headers import with_headers_expanded
 from opgen.spec.analysis.project import load_project
-from opgen.spec.diagnostics import InvalidProject, suggest
+from opgen.spec.diagnostics import InvalidProject
 from opgen.spec.spec_file import decode
-
-
-@dataclass(frozen=True)
-class Request:
-    module: str
-    namespace: str | None
-    is_pybind: bool
-    patterns: tuple[str, ...]  # of the ops' names; none for all
 
 
 def draft(request: Request) -> str:
@@ -43,18 +30,23 @@ def draft(request: Request) -> str:
     with contextlib.suppress(InvalidProject):
         project = load_project(spec)
         if not project.entries and request.namespace in (None, project.namespace):
-            entries = _entries(request, project.namespace, sources)
+            entries = drafted_entries(request, project.namespace, sources)
             return _extended(decode(spec.read_bytes()), spec, project, entries)
 
     name = request.module.partition(".")[0]
-    namespace = request.namespace or name
-    entries = _entries(request, namespace, sources)
+    namespace = request.namespace or request.recorded_namespace or name
+    entries = drafted_entries(request, namespace, sources)
     packages = [found for found in repository.find_packages(sources.root) if found.name == name]
-    if packages:
-        top = repository.header(sources, namespace, packages[0])
+    is_python = all(entry.is_python for entry in entries)
+    if request.is_existing:
+        top = f"namespace: {quoted(namespace)}\n\nops:\n"
+    elif packages:
+        top = repository.header(sources, namespace, packages[0], is_python)
     else:
-        top = f"namespace: {quoted(namespace)}\npackage: {quoted(name)}\n\nops:\n"
-    text = render("draft.yaml", source=comment(f"Drafted from {request.module}."), header=top)
+        abi = "abi: python\n" * is_python
+        top = f"namespace: {quoted(namespace)}\npackage: {quoted(name)}\n{abi}\nops:\n"
+    source = comment(f"Drafted from {request.module}.")
+    text = render("draft.yaml", source=source, header=top, is_existing=request.is_existing)
     if problem := problem_in(text):
         raise BuildError(f"no draft can generate: {problem}")
     return _extended(text, spec, None, entries)
@@ -66,7 +58,7 @@ def add_to(spec: Path, request: Request) -> str:
     if request.namespace not in (None, project.namespace):
         raise BuildError(f"the namespace of {spec} is '{project.namespace}'. Nothing was written.")
     known = {op.schema.full_name for op in project.entries}
-    entries = _entries(request, project.namespace, Sources(spec.parent.resolve()), known)
+    entries = drafted_entries(request, project.namespace, Sources(spec.parent.resolve()), known)
     with locked(spec.parent):
         data = spec.read_bytes()  # again, as it may have been edited meanwhile
         before = decode(data)
@@ -90,60 +82,6 @@ def add_to(spec: Path, request: Request) -> str:
         if header in needed:
             report.append(f"move {header} to `build.headers`: a build without CUDA needs it now")
     return "\n".join(report)
-
-
-def _entries(
-    request: Request, namespace: str, sources: Sources, known: set[str] | None = None
-) -> list[Entry]:
-    before = registered.op_names()
-    # As `python -m` would, and then where the repository keeps its packages.
-    folders = [package.python_dir for package in repository.find_packages(sources.root)]
-    sys.path += ["", *(str(sources.root / folder) for folder in dict.fromkeys(folders))]
-    try:
-        with contextlib.redirect_stdout(sys.stderr), registered.recording_python_kernels() as noted:
-            module = importlib.import_module(request.module)
-    except Exception as error:
-        message = f"can't import {request.module}: {type(error).__name__}: {error}"
-        raise BuildError(message) from None
-
-    if request.is_pybind:
-        entries = {entry.name: entry for entry in pybind_entries(module, sources)}
-        if not entries:
-            hint = "Name the compiled module itself, such as mylib._C."
-            raise BuildError(f"{request.module} has no pybind11 function. {hint}")
-        names = _chosen(list(entries), request.patterns, known)
-        for name in names:
-            entries[name].problem = problem_of(entries[name])
-        return [entries[name] for name in names]
-
-    after, prefix = registered.op_names(), f"{namespace}::"
-    names = sorted(name.removeprefix(prefix) for name in after if name.startswith(prefix))
-    if not names:
-        found = sorted({name.partition("::")[0] for name in after - before})
-        hint = f"It adds ops to {', '.join(found)}." if found else "For functions, add --pybind."
-        raise BuildError(f"{request.module} registers no op in the namespace '{namespace}'. {hint}")
-    unbuilt = {
-        binding.name: binding
-        for binding in sources.bindings
-        if binding.namespace == namespace and binding.name not in names
-        if binding.needs_cuda or binding.key == "CUDA"
-    }
-    return [
-        left_out_of_the_build(unbuilt[name])
-        if name in unbuilt
-        else registered.registered_entry(prefix + name, sources, noted)
-        for name in _chosen([*names, *unbuilt], request.patterns, known)
-    ]
-
-
-def _chosen(names: list[str], patterns: tuple[str, ...], known: set[str] | None) -> list[str]:
-    chosen = set() if patterns else set(names)
-    for pattern in patterns:
-        found = {n for n in names if n == pattern or fnmatchcase(n.partition(".")[0], pattern)}
-        if not found:
-            raise BuildError(f"no op matches '{pattern}'; {suggest(pattern, names)}")
-        chosen |= found
-    return [name for name in names if name in chosen and name not in (known or ())]
 
 
 def _listed(project: Project | None, spec: Path) -> dict[str, tuple[str, ...]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from opgen.importing.cpp_devices import (
@@ -13,8 +14,14 @@ from opgen.importing.cpp_devices import (
     reached_from,
 )
 from opgen.importing.cpp_search import FOR_NVCC, Binding, Declaration, Sources, only_call
-from opgen.importing.entry import Entry, comment, todo
+from opgen.importing.entry import Entry, Topic, comment, todo
+from opgen.model.devices import DEVICES
+from opgen.model.project import IMPLICIT
+from opgen.recording.call import Call
+from opgen.verify.sampling.recorded import device_of
 
+# Autograd saw into such a function, and doesn't see into a device's kernel.
+ASK_FOR_DERIVATIVES = todo(f"`derivatives`, or the key {IMPLICIT} if it only calls other ops")
 CHECK_DEVICES = "check the devices: the sources don't show which ones the function serves"
 _LITERALS = {"true": "True", "false": "False"}
 _RANDOM = re.compile(r"\b(?:(?:at|torch)::(?:rand\w*|multinomial|bernoulli)|rand|curand\w*)\s*\(")
@@ -141,3 +148,19 @@ def add_headers(entry: Entry, kernels: dict[str, CppKernel], sources: Sources) -
 def left_out_of_the_build(binding: Binding) -> Entry:
     problem = f"{binding.path} registers it only in a build with CUDA. Import such a build"
     return Entry(binding.name, f"{binding.name}(...)", problem=problem)
+
+
+def add_notes(entry: Entry, notes: list[str]) -> None:
+    """The comments on an entry's kernels. One of them may ask whether it is random."""
+    starts = [n for n, line in enumerate(notes) if not line.startswith("#   ")]
+    for start, end in zip(starts, [*starts[1:], len(notes)], strict=False):
+        if "nondeterministic_seeded" in notes[start]:
+            entry.add(Topic.RANDOM, notes[start:end])
+        else:
+            entry.lines += notes[start:end]
+
+
+def recorded_devices(calls: Iterable[Call]) -> list[str]:
+    """As dispatch keys."""
+    used = set(map(device_of, calls))
+    return [key for key, device in DEVICES.items() if device.type in used]

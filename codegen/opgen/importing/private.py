@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
-import torch
 from torch._dynamo.source import ConstantSource
 from torch._library import fake_impl, simple_registry
 from torch._library.custom_ops import OPDEFS
@@ -13,12 +11,6 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from opgen.runtime.python.private.dispatch import Overload
 
 __all__ = ["ConstantSource", "FakeTensorMode"]
-
-_C: Any = torch._C
-
-
-def all_op_names() -> list[str]:
-    return list(_C._dispatch_get_all_op_names())
 
 
 def is_custom_op_without_backward(name: str) -> bool:

@@ -9,11 +9,13 @@ from types import ModuleType
 
 from opgen.importing.cpp_devices import GUESSED, Devices, named_device
 from opgen.importing.cpp_search import Binding, Declaration, Sources
-from opgen.importing.entry import Entry, quoted, todo
+from opgen.importing.entry import Entry, Topic, quoted, todo
 from opgen.importing.kernels import (
+    ASK_FOR_DERIVATIVES,
     CHECK_DEVICES,
     CppKernel,
     add_headers,
+    add_notes,
     argument_names,
     devices_of,
     dispatch_lines,
@@ -21,14 +23,13 @@ from opgen.importing.kernels import (
     left_out_of_the_build,
 )
 from opgen.importing.pybind_signature import (
-    Parameter,
     Unsupported,
     parse,
-    schema_default,
+    schema_arguments,
     signatures,
 )
 from opgen.importing.python_wrappers import Writes, declared_writes
-from opgen.model.project import EXPLICIT, IMPLICIT
+from opgen.model.project import EXPLICIT
 
 
 def pybind_entries(module: ModuleType, sources: Sources) -> Iterator[Entry]:
@@ -82,7 +83,7 @@ def _entry(
     writable = [one for one in _writable(names, tensors, declaration) if one not in declared]
     guessed = writable if returns == "()" else []
     written = guessed + [one for one, is_written in declared.items() if is_written]
-    arguments, lost = _arguments(names, parameters, written)
+    arguments, lost = schema_arguments(names, parameters, written)
     entry = Entry(name, f"{name}({', '.join(arguments)}) -> {returns}")
 
     plain_name = name.partition(".")[0]
@@ -97,25 +98,30 @@ def _entry(
             "check the names: the binding and the function order them differently;"
             f" the function takes ({', '.join(declaration.names)})"
         )
+    entry.add(
+        Topic.WRITES,
+        _doubts_on_writes(guessed, writable, bool(tensors) and returns == "()" and not written),
+    )
+    if returns == "Tensor[]":
+        doubt = todo("if it always returns as many tensors, list them: `(Tensor, Tensor)`")
+        entry.add(Topic.RETURNS, doubt)
+    if lost:
+        entry.add(Topic.SCHEMA, todo(f"defaults that a schema can't hold here: {', '.join(lost)}"))
+    if "Tensor" in returns:
+        entry.add(Topic.RULES, todo("`tensors`; torch.compile needs rules for the returns"))
+        entry.lines += ASK_FOR_DERIVATIVES if tensors else []
+    return entry
+
+
+def _doubts_on_writes(guessed: list[str], writable: list[str], has_no_effect: bool) -> list[str]:
     if guessed:
-        entry.lines += todo(f"check the `!` of {', '.join(guessed)}: the reference isn't const")
-    elif returns == "()" and tensors and not written:
-        entry.lines += todo(
+        return todo(f"check the `!` of {', '.join(guessed)}: the reference isn't const")
+    if has_no_effect:
+        return todo(
             "it returns nothing, so it must write to a tensor: mark that `Tensor!`, or make it"
             " a return, with `structured: true` and a call in `dispatch`"
         )
-    elif writable:
-        entry.lines += todo(f"if it writes to {', '.join(writable)}, mark that `Tensor!`")
-    if returns == "Tensor[]":
-        entry.lines += todo("if it always returns as many tensors, list them: `(Tensor, Tensor)`")
-    if lost:
-        entry.lines += todo(f"defaults that a schema can't hold here: {', '.join(lost)}")
-    if "Tensor" in returns:
-        entry.lines += todo("`tensors`; torch.compile needs rules for the returns")
-        if tensors:
-            # Autograd saw into such a function, and doesn't see into a device's kernel.
-            entry.lines += todo(f"`derivatives`, or the key {IMPLICIT} if it only calls other ops")
-    return entry
+    return todo(f"if it writes to {', '.join(writable)}, mark that `Tensor!`") if writable else []
 
 
 def _are_reordered(names: list[str], declared: list[str]) -> bool:
@@ -134,28 +140,6 @@ def _writable(names: list[str], tensors: list[str], declaration: Declaration | N
     ]
     # Some libraries take every tensor so, which says nothing.
     return found if len(found) < len(tensors) or len(found) == 1 else []
-
-
-def _arguments(
-    names: list[str], parameters: list[Parameter], written: list[str]
-) -> tuple[list[str], list[str]]:
-    """The schema's arguments, and the defaults that were left out."""
-    arguments, lost = [], []
-    may_have_default = True  # only while every positional argument after it has one
-    for name, parameter in reversed(list(zip(names, parameters, strict=True))):
-        default = schema_default(parameter.default) if parameter.default else None
-        if not parameter.is_keyword_only:
-            may_have_default &= default is not None
-            default = default if may_have_default else None
-        if parameter.default and default is None:
-            lost.append(f"{name}={parameter.default}")
-        type_ = parameter.type.replace("Tensor", "Tensor!") if name in written else parameter.type
-        arguments.append(f"{type_} {name}" + (f"={default}" if default else ""))
-    arguments.reverse()
-    positional = sum(not parameter.is_keyword_only for parameter in parameters)
-    if positional < len(arguments):
-        arguments.insert(positional, "*")
-    return arguments, lost[::-1]
 
 
 def _add_dispatch(
@@ -177,7 +161,7 @@ def _add_dispatch(
     if not all(kernel.text for kernel in kernels.values()):
         entry.lines += todo("the C++ function's real name, and its header in `build.headers`")
     add_headers(entry, kernels, sources)
-    entry.lines += notes
+    add_notes(entry, notes)
 
 
 def _devices(binding: Binding, count: int, sources: Sources) -> Devices:

@@ -65,6 +65,28 @@ def parse(signature: str) -> tuple[list[Parameter], str]:
             return parameters, _type(tree)
 
 
+def schema_arguments(
+    names: list[str], parameters: list[Parameter], written: list[str]
+) -> tuple[list[str], list[str]]:
+    """The schema's arguments, and the defaults that were left out."""
+    arguments, lost = [], []
+    may_have_default = True  # only while every positional argument after it has one
+    for name, parameter in reversed(list(zip(names, parameters, strict=True))):
+        default = schema_default(parameter.default) if parameter.default else None
+        if not parameter.is_keyword_only:
+            may_have_default &= default is not None
+            default = default if may_have_default else None
+        if parameter.default and default is None:
+            lost.append(f"{name}={parameter.default}")
+        type_ = parameter.type.replace("Tensor", "Tensor!") if name in written else parameter.type
+        arguments.append(f"{type_} {name}" + (f"={default}" if default else ""))
+    arguments.reverse()
+    positional = sum(not parameter.is_keyword_only for parameter in parameters)
+    if positional < len(arguments):
+        arguments.insert(positional, "*")
+    return arguments, lost[::-1]
+
+
 def schema_default(printed: str) -> str | None:
     """Write a default as a schema does. Return None if a schema can't hold it."""
     if re.fullmatch(r"torch\.\w+", printed):

@@ -13,32 +13,30 @@ from unittest.mock import patch
 import torch
 
 from opgen.importing.cpp_search import Binding, Sources
-from opgen.importing.entry import Entry, quoted, todo
+from opgen.importing.entry import Entry, Topic, quoted, todo
 from opgen.importing.fake_calls import FakeKernel
 from opgen.importing.kernels import (
     CHECK_DEVICES,
     CppKernel,
     add_headers,
+    add_notes,
     argument_names,
     devices_of,
     dispatch_lines,
     kernels_behind,
 )
-from opgen.importing.private import all_op_names, is_custom_op_without_backward
+from opgen.importing.private import is_custom_op_without_backward
 from opgen.importing.rules import draft_rules
 from opgen.importing.validation import problem_of, schema_of
 from opgen.model.devices import DEFAULT_KEYS, DEVICES
 from opgen.model.project import EXPLICIT, IMPLICIT
+from opgen.recording.private.registry import overload_named
 from opgen.runtime.python.private import schemas
 from opgen.runtime.python.private.dispatch import Overload, has_kernel
 from opgen.spec import keys
 
 _DERIVED_TAGS = ("pt2_compliant_tag", "inplace", "out", "generated")
 PythonKernels = dict[tuple[str, str], Callable[..., object]]  # by qualified name and dispatch key
-
-
-def op_names() -> set[str]:
-    return {name for name in all_op_names() if "::_opgen" not in name}
 
 
 @contextlib.contextmanager
@@ -67,14 +65,11 @@ def registered_entry(name: str, sources: Sources, python_kernels: PythonKernels)
     def has(key: str) -> bool:
         return has_kernel(name, key)
 
-    namespace, _, full_name = name.partition("::")
-    plain_name, _, overload = full_name.partition(".")
-    op = getattr(getattr(getattr(torch.ops, namespace), plain_name), overload or "default")
+    op, full_name = overload_named(name), name.partition("::")[2]
     entry = Entry(full_name, _as_written(str(schemas.schema_of(op)).partition("::")[2]))
 
     found = _add_kernels(entry, op, name, sources, python_kernels)
-    if tags := [t.name for t in op.tags if t.name in keys.TAGS and t.name not in _DERIVED_TAGS]:
-        entry.lines.append(f"tags: [{', '.join(tags)}]")
+    entry.add_tags([t.name for t in op.tags if t.name in keys.TAGS and t.name not in _DERIVED_TAGS])
     entry.problem = problem_of(entry)
     if entry.problem:
         return entry
@@ -136,7 +131,7 @@ def _add_kernels(
     in_cpp = {key: in_cpp[key] for key in keys if key in in_cpp}
     _add_dispatch(entry, op, {k: in_cpp[k].text if k in in_cpp else in_python[k] for k in keys})
     add_headers(entry, in_cpp, sources)
-    entry.lines += notes
+    add_notes(entry, notes)
     return keys
 
 
@@ -210,4 +205,4 @@ def _add_rules(entry: Entry, op: Overload, device: str, has_fake: bool) -> None:
     names = [value.name for value in schema.values.values() if value.holds_tensors]
     if names and not rules:
         rules = todo(f"`tensors`, with rules for {', '.join(names)}; torch.compile needs them")
-    entry.lines += rules
+    entry.add(Topic.RULES, rules)

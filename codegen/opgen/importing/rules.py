@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 
 import torch
 
-from opgen.importing.entry import quoted, todo
+from opgen.importing.entry import form, rule_lines, todo
 from opgen.importing.fake_calls import FakeKernel, Symbols
 from opgen.importing.first_call import find_call
 from opgen.importing.input_rules import BATCH, Form, Inputs, broadcasting, find_inputs
@@ -88,15 +88,15 @@ def find_rules(fake: FakeKernel, tries_zero: bool) -> list[str]:
     return guesses[min(guesses, key=lambda rank: abs(rank - 2))] if guesses else []
 
 
-def _axes(form: Form) -> list[str]:
-    axes = [str(dim) for dim in form.dims]
-    if form.group:
-        axes.insert(form.position, BATCH if form.group == BATCH else f"*{form.group}")
+def _axes(one: Form) -> list[str]:
+    axes = [str(dim) for dim in one.dims]
+    if one.group:
+        axes.insert(one.position, BATCH if one.group == BATCH else f"*{one.group}")
     return axes
 
 
 def _rules(fake: FakeKernel, inputs: Inputs, results: list[Result]) -> dict[str, str]:
-    given = {name: Result(form.dtype, tuple(_axes(form))) for name, form in inputs.forms.items()}
+    given = {name: Result(one.dtype, tuple(_axes(one))) for name, one in inputs.forms.items()}
     required = [value.name for value in fake.schema.tensor_arguments if not value.is_optional]
     uses = Counter(
         word
@@ -109,15 +109,11 @@ def _rules(fake: FakeKernel, inputs: Inputs, results: list[Result]) -> dict[str,
         is_any_dtype = uses[rule.dtype] < 2 and _is_open(inputs.dtypes.get(rule.dtype, []))
         if not (is_any_shape and is_any_dtype):
             unused = {size for size in inputs.sizes if uses[size] < 2} - inputs.integers.keys()
-            rules[name] = _form(rule.dtype, ["_" if a in unused else a for a in rule.axes])
+            rules[name] = form(rule.dtype, ["_" if a in unused else a for a in rule.axes])
     for value, result in zip(fake.schema.fresh_returns, results, strict=True):
         same = next((name for name in required if given[name] == result), None)
-        rules[value.name] = f"like({same})" if same else _form(result.dtype, list(result.axes))
+        rules[value.name] = f"like({same})" if same else form(result.dtype, list(result.axes))
     return rules
-
-
-def _form(dtype: str, axes: list[str]) -> str:
-    return f"{dtype}[{', '.join(axes) or '()'}]"
 
 
 def _is_open(dtypes: list[str]) -> bool:
@@ -130,17 +126,8 @@ def _lines(inputs: Inputs, rules: dict[str, str]) -> list[str]:
     used = (word for word in re.findall(r"\w+", " ".join(rules.values())) if word in inputs.dtypes)
     renamed = dict(zip(dict.fromkeys(used), inputs.dtypes, strict=False))
     rules = {n: re.sub(r"\w+", lambda m: renamed.get(m[0], m[0]), r) for n, r in rules.items()}
-    limited = {
-        new: f"[{', '.join(dtype for dtype in DTYPES if dtype in inputs.dtypes[old])}]"
-        for old, new in renamed.items()
-        if not _is_open(inputs.dtypes[old])
-    }
-    lines = []
-    if list(limited) == ["T"]:
-        lines = [f"dtypes: {limited['T']}"]
-    elif limited:
-        lines = ["dtypes:", *(f"  {name}: {dtypes}" for name, dtypes in limited.items())]
-    return [*lines, "tensors:", *(f"  {quoted(n)}: {quoted(rule)}" for n, rule in rules.items())]
+    dtypes = {new: inputs.dtypes[old] for old, new in renamed.items()}
+    return rule_lines({name: some for name, some in dtypes.items() if not _is_open(some)}, rules)
 
 
 def _doubts(fake: FakeKernel, inputs: Inputs, rules: dict[str, str], verdict: Verdict) -> list[str]:

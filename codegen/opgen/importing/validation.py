@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opgen.importing.entry import Entry
+from opgen.model.project import Project
 from opgen.model.schema import Schema
 from opgen.spec.analysis.project import read_project
 from opgen.spec.diagnostics import InvalidProject
@@ -21,8 +22,12 @@ def problem_of(entry: Entry) -> str:
     return entry.problem or problem_in(_alone(entry))
 
 
+def project_of(entry: Entry) -> Project:
+    return read_project(_alone(entry).encode())
+
+
 def schema_of(entry: Entry) -> Schema:
-    return read_project(_alone(entry).encode()).ops[0].schema
+    return project_of(entry).entries[0].schema
 
 
 def _alone(entry: Entry) -> str:

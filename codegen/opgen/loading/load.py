@@ -36,6 +36,7 @@ class _Load:
 
 
 _loads: dict[str, list[_Load]] = defaultdict(list)  # by the digest of their spec and sources
+loaded_projects: dict[str, tuple[Project, Path]] = {}  # with their folders, by namespace
 
 
 def load(
@@ -91,6 +92,7 @@ def _load_from(stage: Stage, code: PythonCode) -> ModuleType:
         earlier.append(new)  # an import that fails may still have registered ops
         package: ModuleType = import_copy(built, new.namespace, code)
         new.package, new.checksum = package, _checksum(built)
+        loaded_projects[new.namespace] = code.renamed(new.namespace), stage.root or Path.cwd()
     return package
 
 

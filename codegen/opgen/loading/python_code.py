@@ -79,7 +79,7 @@ class PythonCode:
 
         def moved(target: str) -> str:
             module, _, function = target.partition(":")
-            if module == "__main__":
+            if module == "__main__" and _cell_name(function) in self.functions:
                 return f"{name}.{CELLS}:{_cell_name(function)}"
             within = in_copy(module, self.copies)
             return target if within is None else f"{name}{within}:{function}"

@@ -29,6 +29,11 @@ class Slope:
 
 
 class Mismatch(AssertionError):
+    """An op's results or gradients are not those that it should give."""
+
+    # `opgen.watch` sets these: the op's name, the `nn.Module` and the line that called it.
+    op = module = line = ""
+
     def __init__(self, message: str, expected: Expectation | Slope | None = None) -> None:
         super().__init__(message)
         self.expected = expected

@@ -21,6 +21,12 @@ def format_table(rows: Sequence[Sequence[str]], markdown: bool = False) -> str:
     return "\n".join(format_row(row, widths, markdown) for row in rows)
 
 
+def markdown_columns(columns: Sequence[Sequence[str]]) -> str:
+    """Each starts with its heading. Those with nothing else are left out."""
+    filled = [column for column in columns if any(column[1:])]
+    return format_table(list(zip(*filled, strict=True)), markdown=True) if filled else ""
+
+
 def format_in_bands(rows: Sequence[Sequence[str]]) -> str:
     """As several tables if one would be too wide. Each repeats the first column."""
     first, *others = zip(*rows, strict=True)

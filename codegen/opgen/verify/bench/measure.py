@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from opgen.lowering.formulas import gradients_of
-from opgen.runtime.python.values import name_of, replaced, show
+from opgen.runtime.python.values import by_label, name_of, replaced, show
 from opgen.verify.bench.arguments import given_to
 from opgen.verify.bench.memory import peak_bytes
 from opgen.verify.bench.sizes import Sweep
@@ -56,6 +56,7 @@ class Row:
     kernel: str = ""
     notes: tuple[str, ...] = ()  # why the op, or a rival, was not timed
     has_failed: bool = False
+    calls: int = 0  # with --calls, how many recorded ones it stands for
 
     @property
     def label(self) -> str:
@@ -82,8 +83,10 @@ def _forward(subject: Subject, values: Values, function: Callable[..., Any]) -> 
     return _Work(call, _size(values, results, mutated))
 
 
-def _backward(subject: Subject, values: Values, function: Callable[..., Any]) -> _Work:
-    leaves = autodiff.leaves_of(autodiff.floating(values, autodiff.backward_inputs(subject.op)))
+def _backward(
+    varying: list[str], subject: Subject, values: Values, function: Callable[..., Any]
+) -> _Work:
+    leaves = autodiff.leaves_of({label: by_label(values, values)[label] for label in varying})
     outputs = autodiff.differentiable_results(
         subject.op, subject.run(replaced(values, leaves), function)
     )
@@ -115,9 +118,13 @@ def _copy(size: int, device: str) -> Call:
 
 
 def _measured(
-    subject: Subject, row: Row, sample: Sample, rivals: dict[str, Callable[[], Any]], is_cold: bool
+    subject: Subject,
+    row: Row,
+    prepare: Callable[[Subject, Values, Callable[..., Any]], _Work],
+    sample: Sample,
+    rivals: dict[str, Callable[[], Any]],
+    is_cold: bool,
 ) -> Row:
-    prepare = _forward if row.direction == "forward" else _backward
     work = prepare(subject, sample.values, subject.wrapper)
     calls, notes = {"op": work.call}, list(row.notes)
     for name, get_function in rivals.items():
@@ -140,6 +147,16 @@ def _rows(sweep: Sweep, request: Request, row: Row) -> Iterator[Row]:
     if is_broken:
         raise RuntimeError(lack)
     sample = sweep.sample_at(row.sizes)
+    varying = list(autodiff.floating(sample.values, autodiff.backward_inputs(subject.op)))
+    yield from rows_of(
+        subject, sample, varying, request, replace(row, notes=(lack,) if lack else ())
+    )
+
+
+def rows_of(
+    subject: Subject, sample: Sample, varying: list[str], request: Request, row: Row
+) -> Iterator[Row]:
+    """The forward pass, and the backward pass if any inputs vary. The first has the row's notes."""
     sample.announce(subject.log)
     if subject.kernel:  # so that no other is timed under its name
         with subject.running(is_strict=True):
@@ -155,18 +172,30 @@ def _rows(sweep: Sweep, request: Request, row: Row) -> Iterator[Row]:
     notes = (f"on {row.device}, the op runs its reference",) if is_reference else ()
     flops, names = subject.op.flops, subject.with_dims(sample.values)
     count = evaluate(flops, subject.op, subject.description, names) if flops else None
-    forward = replace(row, direction="forward", notes=(*notes, *filter(None, [lack])), flops=count)
-    yield _measured(subject, forward, sample, rivals, request.is_cold)
-    if autodiff.floating(sample.values, autodiff.backward_inputs(subject.op)):
-        yield _measured(
-            subject, replace(row, direction="backward"), sample, rivals, request.is_cold
+    forward = replace(row, direction="forward", notes=(*notes, *row.notes), flops=count)
+    yield _measured(subject, forward, _forward, sample, rivals, request.is_cold)
+    if varying:
+        backward, prepare = (
+            replace(row, direction="backward", notes=()),
+            partial(_backward, varying),
         )
+        yield _measured(subject, backward, prepare, sample, rivals, request.is_cold)
+
+
+def failed(row: Row, error: Exception) -> Row:
+    text = f"{type(error).__name__}: {first_line(error)}"
+    return replace(row, notes=(text,), has_failed=not autodiff.is_unclaimed(error))
+
+
+def blank_row(subject: Subject) -> Row:
+    """Also prepares the process for timing."""
+    warnings.simplefilter("ignore")
+    let_compiled_backward_run_again()
+    return Row(subject.op.schema.full_name, kernel=subject.kernel)
 
 
 def measure(request: Request, subject: Subject) -> Iterator[Row]:
-    blank = Row(subject.op.schema.full_name, kernel=subject.kernel)
-    warnings.simplefilter("ignore")
-    let_compiled_backward_run_again()
+    blank = blank_row(subject)
     devices, obstacle = request.selection.devices_of(subject)
     seed, given = request.selection.seed, given_to(subject.op, request.arguments)
     # The op first runs on small inputs, which a length or a count that was given may not fit.
@@ -194,5 +223,4 @@ def measure(request: Request, subject: Subject) -> Iterator[Row]:
                 why = f"no call with {set_to} keeps the rules, and has finite results"
                 yield replace(row, notes=(why if given else str(reason),))
             except Exception as error:
-                text = f"{type(error).__name__}: {first_line(error)}"
-                yield replace(row, notes=(text,), has_failed=not autodiff.is_unclaimed(error))
+                yield failed(row, error)

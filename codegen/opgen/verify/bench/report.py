@@ -16,17 +16,20 @@ from opgen.spec.analysis.project import load_project
 from opgen.verify.bench.arguments import given_to
 from opgen.verify.bench.chart import Chart
 from opgen.verify.bench.measure import Request, Row, measure
-from opgen.verify.bench.timing import duration
+from opgen.verify.bench.recorded import measure_calls
+from opgen.verify.bench.timing import duration, speed_up
+from opgen.verify.bench.totals import Total, totals_table, weighted_totals
+from opgen.verify.sampling.recorded import selected_units
 from opgen.verify.sampling.selection import Unit, known_names
 from opgen.verify.sampling.worker import WorkerLost, Workers
-from opgen.verify.table import format_table
+from opgen.verify.table import markdown_columns
 
 
 def run_and_report(
     spec: Path, request: Request, timeout: float, as_json: bool, plot: Path | None
 ) -> bool:
     """Whether something was timed, and no op failed."""
-    units = request.selection.units_of(load_project(spec))
+    units, notes = selected_units(load_project(spec), request.selection)
     dims = dict.fromkeys(name for unit in units for name in unit.op.size_names)
     known_names("dim", list(request.sizes), dims)
     names = (one.name for unit in units for one in unit.op.schema.public.arguments)
@@ -36,10 +39,13 @@ def run_and_report(
     chart = Chart(plot, request.sizes) if plot else None
     rows = list(_rows(units, Workers(spec, request.selection.abi, timeout), request))
     machine = _machine({row.device for row in rows}) + ", cold caches" * request.is_cold
+    totals = weighted_totals(rows, units, request.selection)
     if as_json:
-        print(json.dumps({"machine": machine, "rows": list(map(asdict, rows))}, indent=2))
+        report = {"machine": machine, "rows": list(map(asdict, rows))}
+        weighted = {"weighted": list(map(asdict, totals)), "notes": notes}
+        print(json.dumps(report | (weighted if request.selection.calls else {}), indent=2))
     else:
-        print(_markdown(rows, machine))
+        print(_markdown(rows, totals, notes, machine))
     if chart:
         chart.save(rows, machine)
     return any(row.seconds for row in rows) and not any(row.has_failed for row in rows)
@@ -48,8 +54,10 @@ def run_and_report(
 def _rows(units: list[Unit], workers: Workers, request: Request) -> Iterator[Row]:
     for index, unit in enumerate(units, 1):
         print(f"[{index}/{len(units)}] {unit}", file=sys.stderr, flush=True)
+        of_calls = partial(measure_calls, request, unit.calls)
+        task = of_calls if request.selection.calls else partial(measure, request)
         try:
-            for row in workers.answers(unit, partial(measure, request)):
+            for row in workers.answers(unit, task):
                 if row.seconds:
                     step = " ".join(
                         filter(None, [row.device, row.dtype, _sizes(row), row.direction])
@@ -81,7 +89,7 @@ def _time(rival: str, row: Row) -> str:
 
 
 def _speed_up(rival: str, row: Row) -> str:
-    return f"{row.seconds[rival] / row.seconds['op']:.2f}x" if rival in row.seconds else ""
+    return speed_up(rival, row.seconds)
 
 
 def _memory(rival: str, row: Row) -> str:
@@ -106,6 +114,8 @@ _COLUMNS: list[tuple[str, Callable[[Row], str]]] = [
     ("device", lambda row: row.device),
     ("dtype", lambda row: row.dtype),
     ("sizes", _sizes),
+    ("call", lambda row: f"`{row.arguments}`" if row.calls else ""),
+    ("calls", lambda row: f"{row.calls:,}" if row.calls else ""),
     ("pass", lambda row: row.direction),
     ("time", partial(_time, "op")),
     ("reference", partial(_time, "reference")),
@@ -120,16 +130,15 @@ _COLUMNS: list[tuple[str, Callable[[Row], str]]] = [
 ]
 
 
-def _markdown(rows: list[Row], machine: str) -> str:
+def _markdown(rows: list[Row], totals: list[Total], notes: list[str], machine: str) -> str:
     timed = [row for row in rows if row.seconds]
     is_sweep = len({_sizes(row) for row in timed if row.sizes}) > 1
     shown = [(title, cell) for title, cell in _COLUMNS if is_sweep or cell is not _sizes]
     columns = [[title, *map(cell, timed)] for title, cell in shown]
-    filled = [column for column in columns if any(column[1:])]
-    table = format_table(list(zip(*filled, strict=True)), markdown=True) if timed else ""
+    table = markdown_columns(columns)
     # The shapes are stated once for each op and device, in its first dtype and sizes.
     calls: dict[tuple[str, str], str] = {}
-    for row in timed:
+    for row in (row for row in timed if not row.calls):
         calls.setdefault(
             (row.label, row.device), f"- `{row.label}({row.arguments})` on {row.device}"
         )
@@ -137,4 +146,6 @@ def _markdown(rows: list[Row], machine: str) -> str:
     for row in rows:
         heading = f"`{row.label}`" + (f" {row.direction}" if row.seconds else " was not timed")
         lines += [f"- {heading}: {note}" for note in row.notes]
-    return "\n\n".join(filter(None, [table, "\n".join(dict.fromkeys(lines)), machine]))
+    lines += (f"- {note}" for note in notes)
+    parts = [table, totals_table(totals), "\n".join(dict.fromkeys(lines)), machine]
+    return "\n\n".join(filter(None, parts))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 
@@ -51,3 +51,7 @@ def duration(value: float) -> str:
     if value >= 0.9995e-3:
         return f"{value * 1e3:.3g} ms"
     return f"{value * 1e6:.3g} µs"
+
+
+def speed_up(rival: str, times: Mapping[str, float]) -> str:
+    return f"{times[rival] / times['op']:.2f}x" if rival in times else ""

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
 from opgen.model.devices import DEVICES
 from opgen.model.project import Op
+from opgen.recording.reader import Recorded
 from opgen.runtime.python.values import show
 from opgen.verify.conformance import interpreter
-from opgen.verify.conformance.checks import CHECKS, Check
+from opgen.verify.conformance.checks import CHECKS, REPLAY, Check
 from opgen.verify.conformance.outcome import (
     Failure,
     Inconclusive,
@@ -23,6 +24,7 @@ from opgen.verify.conformance.outcome import (
     message_of,
 )
 from opgen.verify.conformance.own_derivatives import own_derivatives
+from opgen.verify.conformance.replay import replay
 from opgen.verify.conformance.scripts import script_for
 from opgen.verify.mismatch import Mismatch
 from opgen.verify.private.precision import without_tf32
@@ -39,8 +41,14 @@ from opgen.verify.sampling.subject import Subject
 class Checker:
     """Runs the checks of one op, which share their samples."""
 
-    def __init__(self, subject: Subject, selection: Selection, saves: bool = False) -> None:
-        self.subject, self.selection, self.saves = subject, selection, saves
+    def __init__(
+        self,
+        subject: Subject,
+        selection: Selection,
+        saves: bool = False,
+        calls: Sequence[Recorded] = (),
+    ) -> None:
+        self.subject, self.selection, self.saves, self.calls = subject, selection, saves, calls
         self.subject_on = cache(subject.on)
         self.samples = cache(self._samples)
         self.running = subject  # as the check that runs now sees it
@@ -51,6 +59,8 @@ class Checker:
 
     def run(self, name: str) -> Outcome:
         """The first failure, or else the most pressing outcome."""
+        if name == REPLAY:
+            return replay(self.subject, self.selection, self.calls)
         check, op = CHECKS[name], self.subject.op
         if name in op.testing.waived:
             return Outcome(Status.WAIVED, op.testing.waived[name])

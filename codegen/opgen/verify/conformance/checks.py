@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 
+from opgen.build.manifest import BuildError
 from opgen.model.project import Op
 from opgen.verify.conformance import (
     autocast_checks,
@@ -26,6 +27,7 @@ from opgen.verify.conformance import (
 )
 from opgen.verify.sampling.sampler import listed_dtypes
 from opgen.verify.sampling.samples import Samples
+from opgen.verify.sampling.selection import known_names
 from opgen.verify.sampling.subject import Subject
 
 
@@ -103,3 +105,12 @@ CHECKS = {
     "stream": Check(stream_checks.stream, _narrowest_dtype, device="cuda", can_be_saved=False),
     "reference": Check(value_checks.reference, compares_calls=False),
 }
+REPLAY = "calls"  # the check of --calls, which draws nothing
+
+
+def check_names(wanted: Sequence[str], has_calls: bool) -> list[str]:
+    """Those to run, in order. With a recording, the others run only if they are named."""
+    if not has_calls and REPLAY in wanted:
+        raise BuildError(f"the check '{REPLAY}' needs a recording: pass --calls")
+    named = known_names("check", wanted, [*CHECKS, REPLAY]) if wanted or not has_calls else []
+    return [name for name in CHECKS if name in named] + [REPLAY] * has_calls

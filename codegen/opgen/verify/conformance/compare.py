@@ -19,15 +19,18 @@ from opgen.verify.sampling.subject import Values, is_floating, wide
 _SHARE_NEAR_A_MIDDLE = 0.2  # well above what a product in bfloat16 moves across one
 
 
-def assert_agrees(actual: Values, rounding: Rounding, context: str) -> None:
+def assert_agrees(actual: Values, rounding: Rounding, context: str) -> float:
+    """Return the worst error, as a share of what rounding allows."""
     found, op = _leaves(actual), rounding.subject.op
     # A function needn't return a `saved` result, nor a kernel make one that no formula will read.
     lacking = {name for name in op.saved if actual.get(name) is None}
     lacking |= op.testing.unchecked
     wanted = {name: value for name, value in rounding.expected.items() if name not in lacking}
-    for label, expected in _leaves(wanted).items():
-        if mismatch := _difference(label, found.get(label), expected, rounding):
-            raise mismatch.within(context)
+    try:
+        pairs = _leaves(wanted).items()
+        return max((_share(n, found.get(n), value, rounding) for n, value in pairs), default=0)
+    except Mismatch as mismatch:
+        raise mismatch.within(context) from None
 
 
 def _pick(label: str, results: Any) -> Any:
@@ -53,21 +56,26 @@ def _leaves(results: Values) -> Values:
     return leaves
 
 
-def _difference(
-    label: str, actual: object, expected: object, rounding: Rounding
-) -> Mismatch | None:
-    message = f"{label} is {show(actual)}, not {show(expected)}"
-    mismatch = Mismatch(message, Expectation(label, expected))
+def _share(label: str, actual: object, expected: object, rounding: Rounding) -> float:
+    def mismatch() -> Mismatch:
+        message = f"{label} is {show(actual)}, not {show(expected)}"
+        return Mismatch(message, Expectation(label, expected))
+
     if not isinstance(actual, Tensor) or not isinstance(expected, Tensor):
-        return None if type(actual) is type(expected) and actual == expected else mismatch
+        if type(actual) is type(expected) and actual == expected:
+            return 0
+        raise mismatch()
     if actual.dtype != expected.dtype:
-        return mismatch
+        raise mismatch()
     actual, expected = actual.detach().to(expected.device), expected.detach()
     if actual.shape == expected.shape:
+        if (share := rounding.share_of_least_allowance(actual, expected)) <= 1:
+            return share
         if actual.itemsize > 1 and torch.equal(actual, expected):
-            return None
-        if _is_near(actual, expected, rounding.least_allowance(expected)).all():
-            return _rounded_otherwise(label, actual, expected, rounding)
+            return 0
+        if _is_near(actual, expected, least := rounding.least_allowance(expected)).all():
+            _check_rounds_alike(label, actual, expected, rounding)
+            return _worst_share(actual, [expected], least)
     evidence = _evidence(label, rounding)
     others = [evidence.exact, *(result for pair in evidence.nudged for result in pair)]
     if evidence.again is not None:
@@ -80,7 +88,7 @@ def _difference(
             )
         evidence = Evidence(expected, [], evidence.nudge)
     if actual.shape != expected.shape:
-        return mismatch
+        raise mismatch()
     allowed, jumps = rounding.allowance(expected, evidence)
     is_mostly_jumps = jumps.numel() >= 16 and jumps.double().mean() > 0.9
     if rounding.epsilon < 1e-6 and is_mostly_jumps and not rounding.has_ties:
@@ -98,19 +106,25 @@ def _difference(
             is_wrong &= wide(other).isfinite()
         if is_index and evidence.nudged and not is_right.all():
             is_wrong = unattainable(actual, [expected, *others], rounding, partial(_pick, label))
-    return differing(label, actual, expected, is_wrong, allowed) if is_wrong.any() else None
+    if is_wrong.any():
+        raise differing(label, actual, expected, is_wrong, allowed)
+    return _worst_share(actual, [expected, evidence.exact], allowed)
 
 
-def _rounded_otherwise(
-    label: str, actual: Tensor, expected: Tensor, rounding: Rounding
-) -> Mismatch | None:
+def _worst_share(actual: Tensor, right: list[Tensor], allowed: Tensor) -> float:
+    """Of the elements that are within what is allowed. The others lie at a tie."""
+    errors = torch.stack([(wide(actual) - wide(one)).abs() for one in right]).amin(0)
+    shares = errors / allowed
+    return float(shares.where(shares <= 1, 0).max()) if shares.numel() else 0
+
+
+def _check_rounds_alike(label: str, actual: Tensor, expected: Tensor, rounding: Rounding) -> None:
     """A step of float8 is large. Only the few values near the middle of one may go either way."""
     if not is_floating(expected) or expected.itemsize > 1 or expected.numel() < 64:
-        return None
+        return
     is_off = (wide(actual) - wide(expected)).abs() > 0
-    if is_off.double().mean() <= _SHARE_NEAR_A_MIDDLE or rounding.has_ties:
-        return None
-    return differing(label, actual, expected, is_off).within("too many values round another way")
+    if is_off.double().mean() > _SHARE_NEAR_A_MIDDLE and not rounding.has_ties:
+        raise differing(label, actual, expected, is_off).within("too many values round another way")
 
 
 def _is_near(actual: Tensor, expected: Tensor, allowed: Tensor) -> Tensor:

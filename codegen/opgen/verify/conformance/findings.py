@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 
 import torch
 
+from opgen.verify.conformance.checks import REPLAY
 from opgen.verify.conformance.outcome import NONE_PASSED, Outcome, Status
 from opgen.verify.conformance.runner import Result
 from opgen.verify.sampling.selection import Selection, Unit
@@ -32,6 +33,8 @@ def repeat_command(spec: Path, selection: Selection, result: Result) -> str:
     unit = result.unit
     command = ["opgen", "test", str(spec), "--op", unit.op.schema.full_name]
     command += ["--kernel", unit.kernel] if unit.kernel else []
+    if result.check == REPLAY:
+        return shlex.join([*command, "--calls", str(selection.calls), *result.outcome.flags])
     command += ["--check", result.check, "--seed", str(selection.seed), *result.outcome.flags]
     command += ["--quick"] if selection.is_quick else []
     command += ["--memory", f"{selection.memory:g}"] if selection.memory else []
@@ -59,6 +62,7 @@ class Findings:
     selection: Selection
     units: list[Unit]
     checks: list[str]
+    notes: list[str] = field(default_factory=list)  # on the run as a whole
     _found: dict[tuple[str, str], Result] = field(default_factory=dict)  # by unit and check
     _saved: dict[tuple[str, str], Path | None] = field(default_factory=dict)
 
@@ -107,6 +111,7 @@ class Findings:
 
         rows = [[str(unit), *(cell(unit, check) for check in self.checks)] for unit in self.units]
         lines = [format_in_bands([["op", *self.checks], *rows]), "", *self._remarks()]
+        lines += (f"note: {note}" for note in self.notes)
         counts = self.counts
         if not counts[Status.FAILED] and not counts[Status.PASSED] and not self.missing:
             lines.append(f"FAIL: {NONE_PASSED}")
@@ -152,6 +157,7 @@ class Findings:
             "seed": self.selection.seed,
             "passed": self.is_success,
             "interrupted": bool(self.missing),
+            "notes": self.notes,
             "results": list(map(record, self.results)),
         }
         return json.dumps(report, indent=2)

@@ -18,11 +18,12 @@ from opgen.build.files import write_atomically
 from opgen.build.manifest import BuildError
 from opgen.build.programs import core_count
 from opgen.spec.analysis.project import load_project
-from opgen.verify.conformance.checks import CHECKS
+from opgen.verify.conformance.checks import check_names
 from opgen.verify.conformance.findings import Findings
 from opgen.verify.conformance.outcome import Status
 from opgen.verify.conformance.runner import Result, Runner
-from opgen.verify.sampling.selection import Selection, known_names
+from opgen.verify.sampling.recorded import selected_units
+from opgen.verify.sampling.selection import Selection
 from opgen.verify.sampling.worker import Workers
 
 _INTERRUPTED = 130  # the exit status, as a shell has it
@@ -53,8 +54,9 @@ def run_and_report(
     outputs: Outputs,
 ) -> int:
     """The exit status, which is 0 if a check passed and none failed."""
-    units, wanted = selection.units_of(load_project(spec)), known_names("check", checks, CHECKS)
-    findings = Findings(spec, selection, units, [check for check in CHECKS if check in wanted])
+    units, notes = selected_units(load_project(spec), selection)
+    names = check_names(checks, has_calls=selection.calls is not None)
+    findings = Findings(spec, selection, units, names, notes)
     outputs.prepare()
     workers = Workers(spec, selection.abi, timeout)
     runner = Runner(workers, selection, findings.checks, saves=outputs.save is not None)

@@ -36,6 +36,8 @@ Oracle = Callable[[Values], Values]
 _SINGLE = torch.finfo(torch.float32).eps
 _PAIRS_OF_NUDGES = 3
 _FEW = 32
+_USUAL = 1e3  # times the size of the inputs
+_CHUNK = 1 << 17  # elements, whose temporaries stay in a processor's cache
 _WRITTEN_CONSTANTS = 1e-9  # a float64 kernel's are often given to ten digits
 
 
@@ -88,14 +90,16 @@ class Rounding:
         *,
         coarsest: float = 0.0,
         has_kinks: bool = False,
+        expected: Values | None = None,
     ) -> None:
         """`coarsest` is the epsilon of a dtype that the op may work in, though no tensor has it.
 
         With `has_kinks`, as in a gradient, the results from both sides of a zero are right.
+        `expected` is what the oracle gives, if that is known already.
         """
         self.subject, self.oracle, self.values = subject, oracle, values
         self.coarsest, self.has_kinks = coarsest, has_kinks
-        self.expected = oracle(changed(values, copied))
+        self.expected = oracle(changed(values, copied)) if expected is None else expected
         self.inputs = list(all_tensors(values))
         self.epsilon = max(coarsest, epsilon([*self.inputs, *all_tensors(self.expected)]))
 
@@ -107,7 +111,7 @@ class Rounding:
 
     def _is_usual(self, sizes: Tensor) -> Tensor:
         """Which sizes are near the inputs'. A mask's -1e9 says nothing of how the rest round."""
-        return sizes <= 1e3 * max(min(self._input_sizes, default=1), 1)
+        return sizes <= _USUAL * max(min(self._input_sizes, default=1), 1)
 
     @cached_property
     def _input_sizes(self) -> list[float]:
@@ -117,14 +121,38 @@ class Rounding:
         """The error of rounding the result, and of a long sum in float32 or better."""
         if not is_floating(expected):
             return torch.zeros_like(wide(expected))
-        info, size = torch.finfo(expected.dtype), wide(expected).abs()
-        lengths = [n for t in self.inputs for n in (*t.shape, t.numel() / max(size.numel(), 1))]
+        size = wide(expected).abs()
+        share, floor = self._least_terms(expected, _typical(size[self._is_usual(size)]))
+        return share * size + floor
+
+    def _least_terms(self, expected: Tensor, typical: float) -> tuple[float, float]:
+        """The least allowance is a share of an element's size, and a floor."""
+        info, count = torch.finfo(expected.dtype), max(expected.numel(), 1)
+        lengths = [n for t in self.inputs for n in (*t.shape, t.numel() / count)]
         of_sums = min(self.epsilon or info.eps, _SINGLE)
         if expected.dtype is torch.float64 and torch.equal(expected.float().double(), expected):
             of_sums = _SINGLE  # the oracle works in float32
         of_sums = max(4 * of_sums * math.sqrt(max([16, *lengths])), _WRITTEN_CONSTANTS)
-        typical = _typical(size[self._is_usual(size)])
-        return info.eps * (size + info.tiny) + of_sums * (size + typical)
+        return info.eps + of_sums, info.eps * info.tiny + of_sums * typical
+
+    def share_of_least_allowance(self, actual: Tensor, expected: Tensor) -> float:
+        """The worst error, in few passes over memory. It is inf or NaN unless all is ordinary."""
+        if not expected.is_floating_point() or expected.itemsize == 1 or not expected.numel():
+            return math.inf
+        dtype = torch.promote_types(expected.dtype, torch.float32)
+        step = _CHUNK if expected.is_cpu else expected.numel()
+        ours, theirs = (tensor.reshape(-1).split(step) for tensor in (actual, expected))
+        squares = sum(float(torch.dot(*[part.to(dtype)] * 2)) for part in theirs)
+        if not math.isfinite(squares):
+            return math.inf
+        share, floor = self._least_terms(expected, math.sqrt(squares / expected.numel()))
+        worst: list[Tensor] = []
+        for a, b in zip(ours, theirs, strict=True):
+            size = b.to(dtype).abs()
+            if squares > _USUAL**2 and size.amax() > _USUAL and not self._is_usual(size.amax()):
+                return math.inf
+            worst += torch.sub(a.to(dtype), b).div_(size.add_(floor / share)).aminmax()
+        return float(torch.stack(worst).abs().max()) / share
 
     def allowance(self, expected: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor]:
         """Return the error allowed in each element, and whether the oracle jumps there."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import torch
 
+from opgen.recording.reader import Recorded
 from opgen.verify.conformance.checker import Checker, index_hints
 from opgen.verify.conformance.checks import CHECKS
 from opgen.verify.conformance.outcome import Outcome, Status
@@ -29,11 +30,15 @@ class Result(NamedTuple):
 
 
 def _run_checks(
-    selection: Selection, checks: list[str], saves: bool, subject: Subject
+    selection: Selection,
+    checks: list[str],
+    saves: bool,
+    calls: Sequence[Recorded],
+    subject: Subject,
 ) -> Iterator[Outcome]:
     # Two, so that a race still shows. More would only crowd the other workers.
     torch.set_num_threads(min(torch.get_num_threads(), 2))
-    return map(Checker(subject, selection, saves).run, checks)
+    return map(Checker(subject, selection, saves, calls).run, checks)
 
 
 def _announce_scripts(
@@ -90,7 +95,7 @@ class Runner:
 
     def _until_a_failure(self, unit: Unit, checks: list[str]) -> Iterator[Result]:
         """After a call has gone wrong, the process can't be trusted."""
-        task = partial(_run_checks, self.selection, checks, self.saves)
+        task = partial(_run_checks, self.selection, checks, self.saves, unit.calls)
         with closing(self.workers.answers(unit, task)) as answers:
             for check in checks:
                 try:
@@ -107,7 +112,8 @@ class Runner:
 
     def _last_call(self, unit: Unit, check: str) -> str:
         """Lose a second worker, which tells more of each call than is worth telling at first."""
-        if not self.saves or not CHECKS[check].can_be_saved or self._has_ended.is_set():
+        can_be_saved = check in CHECKS and CHECKS[check].can_be_saved
+        if not self.saves or not can_be_saved or self._has_ended.is_set():
             return ""
         try:
             list(self.workers.answers(unit, partial(_announce_scripts, self.selection, [check])))
@@ -119,8 +125,8 @@ class Runner:
 def _ruled_out(last: Result, checks: list[str]) -> dict[str, str]:
     """The checks that could only fail for the same cause, each with that reason."""
     if last.check == "runs" and last.outcome.status is Status.FAILED:
-        return dict.fromkeys(checks, "`runs` failed")
+        return {check: "`runs` failed" for check in checks if check in CHECKS}
     if last.check == "repeat" and last.outcome.is_erratic:
-        confused = (check for check in checks if CHECKS[check].compares_calls)
+        confused = (check for check in checks if check in CHECKS and CHECKS[check].compares_calls)
         return dict.fromkeys(confused, "`repeat` failed, and these checks compare two calls")
     return {}

@@ -78,11 +78,15 @@ class _Existing(Subject):
         if len(returns) > 1 and not (isinstance(returned, LISTS) and len(returned) == len(returns)):
             raise Mismatch(f"it returned {show(returned)}, not {len(returns)} values")
         results = self.description.unpack(returned)
-        for result, value, layout in zip(returns, results, layouts, strict=False):
-            if layout and not _fits(value, layout):
-                raise _wrong_result(self.op, result.name, value, layout)
+        check_layouts(self.op, results, layouts)
         pairs = zip(returns, results, strict=True)
         return {result.name: value for result, value in pairs if not result.is_mutated}
+
+
+def check_layouts(op: Op, results: list[Any], layouts: list[Layout | None]) -> None:
+    for result, value, layout in zip(op.schema.returns, results, layouts, strict=False):
+        if layout and not _fits(value, layout):
+            raise _wrong_result(op, result.name, value, layout)
 
 
 def _fits(value: object, layout: Layout) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from opgen.build.manifest import BuildError
 from opgen.model.project import Op, Project
+from opgen.recording.reader import Recorded
 from opgen.spec.diagnostics import suggest
 from opgen.verify.sampling.devices import obstacle
 from opgen.verify.sampling.sampler import listed_dtypes
@@ -32,6 +34,7 @@ class Unit:
 
     op: Op
     kernel: str = ""
+    calls: Sequence[Recorded] = field(default=(), compare=False, repr=False)  # with --calls
 
     def __str__(self) -> str:
         return label_of(self.op.schema.full_name, self.kernel)
@@ -49,6 +52,7 @@ class Selection:
     abi: str | None = None  # that the build must have
     is_quick: bool = False
     memory: float | None = None  # the GB that `offsets` may fill
+    calls: Path | None = None  # a recording
 
     @property
     def flags(self) -> list[str]:

@@ -170,6 +170,11 @@ class Subject:
             evaluate(one.expr, self.op, self.description, names) for one in kernel.conditions
         )
 
+    def takes_with_its_kernel(self, values: Values) -> bool:
+        """Whether this call would run the kernel that the subject names, if that is chosen."""
+        kernel = self.listed_kernel(self.device)
+        return kernel is not None and self.accepts(values) and not self.why_absent(kernel)
+
     def with_dims(self, values: Values) -> Values:
         """Add what the rules bind, if any expression of the op reads that."""
         dims = self.description.derivatives.dims

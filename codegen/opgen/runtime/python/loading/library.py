@@ -36,6 +36,7 @@ class Library:
         self.registrations = torch.library.Library(origin.namespace, "FRAGMENT")
         self.ops: dict[str, Op] = {}  # by `name.overload`
         self.unbuilt: set[tuple[Op, str]] = set()  # with the key of a kernel that was left out
+        self.selectors: dict[str, Kernel] = {}  # BackendSelect's, which `opgen.watch` puts back
         # For the parts of torch that are extended only once a program imports them.
         # The printed functions here take all of an op's arguments by position.
         self.onnx: dict[Op, Kernel] = {}
@@ -70,6 +71,8 @@ class Library:
         if self.binary and has_kernel(op.registered_name, key):
             return False
         hidden = hidden_from_dynamo(kernel)
+        if key == "BackendSelect":
+            self.selectors[op.registered_name] = hidden
         register_kernel(self.registrations, op.full_name, key, hidden, with_keyset)
         return True
 

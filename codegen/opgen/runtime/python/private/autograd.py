@@ -56,10 +56,10 @@ def gradients_wanted(ctx: Context) -> tuple[bool, ...]:
     if torch.compiler.is_dynamo_compiling() or not hasattr(ctx, "next_functions"):
         return tuple(ctx.needs_input_grad)  # as under compiled autograd
     nodes = (node for node, _ in ctx.next_functions if node is not None)
-    return tuple([is_needed and _will_run(next(nodes)) for is_needed in ctx.needs_input_grad])
+    return tuple([is_needed and will_run(next(nodes)) for is_needed in ctx.needs_input_grad])
 
 
-def _will_run(node: torch.autograd.graph.Node) -> bool:
+def will_run(node: torch.autograd.graph.Node) -> bool:
     try:
         return bool(_C._will_engine_execute_node(node))
     except RuntimeError:  # a leaf that autograd.grad asks for, or no engine

@@ -1,0 +1,1 @@
+"""Drafts what recorded calls show of an op, for `opgen import --calls`."""

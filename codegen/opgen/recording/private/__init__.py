@@ -1,0 +1,1 @@
+"""The private APIs of torch with which calls are seen as they happen."""

@@ -1,0 +1,1 @@
+"""`opgen.watch`: checks the calls that a program really makes."""
