@@ -79,7 +79,11 @@ class _Interception:
 
 @contextmanager
 def intercepted(op: Overload, observer: Observer, sees_autograd: bool) -> Iterator[None]:
-    """With `sees_autograd`, the results that the observer gets have their history."""
+    """With `sees_autograd`, which is for opgen's own ops, the results have their history.
+
+    A key that has a Python kernel can't simply be overridden: see the end. The Autograd key of a
+    device has none in a generated op, but may in another.
+    """
     name = op.name()
     if name in _intercepted:
         raise RuntimeError(f"{name} is already being watched or recorded")
@@ -88,7 +92,7 @@ def intercepted(op: Overload, observer: Observer, sees_autograd: bool) -> Iterat
     kernels: dict[str, _Kernel] = {
         key: partial(interception.kernel, _computed_kernel(op, key), is_composite)
         for key in keys
-        if not has_kernel(name, key) and not _falls_through(name)
+        if sees_autograd or not (has_kernel(name, key) or _falls_through(name))
     }
     selector = _generated_selector(op)
     kernels[_LAST] = partial(interception.kernel, selector or _past_the_last_key(op), True)

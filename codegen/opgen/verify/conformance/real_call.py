@@ -23,6 +23,7 @@ from opgen.verify.sampling.subject import Subject, Values, all_tensors, is_float
 
 Inputs = tuple[str, ...]  # the labels of arguments that are one tensor, and so have one gradient
 _INCOMING = "incoming "  # starts the name of such a gradient, which no argument's can
+_AND = " and "
 
 
 def why_no_oracle(op: Op) -> str:
@@ -32,6 +33,20 @@ def why_no_oracle(op: Op) -> str:
         return "it is random"
     reason = op.testing.waived.get("reference")
     return f"`reference` is waived: {reason}" if reason else ""
+
+
+class _OfRealCall(Rounding):
+    """A large tensor always has some ties, and those must not hide a fault elsewhere in it."""
+
+    def beyond_ties(self, label: str, is_wrong: Tensor, jumps: Tensor) -> Tensor:
+        if not is_wrong.any() or not is_floating(by_label(self.expected, self.expected).get(label)):
+            return torch.zeros_like(is_wrong)
+        if not label.startswith(GRADIENT_OF):
+            raise Inconclusive(f"{label} differs in elements that may be part of a tie")
+        # A gradient may go to any element of the input that is as large as one in a tie.
+        first = label.removeprefix(GRADIENT_OF).partition(_AND)[0]
+        sizes = wide(by_label(self.values, self.values)[first]).abs()
+        return is_wrong & ~torch.isin(sizes, sizes[jumps].unique())
 
 
 class RealCall:
@@ -63,7 +78,7 @@ class RealCall:
 
     def judge_results(self, actual: Values) -> float:
         """The worst error, as a share of what rounding allows."""
-        rounding = Rounding(
+        rounding = _OfRealCall(
             self.subject, self._run, self.values, coarsest=self.coarsest, expected=self.expected
         )
         try:
@@ -83,7 +98,7 @@ class RealCall:
         except RuntimeError as error:
             raise Inconclusive(f"the reference's backward raises {message_of(error)}") from None
         oracle = partial(self._gradients, [*found])
-        rounding = Rounding(
+        rounding = _OfRealCall(
             self.subject, oracle, values, coarsest=self.coarsest, has_kinks=True, expected=expected
         )
         actual = {
@@ -118,7 +133,7 @@ def _summed_gradients(
     summed = {}
     for inputs in wanted:
         first, *others = [found[n] if n in found else torch.zeros_like(used[n]) for n in inputs]
-        summed[GRADIENT_OF + " and ".join(inputs)] = sum(others, first)
+        summed[GRADIENT_OF + _AND.join(inputs)] = sum(others, first)
     return summed
 
 

@@ -36,6 +36,7 @@ Oracle = Callable[[Values], Values]
 _SINGLE = torch.finfo(torch.float32).eps
 _PAIRS_OF_NUDGES = 3
 _FEW = 32
+_TINY = 0.01  # a size, such as a real gradient's, beside which a nudge of a zero must shrink
 _USUAL = 1e3  # times the size of the inputs
 _CHUNK = 1 << 17  # elements, whose temporaries stay in a processor's cache
 _WRITTEN_CONSTANTS = 1e-9  # a float64 kernel's are often given to ten digits
@@ -108,6 +109,13 @@ class Rounding:
         """Whether many elements of an input are equal."""
         floats = (wide(tensor).abs() for tensor in self.inputs if is_floating(tensor))
         return any((t == 0).sum() > 1 or 2 * len(t.unique()) <= t.numel() > 1 for t in floats)
+
+    def beyond_ties(self, label: str, is_wrong: Tensor, jumps: Tensor) -> Tensor:
+        """The wrong elements that can't be part of the ties that the nudges have shown.
+
+        A drawn input can be made to have no ties, so there any element may be.
+        """
+        return torch.zeros_like(is_wrong)
 
     def _is_usual(self, sizes: Tensor) -> Tensor:
         """Which sizes are near the inputs'. A mask's -1e9 says nothing of how the rest round."""
@@ -279,7 +287,9 @@ class Rounding:
             exact = wide(tensor)
             moved = exact * factors(tensor.shape).to(tensor.device)
             if self.has_kinks or (exact == 0).sum() > 1:  # several zeros are a tie
-                moved = moved.where(exact != 0, (factors(tensor.shape) - 1).to(tensor.device))
+                scale = typical if 0 < (typical := _typical(exact.abs())) < _TINY else 1
+                steps = (factors(tensor.shape) - 1).to(tensor.device)
+                moved = moved.where(exact != 0, scale * steps)
             if keeps_whole_numbers:  # they may be indices or labels
                 moved = exact.where(exact == exact.real.round(), moved)
             return moved.to(tensor.dtype)
