@@ -11,6 +11,7 @@ from benchmarks import (
     kernels,
     layer,
     loading,
+    real_calls,
     training,
 )
 
@@ -28,6 +29,8 @@ SECTIONS = {
     "loading": loading.loading,
     "imports": imports.imports,
     "checking": checking.checking,
+    "watching": real_calls.watching,
+    "recording": real_calls.recording,
     "kernels": kernels.standard,
     "variants": kernels.variants,
     "memory": kernels.memory,

@@ -13,6 +13,8 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # By default a tenth of the time goes to searching torch's many objects for garbage.
 gc.set_threshold(100_000)
 
+collect_ignore = ["projects"]  # whose own tests are for `opgen record`
+
 PER_TARGET = {"edges", "forms", "tuned", "whole"}  # the fixtures of tests/targets that build
 
 

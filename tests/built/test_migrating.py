@@ -32,6 +32,7 @@ def test_an_extension_moves_over(tmp_path, quick_build, name):
     (source,) = folder.glob("*/*.cpp")
     kernels = re.split(r"PYBIND11_MODULE|TORCH_LIBRARY", source.read_text())[0]
     env = quick_build | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    env |= {"PYTHONPATH": "src"}  # as if it were installed
 
     def results():
         script = f"import sys, torch; sys.path.append('src'); import {name}; {CALLS[name]}"
@@ -48,6 +49,6 @@ def test_an_extension_moves_over(tmp_path, quick_build, name):
         not_added = re.sub(r"(?m)^    \w.*# added\n(      .*\n)*", "", code)
         assert yaml.safe_load(draft)["ops"] == yaml.safe_load(not_added)["ops"]
         (folder / "ops.yaml").write_text(draft.partition("\nops:")[0] + f"\n{code}")
-    assert " 0 failed" in output
+    assert "2 passed, 0 failed" in output and output.count(" 0 failed") == 2
     assert results() == before
     assert source.read_text() == kernels

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import pkgutil
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -108,8 +109,21 @@ def _wrapped(name: str, function: Callable[..., Any], recorder: Recorder) -> Cal
             return function(*args, **kwargs)
         return recorder.record(name, functools.partial(function, *args, **kwargs), args, kwargs)
 
-    # A compiled function doesn't become a method in a class, so nor may its wrapper.
-    outer: Any = wrapper if inspect.isfunction(function) else staticmethod(wrapper)
+    outer: Callable[..., Any] = wrapper if inspect.isfunction(function) else _Builtin(name, wrapper)
     functools.update_wrapper(outer, function)
-    outer.__prepare_scriptable__ = getattr(function, "__prepare_scriptable__", lambda: function)
-    return outer  # type: ignore[no-any-return]
+    for_torchscript = getattr(function, "__prepare_scriptable__", lambda: function)
+    vars(outer)["__prepare_scriptable__"] = for_torchscript
+    return outer
+
+
+class _Builtin:
+    """Like a compiled function, and unlike a Python one, it doesn't become a method in a class."""
+
+    def __init__(self, name: str, call: Callable[..., Any]) -> None:
+        self._name, self._call = name, call
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self._call(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return pkgutil.resolve_name, (self._name,)

@@ -42,6 +42,10 @@ def value_lines(schema: Schema, calls: Sequence[Seen], shapes: Shapes) -> list[s
     doubts = (
         todo(f"check the values of {', '.join(unsure)}, which few calls show") if unsure else []
     )
+    if positive := [
+        a.name for a in schema.tensor_arguments if a.name not in indices and domains.get(a.name)
+    ]:
+        doubts += todo(f"drop the values of {', '.join(positive)}, unless they must be positive")
     return ["test:", "  values:", *lines, *doubts] if lines else []
 
 

@@ -38,7 +38,7 @@ _PAIRS_OF_NUDGES = 3
 _FEW = 32
 _TINY = 0.01  # a size, such as a real gradient's, beside which a nudge of a zero must shrink
 _USUAL = 1e3  # times the size of the inputs
-_CHUNK = 1 << 17  # elements, whose temporaries stay in a processor's cache
+_CHUNK = 1 << 18  # elements, whose temporaries stay in a processor's cache
 _WRITTEN_CONSTANTS = 1e-9  # a float64 kernel's are often given to ten digits
 
 
@@ -150,16 +150,16 @@ class Rounding:
         dtype = torch.promote_types(expected.dtype, torch.float32)
         step = _CHUNK if expected.is_cpu else expected.numel()
         ours, theirs = (tensor.reshape(-1).split(step) for tensor in (actual, expected))
-        squares = sum(float(torch.dot(*[part.to(dtype)] * 2)) for part in theirs)
-        if not math.isfinite(squares):
+        squares = [float(torch.dot(*[part.to(dtype)] * 2)) for part in theirs]
+        if not math.isfinite(sum(squares)):
             return math.inf
-        share, floor = self._least_terms(expected, math.sqrt(squares / expected.numel()))
+        share, floor = self._least_terms(expected, math.sqrt(sum(squares) / expected.numel()))
         worst: list[Tensor] = []
-        for a, b in zip(ours, theirs, strict=True):
-            size = b.to(dtype).abs()
-            if squares > _USUAL**2 and size.amax() > _USUAL and not self._is_usual(size.amax()):
+        for a, b, square in zip(ours, (part.to(dtype) for part in theirs), squares, strict=True):
+            size = b.abs()
+            if square > _USUAL**2 and size.amax() > _USUAL and not self._is_usual(size.amax()):
                 return math.inf
-            worst += torch.sub(a.to(dtype), b).div_(size.add_(floor / share)).aminmax()
+            worst += torch.sub(a, b).div_(size.add_(floor / share)).aminmax()
         return float(torch.stack(worst).abs().max()) / share
 
     def allowance(self, expected: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor]:
