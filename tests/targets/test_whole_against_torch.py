@@ -1,7 +1,14 @@
 """The differential test of writes, lists, derived tangents, fallbacks and in-place variants."""
 
-import pytest
+from dataclasses import replace
 
+import pytest
+import torch
+
+import opgen
+from opgen.loading.load import loaded_projects
+from opgen.recording.call import leaves_in
+from opgen.spec.analysis.project import load_project
 from support import differential as observers
 from support.differential import compare
 
@@ -97,3 +104,60 @@ def test_under_each_target(whole, plain, name, observer):
 @pytest.mark.parametrize("name", CASES)
 def test_in_the_python_runtime(whole, plain, name, observer):
     compare(getattr(observers, observer), whole, plain, *CASES[name])
+
+
+@pytest.fixture
+def with_references(whole, plain, monkeypatch):
+    """Each op gets its plain version as a reference, or what `change` makes of that."""
+
+    def give(change):
+        def referred(op):
+            name = op.schema.name
+            if op.fallback or not hasattr(plain, name):
+                return op
+            monkeypatch.setattr(plain, f"watched_{name}", change(getattr(plain, name)), False)
+            return replace(op, reference=f"whole_plain:watched_{name}")
+
+        project = load_project(whole.spec)
+        project = replace(project, ops=tuple(map(referred, project.ops)))
+        monkeypatch.setitem(loaded_projects, project.namespace, (project, whole.spec.parent))
+
+    return give
+
+
+def gradients_of(ops, name):
+    torch.manual_seed(0)
+    function, shapes = CASES[name]
+    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    outputs = [one for one in leaves_in(function(ops, *inputs)) if one is not None]
+    sum(one.sin().sum() for one in outputs).backward()
+    return [*outputs, *(one.grad for one in inputs)]
+
+
+def with_steeper_gradients(function):
+    def steeper(*args, **kwargs):
+        for tensor in leaves_in([*args, *kwargs.values()]):
+            if getattr(tensor, "requires_grad", False):
+                hooked = tensor if tensor._base is None else tensor._base  # which a write spares
+                hooked.register_hook(lambda gradient: None if gradient is None else gradient * 1.1)
+        return function(*args, **kwargs)
+
+    return steeper
+
+
+BY_REFERENCE = {"write by reference", "no kernel", "variant on a view"}
+WITH_FALLBACK = {"by reference", "higher orders by reference", "in-place variant"}
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in BY_REFERENCE])
+def test_watch_hears_each_gradient_and_changes_none(whole, with_references, name):
+    expected = gradients_of(whole, name)
+    with_references(lambda function: function)
+    with opgen.watch(whole) as report:
+        torch.testing.assert_close(gradients_of(whole, name), expected, rtol=0, atol=0)
+    assert any(op.gradients for op in report.ops.values()), report
+    assert not any(op.unchecked_gradients for op in report.ops.values()), report
+    if name not in WITH_FALLBACK:
+        with_references(with_steeper_gradients)
+        with pytest.raises(opgen.Mismatch, match="the gradient of"), opgen.watch(whole):
+            gradients_of(whole, name)

@@ -21,9 +21,11 @@ _MOST_SHAPES, _MOST_WITH_VALUES = 1000, 64
 _REPEATS = (2, 16, 256)  # the later calls of one shape that are kept
 # How much of the room that is left a call may take, so that some is left for the next.
 _SHARE_OF_NEW_KIND, _SHARE_OF_NEW_SHAPE, _SHARE_OF_REPEAT = 1 / 2, 1 / 16, 1 / 64
+_RESERVE = 1 / 16  # of the limit, which only calls of a new kind may take
 _SECONDS_BETWEEN_COUNTS = 1
 
-NO_ROOM = "values did not fit in --limit"
+_FULL = "--limit was reached"
+_NO_ROOM = "values did not fit in --limit"
 _ENOUGH_VALUES = f"values are kept for {_MOST_WITH_VALUES} calls, and for calls of a new kind"
 _ENOUGH_SHAPES = f"it had more than {_MOST_SHAPES} shapes"
 
@@ -113,6 +115,9 @@ class Recorder:
         has_values = is_wanted and call.size <= room
         if is_repeat and not has_values:
             return None
+        if kind in known.kinds and writer.room < writer.limit * _RESERVE:
+            writer.leave_out(call.function, _FULL)
+            return None
         states = random_states(call.blocks)
         if has_values:
             with unobserved():
@@ -130,9 +135,7 @@ class Recorder:
                 known.kinds.add(kind)
             elif not is_repeat:
                 line = writer.add(replace(whole, random=dict.fromkeys(drawn, b"")), None)
-                writer.leave_out(
-                    call.function, NO_ROOM if is_wanted or not line else _ENOUGH_VALUES
-                )
+                writer.leave_out(call.function, why if line else _FULL)
             if line and not is_repeat:
                 writer.counts[known.lines.setdefault(shape, line)] += 1
 

@@ -51,7 +51,7 @@ class Writer:
                 if not (folder / name).exists():
                     write_atomically(folder / name, f"{text}\n".encode())
         used = sum(_on_disk(path.lstat().st_size) for path in folder.rglob("*"))
-        self.room = int(limit) - used - _FOR_BOOKKEEPING
+        self.limit, self.room = limit, int(limit) - used - _FOR_BOOKKEEPING
         self.run = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
         self.lines = 0
         self.counts: Counter[int] = Counter()  # of the calls that each line stands for

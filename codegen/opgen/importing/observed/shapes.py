@@ -58,14 +58,7 @@ class Shapes:
                 continue
             own = {dim: values for dim, values in self.dims.items() if dim not in shared}
             size = input_size(sizes, shared, own, self.arguments)
-            if not size.text:
-                dim = self.names.new("NMKBPQR" if index == 0 else "DEFGHWC")
-                self.dims[dim] = sizes
-                self.leading |= {dim} if index == 0 else set()
-                is_fixed = len(distinct(sizes)) == 1 and self.variety >= ENOUGH
-                size = Size(
-                    dim, f"{seen_with(sizes)}, and may have to be" if is_fixed else size.doubt
-                )
+            size = size if size.text else self._new_dim(index, sizes, size.doubt)
             axes.append(self._noted(name, size))
         return axes
 
@@ -86,6 +79,20 @@ class Shapes:
     def rank_doubts(self) -> list[str]:
         is_fixed = any(len(set(map(len, distinct(one)))) == 1 for one in self.shapes.values())
         return ["other ranks may be valid"] if is_fixed and self.variety < ENOUGH else []
+
+    def _new_dim(self, index: int, sizes: Column, doubt: str) -> Size:
+        dim, found = self.names.new("NMKBPQR" if index == 0 else "DEFGHWC"), distinct(sizes)
+        self.leading |= {dim} if index == 0 else set()
+        halves = tuple(size and size / 2 for size in sizes)
+        others = (
+            _item(one, i) for one in self.shapes.values() if distinct(one) for i in _ends(one)
+        )
+        if len(found) >= ENOUGH and (half := next((o for o in others if o == halves), None)):
+            self.dims[dim] = half
+            return Size(f"2 * {dim}")
+        self.dims[dim] = sizes
+        is_fixed = len(found) == 1 and self.variety >= ENOUGH
+        return Size(dim, f"{seen_with(sizes)}, and may have to be" if is_fixed else doubt)
 
     def _noted(self, tensor: str, size: Size) -> str:
         if size.doubt:

@@ -224,7 +224,8 @@ class _Around(Rounding):
     @cached_property
     def evidence(self) -> Evidence:
         own = super().evidence
-        exact, old = by_label(own.exact, own.exact), by_label(self.expected, self.expected)
+        unmoved = own.again or {}  # the op's own results, where `exact` may be the old ones
+        exact, old = by_label(unmoved, unmoved), by_label(self.expected, self.expected)
 
         def moved(results: Values) -> Values:
             found = by_label(results, results)
