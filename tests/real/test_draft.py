@@ -10,6 +10,7 @@ import torch
 import yaml
 
 import opgen.testing
+from support.commands import invoke
 from support.importing import import_module, import_pybind
 from support.projects import opgen as command
 from support.recording import recording
@@ -54,6 +55,7 @@ def functions(library):
             "x: T[N, D]; result: (T if dtype is None else dtype)[N * copies, D]",
         ),
         ("join(Tensor a, Tensor b) -> Tensor", "a: T[N, D]; b: T[M, D]; result: T[N + M, D]"),
+        ("doubled(Tensor x) -> Tensor", "x: T[N, D]; result: like(x)"),
         ("positives(Tensor x) -> Tensor", "x: T[N, D]; result: T[dynamic()]"),
         (
             "segment_sums(Tensor x, Tensor offsets) -> Tensor",
@@ -63,7 +65,7 @@ def functions(library):
             'loss(Tensor logits, Tensor target, str reduction="mean") -> Tensor',
             "logits: T[N, D]; target: int64[N]; result: T[()]",
         ),
-        ("add_(Tensor(w0!) x, Tensor y) -> Tensor(w0!)", "x: T[N, D]; y: T[N, D]"),
+        ("add_(Tensor(a!) x, Tensor y) -> Tensor(a!)", "x: T[N, D]; y: T[N, D]"),
         (
             "step(Tensor![] params, Tensor[] grads, float rate=1) -> ()",
             "params: each(L[...]); grads: each(like(params))",
@@ -96,12 +98,32 @@ def test_dtypes_values_and_randomness(functions, library):
     assert "# - func: unused(...)" in (library / "functions.yaml").read_text()
 
 
+def test_what_the_schema_must_allow(functions):
+    assert functions["scaled"]["func"] == "scaled(Tensor x, Scalar by) -> Tensor"
+
+
+def test_the_moved_ops_are_held_to_what_autograd_did(library, tmp_path):
+    ops = ("--op", "decay_", "--op", "doubled")
+    draft = command(
+        "import", "oldlib.functional", "--calls", "calls", *ops, "--namespace", "moved", cwd=library
+    )
+    assert entries(draft)["decay_"]["derivatives"] == "non_differentiable"
+    head = "namespace: moved\nabi: python\nops:"
+    (tmp_path / "ops.yaml").write_text(head + draft.partition("\nops:")[2])
+    invoke(tmp_path, "generate")
+    output = command(
+        "test", "--calls", library / "calls", cwd=tmp_path, env={"PYTHONPATH": str(library)}, code=1
+    )
+    assert re.search(r"FAIL doubled calls: .*the derivative is not implemented", output)
+    assert "1 passed, 1 failed" in output
+
+
 def test_the_draft_takes_every_call_and_draws_valid_ones(functions, library):
     output = command(
         "test", "functions.yaml", "--calls", "calls", "--check", "runs", "--quick", cwd=library
     )
     assert f"{2 * len(functions)} passed, 0 failed" in output
-    assert "calls drew other random numbers than were recorded" in output.split("): shuffled")[0]
+    assert "calls gave other random results" in output.split("): shuffled")[0]
     assert "note: no entry for the recorded oldlib::fill" in output
     assert "note: the recording left out 5 calls of oldlib.functional:apply" in output
 
@@ -140,6 +162,20 @@ def test_few_calls_give_todos_and_no_tight_guess(tmp_path):
     ]
     for doubt in ("M in start may be N - 1", "was only 11 or 5", "may be M * steps"):
         assert doubt in entry["text"]
+
+
+def test_what_tests_often_have_by_chance_is_not_taken_for_a_rule(tmp_path):
+    def attend(q, bias=None, with_stats=False):
+        return q * 2, q.sum(-1) if with_stats else None
+
+    with recording(tmp_path / "calls") as call:
+        for batch in (1, 2, 3):
+            q = torch.randn(batch, batch + 1, 8)
+            call(attend, *([q, q[0, 0], True] if batch > 1 else [q]))
+    entry = entries(import_module(tmp_path, module_with(attend), "--calls", "calls"))["attend"]
+    assert entry["tensors"]["q"] == "T[N, D, E]"
+    assert entry["tensors"]["result1"] == "T[N, D] if with_stats else None"
+    assert "result1 may be there if bias is not None" in entry["text"]
 
 
 def test_pybind_functions(tmp_path):

@@ -15,7 +15,7 @@ from support.projects import opgen, run, write
 from support.recording import recording
 
 AWKWARD = """
-    import os, pickle, sys, threading
+    import atexit, os, pickle, sys, threading
     import oldlib, torch
     from math import hypot
 
@@ -28,12 +28,13 @@ AWKWARD = """
     assert pickle.loads(pickle.dumps(oldlib.linear)) is oldlib.linear
     if hasattr(torch.jit, "script"):
         assert torch.jit.script(oldlib.functional.join)(x, x).shape == (4, 2)
-    thread = threading.Thread(target=oldlib.functional.gate, args=[x])
-    thread.start(), thread.join()
+    oldlib.functional.table.cache_clear()
     if not os.fork():
         oldlib.functional.noisy(x)
         sys.exit()
     os.wait()
+    threading.Timer(0.2, oldlib.functional.gate, args=[x]).start()
+    atexit.register(lambda: print("pickled", bool(pickle.dumps(Holder))))
     open("absent")
 """
 
@@ -68,7 +69,7 @@ def test_the_program_runs_as_under_python(library, tmp_path):
         code=1,
     )
     assert f"[{str(library / 'awkward.py')!r}, '-o', '-m'] __main__ 5.0 10.0" in output
-    assert "FileNotFoundError" in output and "runpy" not in output
+    assert "FileNotFoundError" in output and "runpy" not in output and "pickled True" in output
     names = {one.call.function for one in read_recording(tmp_path).calls}
     assert {name for name in names if "oldlib" in name} == {"oldlib.functional:gate"}
     assert "math:hypot" in names
@@ -102,7 +103,7 @@ def test_a_run_with_no_call_fails(library, tmp_path):
         ("--of json:torch.ops.absent run.py", "json registers no op in torch.ops.absent"),
         ("--of json:dumps run.py", "--of takes a module"),
         ("--of errno run.py", "errno has no function of its own"),
-        ("--of json pytest", "For a module, write -m pytest"),
+        ("--of json pytest", "there is no script pytest"),
         ("--of json -o . run.py", "has other files"),
         ("--of json --limit 1e-6 run.py", "no room within --limit"),
     ],

@@ -97,6 +97,34 @@ def test_another_signature_fails(replay, schema, message):
         replay(softmax, lambda x: (x, x), "", schema)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (torch.sign, lambda x: torch.where(x >= 0, 1.0, -1.0).to(x.dtype)),
+        (lambda x: (x + 1e-6).log(), lambda x: (x + 1e-30).log()),
+        (torch.floor, lambda x: x.floor().where(x != x.floor(), 1e4)),
+    ],
+)
+def test_a_jump_of_the_new_kernel_excuses_nothing(replay, old, new):
+    with pytest.raises(AssertionError, match="result differs"):
+        replay(old, new, calls=[[torch.randn(16, 64).relu()]])
+
+
+def test_other_draws_must_be_of_the_same_size(replay):
+    def drop(scale):
+        return lambda x: x * (torch.rand_like(x) < 0.5) * scale
+
+    keys, calls = f"{RULES}, tags: [nondeterministic_seeded]", [[torch.randn(64, 64)]]
+    replay(torch.nn.functional.dropout, lambda x: drop(2)(x.flip(0)).flip(0), keys, calls=calls)
+    with pytest.raises(AssertionError, match="the mean size of result"):
+        replay(drop(2), drop(1), keys, calls=calls)
+
+
+def test_a_result_must_keep_its_gradient(replay):
+    with pytest.raises(AssertionError, match="result had a gradient in the recorded call"):
+        replay(softmax, lambda x: softmax(x).detach(), calls=[[torch.ones(1, 2).requires_grad_()]])
+
+
 def test_a_changed_default_fails(replay):
     with pytest.raises(AssertionError, match="result differs"):
         replay(softmax, torch.softmax, RULES, "(Tensor x, int dim=0) -> Tensor")

@@ -119,6 +119,80 @@ def test_ties_and_tiny_gradients_hide_no_fault(ops, kernels, dtype):
     assert "the gradient of x differs in 1 of 16384 elements: the worst, at [5, 5]" in str(mismatch)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("factor", [0, -1, 2])
+def test_a_tie_may_move_a_gradient_but_not_change_it(ops, kernels, monkeypatch, dtype, factor):
+    x = torch.randn(32, 256).mul(4).clamp(0, 6).to(dtype).requires_grad_()
+    with opgen.watch(ops) as report:
+        ops.largest(x).backward(incoming := torch.randn(32, dtype=dtype) + 1)
+        assert report.ops["largest"].gradients == 1
+        monkeypatch.setattr(kernels, "changed", lambda gradient: gradient * factor)
+        with pytest.raises(opgen.Mismatch, match="the gradient of x"):
+            ops.largest(x).backward(incoming)
+
+
+def test_a_kink_allows_only_the_slopes_beside_it(ops, kernels):
+    x = torch.randn(8, 8).relu().requires_grad_()
+    kernels.faults.add("leaps")
+    with pytest.raises(opgen.Mismatch, match="is 101, not 0"), opgen.watch(ops):
+        ops.relu(x).sum().backward()
+
+
+def test_a_large_call_is_judged_as_closely_as_a_small_one(ops, kernels):
+    x, w = torch.randn(2048, 64) * 2, torch.ones(64)
+    with opgen.watch(ops):
+        ops.norm(x, w)
+        kernels.faults.add("large eps")
+        with pytest.raises(opgen.Mismatch):
+            ops.norm(x, w)
+
+
+def test_a_confident_models_loss_is_no_false_alarm(ops, kernels):
+    logits, target = torch.randn(64, 1000), torch.randint(1000, (64,))
+    logits[range(64), target] = 18
+    with opgen.watch(ops) as report:
+        ops.loss(logits.requires_grad_(), target).sum().backward()
+    assert (report.ops["loss"].checked, report.ops["loss"].gradients) == (1, 1)
+
+
+def test_a_write_to_an_input_is_named(ops, kernels, tmp_path):
+    kernels.faults.add("scribbles")
+    with pytest.raises(opgen.Mismatch, match="changed x, which"), opgen.watch(ops, save=tmp_path):
+        ops.double(torch.ones(3))
+    with pytest.raises(AssertionError, match="changed x, which"):
+        replay(ops, tmp_path, "double")
+
+
+def test_a_gradient_that_is_missing(ops, kernels):
+    x, w = (torch.randn(size, 8, requires_grad=True) for size in (4, 3))
+    kernels.faults.add("detaches")
+    with opgen.watch(ops) as report:
+        ops.project(x.detach(), w)
+        with pytest.raises(opgen.Mismatch, match="the gradient of w"):
+            ops.project(x, w).sum().backward()
+    assert "1 gradient of project: result has none" in str(report)
+
+
+def test_a_hook_of_the_programs_own(ops):
+    with opgen.watch(ops) as report:
+        y = ops.double(torch.ones(3, requires_grad=True))
+        y.grad_fn.register_prehook(lambda gradients: (gradients[0] * 3,))
+        y.sum().backward()
+    assert report.ops["double"].gradients == 1
+
+
+def test_another_threads_draws_are_left_alone(ops, kernels, monkeypatch):
+    def reference(x):
+        in_a_thread(lambda size: drawn.append(torch.rand(size)), 4)
+        return 2 * x
+
+    drawn = []
+    monkeypatch.setattr(kernels, "plain_double", reference)
+    with opgen.watch(ops) as report:
+        ops.double(torch.ones(1)), ops.double(torch.ones(1))
+    assert report.ops["double"].checked == 2 and not torch.equal(*drawn)
+
+
 def test_writes_to_a_list(ops, kernels, tmp_path):
     def scale():
         base = torch.randn(3, 4, requires_grad=True) * 1
@@ -181,7 +255,7 @@ def test_the_kernel_is_seen_however_it_is_reached(ops, kernels, how, remark):
         kernels.faults.add("saturates")
         how(lambda x: ops.norm(x, w), torch.full((2, 4), 1e3))
     assert len(report.mismatches) == 1 and report.mismatches[0].line.startswith(__file__)
-    reasons = list(report.ops["norm"].unchecked_gradients)
+    reasons = [one for one in report.ops["norm"].unchecked_gradients if "already" not in one]
     assert [remark in reason for reason in reasons] == [True] * bool(remark)
 
 
@@ -238,10 +312,12 @@ def test_nan_may_vanish_only_where_the_reference_has_it(ops, kernels):
     kernels.faults.add("swallows nan")
     with opgen.watch(ops) as report:
         ops.relu(torch.tensor([torch.nan, 1.0]))
+        with pytest.raises(opgen.Mismatch, match="not inf"):
+            ops.relu(torch.tensor([torch.inf, 1.0]))
         kernels.faults.add("saturates")
         with pytest.raises(opgen.Mismatch):
             ops.norm(torch.tensor([[torch.nan, 1], [1e3, 1]]), torch.ones(2))
-    assert report.ops["relu"].checked == 1
+    assert report.ops["relu"].mismatches == 1
 
 
 def test_each_backward_pass_and_each_subset_is_checked(ops, kernels):
@@ -272,7 +348,7 @@ def test_a_report_and_its_folder_are_bounded(ops, kernels, tmp_path):
         for _ in range(14):
             ops.norm(torch.full((1, 4), 1e3), torch.ones(4))
     assert (report.ops["norm"].mismatches, len(report.mismatches)) == (15, 10)
-    assert "not saved: its 0.00013 GB don't fit" in str(report.mismatches[0])
+    assert "not saved: 0.00013 GB more don't fit" in str(report.mismatches[0])
     assert len(read_recording(tmp_path).calls) == 9
 
 
@@ -301,11 +377,14 @@ def test_the_references_graph_goes_with_the_models(ops, kernels, monkeypatch):
     monkeypatch.setattr(kernels, "plain_double", reference)
     gc.disable()
     try:
-        with opgen.watch(ops):
+        with opgen.watch(ops, on_mismatch="report"):
             x = torch.ones(3, requires_grad=True)
             ops.double(x)
             (loss := ops.double(x).sum()).backward()
             assert loss.grad_fn and [result() for result in results] == [None, None]
+            monkeypatch.setattr(kernels, "plain_double", lambda x: reference(x).add_(1))
+            ops.double(x)
+            assert len(results) > 5 and all(result() is None for result in results)
     finally:
         gc.enable()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import sys
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -24,7 +23,7 @@ from opgen.importing.python_functions import python_entry
 from opgen.importing.validation import problem_of
 from opgen.recording.private.registry import op_names
 from opgen.recording.reader import Recorded, read_recording
-from opgen.recording.targets import functions_of, imported
+from opgen.recording.targets import functions_of, imported, is_compiled
 from opgen.spec.diagnostics import suggest
 
 
@@ -60,10 +59,16 @@ def drafted_entries(
     request: Request, namespace: str, sources: Sources, known: set[str] | None = None
 ) -> list[Entry]:
     """`known` has the names that need no entry."""
+    if request.module.startswith("torch.ops."):
+        raise BuildError(
+            f"name the module that loads the ops, such as {request.module.rpartition('.')[2]}"
+        )
     of_ops = request.has_calls(f"{namespace}::") and not request.is_pybind
     if request.calls and not of_ops and not request.has_calls(f"{request.module}:"):
         has = (
-            f"It has calls of {', '.join(request.recorded)}" if request.recorded else "It has none"
+            f"It has calls of {', '.join(request.recorded)}"
+            if request.recorded
+            else "It has none, as `watch` saves none"
         )
         wanted = f"{request.module}, or of torch.ops.{namespace}"
         raise BuildError(f"{request.calls} has no recorded result of {wanted}. {has}")
@@ -98,7 +103,7 @@ def _function_entries(
 ) -> list[Entry]:
     entries = {entry.name: entry for entry in pybind_entries(module, sources)}
     for name, function in functions_of(module).items() if request.calls else ():
-        if not inspect.isbuiltin(function):
+        if not is_compiled(function):
             target = f"{request.module}:{name}"
             calls = [one.call for one in request.recorded.get(target, [])]
             entries[name] = python_entry(target, function, calls)

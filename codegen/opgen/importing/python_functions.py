@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from opgen.importing.entry import Entry, Topic, quoted, todo
 from opgen.importing.kernels import ASK_FOR_DERIVATIVES, dispatch_lines, recorded_devices
 from opgen.importing.pybind_signature import Parameter, Unsupported, schema_arguments
 from opgen.recording.call import Call, GeneratorState, View
+from opgen.recording.targets import autograd_function_of
 
 _TYPES = {
     View: "Tensor", bool: "bool", int: "int", float: "float", complex: "complex", str: "str",
@@ -28,7 +30,7 @@ def python_entry(target: str, function: Callable[..., Any], calls: Sequence[Call
     try:
         if not calls:
             raise Unsupported("no call of it was recorded, so its types are unknown")
-        parameters, guessed = _parameters(inspect.signature(function), calls)
+        parameters, guessed = _parameters(_signature(function), calls)
         arguments, lost = schema_arguments([one.name for one in parameters], parameters, [])
         takes_lists = any(re.match(r"Tensor\??\[", one.type) for one in parameters)
         returns = _returns([call.result for call in calls], takes_lists)
@@ -39,13 +41,22 @@ def python_entry(target: str, function: Callable[..., Any], calls: Sequence[Call
         entry.add(Topic.SCHEMA, todo(f"check the types of {', '.join(guessed)}, never passed"))
     if lost:
         entry.add(Topic.SCHEMA, todo(f"defaults that a schema can't hold: {', '.join(lost)}"))
-    if doc := (inspect.getdoc(function) or "").partition("\n\n")[0]:
+    if doc := ((inspect.isfunction(function) and inspect.getdoc(function)) or "").partition("\n\n")[
+        0
+    ]:
         entry.lines.append(f"doc: {quoted(' '.join(doc.split()))}")
     has_tensors = "Tensor" in ", ".join(arguments)
     keys = recorded_devices(calls) if has_tensors else ["CompositeExplicitAutograd"]
     entry.lines += dispatch_lines(dict.fromkeys(keys, quoted(target)))
     entry.lines += ASK_FOR_DERIVATIVES if has_tensors and "Tensor" in returns else []
     return entry
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    if not (owner := autograd_function_of(function)):
+        return inspect.signature(function)
+    has_context = owner.setup_context is torch.autograd.Function.setup_context
+    return inspect.signature(partial(owner.forward, None) if has_context else owner.forward)
 
 
 def _parameters(
@@ -68,8 +79,8 @@ def _parameters(
             type_ = f"{annotated[1] if annotated else 'Tensor'}?"
         else:
             type_ = _type(name, values)
-            is_float = annotated and annotated[1] == "float" and type_ in ("int", "int?")
-            type_ = type_.replace("int", "float") if is_float else type_
+            if annotated and annotated[1] == "float":
+                type_ = re.sub(r"^(int|Scalar)\b", "float", type_)
         default = repr(declared.default) if has_default else None
         parameters.append(Parameter(name, type_, default, declared.kind is declared.KEYWORD_ONLY))
     return parameters, guessed
@@ -82,12 +93,14 @@ def _type(name: str, values: Iterable[object]) -> str:
     lists = [value for value in given if isinstance(value, list | tuple)]
     if lists and len(lists) == len(given):
         items = [item for one in lists for item in one]
-        return f"{_type(name, items) if items else 'int'}[]{optional}"
+        item = _type(name, items).replace("Scalar", "float") if items else "int"
+        return f"{item}[]{optional}"
     numbers = [value for value in given if type(value) is int]
     if lists and len(lists) + len(numbers) == len(given) and len({*map(len, lists)}) == 1:
         return f"int[{len(lists[0])}]{optional}"  # for which one number may stand
     types = {_TYPES.get(type(value), type(value).__name__) for value in given} or {"Tensor"}
-    types -= {"int"} if "float" in types else set()
+    if types == {"int", "float"}:  # which may decide a result's dtype
+        return f"Scalar{optional}"
     if len(types) > 1 or not types <= set(_TYPES.values()):
         raise Unsupported(
             f"a schema has no type for {name}, which was {' and '.join(sorted(types))}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -28,11 +28,17 @@ class View:
     block: int
     offset: int  # in elements
     requires_grad: bool
+    is_leaf: bool
 
     def of(self, memory: Tensor) -> Tensor:
         """The tensor that lies in these bytes."""
         tensor = torch.empty(0, dtype=self.dtype, device=memory.device)
         return tensor.set_(memory.untyped_storage(), self.offset, self.shape, self.stride)
+
+    @property
+    def place(self) -> View:
+        """Without what autograd knows, which a write may change."""
+        return replace(self, requires_grad=False, is_leaf=True)
 
     @property
     def end(self) -> int:
@@ -57,6 +63,7 @@ class Call:
     keywords: Mapping[str, Any]
     blocks: Sequence[Block]
     autocast: Mapping[str, torch.dtype] = field(default_factory=dict)  # by type of device
+    is_grad_enabled: bool = False
     has_result: bool = False  # otherwise the reference says what is right
     result: Any = None
     written: Mapping[int, int] = field(default_factory=dict)  # the block that each then became
@@ -79,11 +86,17 @@ class Call:
     @property
     def shape(self) -> str:
         """Calls of one shape differ only in what their tensors hold."""
-        return repr((self.function, self.arguments, self.keywords, self.autocast))
+        return repr(
+            (self.function, self.arguments, self.keywords, self.autocast, self.is_grad_enabled)
+        )
 
     @property
     def size(self) -> int:
         return sum(block.size for block in self.blocks)
+
+    def empty_memory(self) -> list[Tensor]:
+        """For tensors that have only their shapes."""
+        return [torch.empty(block.size, dtype=torch.uint8, device="meta") for block in self.blocks]
 
     @contextmanager
     def under_autocast(self) -> Iterator[None]:

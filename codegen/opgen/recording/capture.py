@@ -69,7 +69,14 @@ class Capture:
         described = self.describe(self._given)
         by_name = dict(zip(keywords, described[len(arguments) :], strict=True))
         autocast = _autocast_dtypes({span.storage.device.type for span in self._spans})
-        self.call = Call(function, described[: len(arguments)], by_name, self.blocks, autocast)
+        self.call = Call(
+            function,
+            described[: len(arguments)],
+            by_name,
+            self.blocks,
+            autocast,
+            torch.is_grad_enabled(),
+        )
         self.memory: list[Tensor] = []  # the copies so far, by block
 
     @property
@@ -104,7 +111,13 @@ class Capture:
             offset = int(leaf.storage_offset()) - self._spans[block].start // leaf.itemsize
             offset = offset if leaf.numel() else 0
             return View(
-                leaf.dtype, (*leaf.shape,), leaf.stride(), block, offset, leaf.requires_grad
+                leaf.dtype,
+                (*leaf.shape,),
+                leaf.stride(),
+                block,
+                offset,
+                leaf.requires_grad,
+                leaf.is_leaf,
             )
 
         return map_leaves(described, value)
@@ -115,7 +128,7 @@ class Capture:
 
     def with_result(self, result: object) -> Call:
         def placed(described: object) -> list[View]:
-            return [replace(view, requires_grad=False) for view in views_in(described)]
+            return [view.place for view in views_in(described)]
 
         if placed(self.describe(self._given)) != placed(self.call.given):
             raise Unstorable("an argument that the call resizes")

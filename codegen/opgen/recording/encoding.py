@@ -32,6 +32,7 @@ def as_line(call: Call, data: int | None) -> bytes:
         **({"result": _encoded(call.result)} if call.has_result else {}),
         "blocks": [block._asdict() for block in call.blocks],
         "autocast": {device: _name(dtype) for device, dtype in call.autocast.items()},
+        "grad_enabled": call.is_grad_enabled,
         "written": list(call.written.items()),
         "random": {device: _as_text(state) for device, state in call.random.items()},
         "incoming": {label: _encoded(view) for label, view in call.incoming.items()},
@@ -53,6 +54,7 @@ def from_line(line: bytes) -> tuple[Call, int | None]:
         {name: _decoded(value) for name, value in record["keywords"].items()},
         blocks,
         {torch.device(d).type: _named("dtype", name) for d, name in record["autocast"].items()},
+        is_grad_enabled=bool(record["grad_enabled"]),
         has_result="result" in record,
         result=_decoded(record.get("result")),
         written={_count(old): _count(new) for old, new in record["written"]},
@@ -115,7 +117,8 @@ def _view(fields: dict[str, Any]) -> View:
     if len(shape) != len(stride):
         raise ValueError("a tensor's shape and strides differ in length")
     place = _count(fields["block"]), _count(fields["offset"])
-    return View(_named("dtype", fields["dtype"]), shape, stride, *place, fields["requires_grad"])
+    history = bool(fields["requires_grad"]), bool(fields["is_leaf"])
+    return View(_named("dtype", fields["dtype"]), shape, stride, *place, *history)
 
 
 def _named(tag: str, name: str) -> Any:

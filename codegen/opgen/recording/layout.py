@@ -15,8 +15,9 @@ def data_file(run: Path, line: int) -> Path:
     return run / f"{line}.bin"
 
 
-def damaged(path: object, why: object) -> BuildError:
-    return BuildError(f"{path} is damaged: {why}. Record again, into a new folder.")
+def damaged(path: Path, why: object, line: int = 0) -> BuildError:
+    place = f"{path}:{line}" if line else path
+    return BuildError(f"{place} is damaged: {why}. Delete {path.parent}, and record it again.")
 
 
 def check_header(folder: Path) -> None:

@@ -88,7 +88,7 @@ def _lines(run: Path) -> Iterator[tuple[int, Call, int | None]]:
         try:
             yield number, *from_line(line)
         except _MALFORMED as error:
-            raise damaged(f"{run / LOG}:{number}", _why(error)) from None
+            raise damaged(run / LOG, _why(error), number) from None
 
 
 def _counts(path: Path) -> tuple[dict[int, int], dict[tuple[str, str], int]]:

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from opgen.recording.call import Call, View, map_leaves
 from opgen.recording.capture import Capture, Unstorable, random_states
@@ -16,11 +17,8 @@ from opgen.recording.private.state import is_unobserved, unobserved
 from opgen.recording.writer import Writer
 from opgen.runtime.python.private.compiler import hidden_from_dynamo
 
-# For each function, and again for its calls of a new kind.
-_MOST_SHAPES, _MOST_WITH_VALUES = 1000, 64
+_MOST_SHAPES, _MOST_WITH_VALUES = 1000, 64  # of one function
 _REPEATS = (2, 16, 256)  # the later calls of one shape that are kept
-# How much of the room that is left a call may take, so that some is left for the next.
-_SHARE_OF_NEW_KIND, _SHARE_OF_NEW_SHAPE, _SHARE_OF_REPEAT = 1 / 2, 1 / 16, 1 / 64
 _RESERVE = 1 / 16  # of the limit, which only calls of a new kind may take
 _SECONDS_BETWEEN_COUNTS = 1
 
@@ -28,6 +26,25 @@ _FULL = "--limit was reached"
 _NO_ROOM = "values did not fit in --limit"
 _ENOUGH_VALUES = f"values are kept for {_MOST_WITH_VALUES} calls, and for calls of a new kind"
 _ENOUGH_SHAPES = f"it had more than {_MOST_SHAPES} shapes"
+
+
+class _Rank(NamedTuple):
+    """How much a call is wanted."""
+
+    share: float  # of the room that is left, so that some is left for the next
+    factor: float  # of the most shapes and values
+
+
+_NEW_KIND, _NEW_SHAPE, _REPEAT = _Rank(1 / 2, 2), _Rank(1 / 16, 1), _Rank(1 / 64, 1 / 2)
+
+
+class _Plan(NamedTuple):
+    capture: Capture
+    shape: bytes
+    kind: bytes
+    room: float  # for its values
+    why_no_values: str
+    states: dict[str, bytes]  # of the generators, before the call
 
 
 @dataclass
@@ -57,19 +74,19 @@ class Recorder:
         """Make the call. Whatever goes wrong in recording it, the program doesn't notice."""
         if not self.is_on or is_unobserved():
             return run()
-        finish = None
+        plan = None
         with self._bookkeeping(function):
             self.seen[function] += 1
-            finish = self._begin(Capture(function, arguments, keywords))
+            plan = self._plan(Capture(function, arguments, keywords))
         try:
             result = run()
         except Exception:
-            if finish:
+            if plan:
                 self.leave_out(function, "it raised")
             raise
-        if finish:
+        if plan:
             with self._bookkeeping(function), unobserved():
-                finish(result)
+                self._write(plan, result)
         return result
 
     def leave_out(self, function: str, reason: str) -> None:
@@ -96,8 +113,8 @@ class Recorder:
                 with suppress(OSError):  # `stop` tries again
                     self.writer.write_counts()
 
-    def _begin(self, capture: Capture) -> Callable[[object], None] | None:
-        """Count the call. If it is to get a line, return what writes that, given the result."""
+    def _plan(self, capture: Capture) -> _Plan | None:
+        """Count the call, and decide whether it gets a line."""
         call, writer = capture.call, self.writer
         known, shape = self.functions[call.function], _digest(call.shape)
         if is_repeat := shape in known.lines:
@@ -105,41 +122,40 @@ class Recorder:
             if writer.counts[known.lines[shape]] not in _REPEATS:
                 return None
         kind = _digest(_kind_of(call))
-        allowance = 1 if kind in known.kinds else 2
-        if not is_repeat and len(known.lines) >= _MOST_SHAPES * allowance:
-            writer.leave_out(call.function, _ENOUGH_SHAPES)
+        rank = _REPEAT if is_repeat else _NEW_SHAPE if kind in known.kinds else _NEW_KIND
+        is_full = rank is not _NEW_KIND and writer.room < writer.limit * _RESERVE
+        if not is_repeat and (is_full or len(known.lines) >= _MOST_SHAPES * rank.factor):
+            writer.leave_out(call.function, _FULL if is_full else _ENOUGH_SHAPES)
             return None
-        share = _SHARE_OF_NEW_SHAPE if kind in known.kinds else _SHARE_OF_NEW_KIND
-        room = writer.room * (_SHARE_OF_REPEAT if is_repeat else share)
-        is_wanted = known.with_values < _MOST_WITH_VALUES * (1 / 2 if is_repeat else allowance)
-        has_values = is_wanted and call.size <= room
-        if is_repeat and not has_values:
-            return None
-        if kind in known.kinds and writer.room < writer.limit * _RESERVE:
-            writer.leave_out(call.function, _FULL)
-            return None
-        states = random_states(call.blocks)
-        if has_values:
+        room, why_no_values = writer.room * rank.share, ""
+        if known.with_values >= _MOST_WITH_VALUES * rank.factor:
+            why_no_values = _ENOUGH_VALUES
+        elif call.size > room or is_full:
+            why_no_values = _NO_ROOM
+        if not why_no_values:
             with unobserved():
                 capture.copy_memory()
+        elif is_repeat:
+            return None
+        return _Plan(capture, shape, kind, room, why_no_values, random_states(call.blocks))
 
-        def finish(result: object) -> None:
-            whole, after = capture.with_result(result), random_states(call.blocks)
-            drawn = {device: state for device, state in states.items() if after[device] != state}
-            line = None
-            if has_values and whole.size <= room:
-                whole_with_values = replace(capture.with_writes(whole), random=drawn)
-                line = writer.add(whole_with_values, capture.memory)
-            if line:
-                known.with_values += 1
-                known.kinds.add(kind)
-            elif not is_repeat:
-                line = writer.add(replace(whole, random=dict.fromkeys(drawn, b"")), None)
-                writer.leave_out(call.function, why if line else _FULL)
-            if line and not is_repeat:
-                writer.counts[known.lines.setdefault(shape, line)] += 1
-
-        return finish
+    def _write(self, plan: _Plan, result: object) -> None:
+        capture, writer = plan.capture, self.writer
+        call, after = capture.with_result(result), random_states(capture.call.blocks)
+        drawn = {device: old for device, old in plan.states.items() if after[device] != old}
+        known, line = self.functions[call.function], None
+        is_new = plan.shape not in known.lines
+        if not plan.why_no_values and call.size <= plan.room:
+            line = writer.add(replace(capture.with_writes(call), random=drawn), capture.memory)
+        if line:
+            known.with_values += 1
+            known.kinds.add(plan.kind)
+        elif is_new:
+            line = writer.add(replace(call, random=dict.fromkeys(drawn, b"")), None)
+            writer.leave_out(call.function, (plan.why_no_values or _NO_ROOM) if line else _FULL)
+        if line and is_new:
+            known.lines[plan.shape] = line
+            writer.counts[line] += 1
 
 
 def _digest(text: str) -> bytes:

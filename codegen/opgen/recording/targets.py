@@ -73,17 +73,27 @@ class _OpObserver:
             self.recorder.leave_out(self.name, "it has a tensor that is not plain strided memory")
 
 
+def autograd_function_of(function: object) -> type[torch.autograd.Function] | None:
+    """The class, if this is its `apply`."""
+    owner = getattr(function, "__self__", None) if inspect.isroutine(function) else None
+    return owner if isinstance(owner, type) and issubclass(owner, torch.autograd.Function) else None
+
+
+def is_compiled(function: object) -> bool:
+    return inspect.isbuiltin(function) and not autograd_function_of(function)
+
+
 def functions_of(module: ModuleType) -> dict[str, Callable[..., Any]]:
     """Its compiled functions, and the public Python ones that it or its package defines."""
     package, exported = module.__name__.partition(".")[0], getattr(module, "__all__", ())
 
     def is_own(name: str, function: object) -> bool:
-        home = getattr(function, "__module__", None) or ""
-        if inspect.isbuiltin(function) and home == module.__name__:
-            return True
-        if not inspect.isroutine(function) or name.startswith("_"):
+        if not inspect.isroutine(function):
             return False
-        return name in exported or home.partition(".")[0] == package
+        home = getattr(autograd_function_of(function) or function, "__module__", None) or ""
+        if is_compiled(function) and home == module.__name__:
+            return True
+        return not name.startswith("_") and (name in exported or home.partition(".")[0] == package)
 
     return {name: one for name, one in vars(module).items() if is_own(name, one)}
 
@@ -124,6 +134,10 @@ class _Builtin:
 
     def __call__(self, *args: object, **kwargs: object) -> object:
         return self._call(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> object:
+        """Such as `cache_clear`."""
+        return getattr(vars(self).get("__wrapped__"), name)
 
     def __reduce__(self) -> tuple[object, ...]:
         return pkgutil.resolve_name, (self._name,)

@@ -5,7 +5,7 @@ import torch
 from oldlib import functional as f
 
 torch.manual_seed(0)
-SIZES = [(2, 3, 5), (4, 6, 3), (7, 2, 10), (3, 11, 4), (5, 8, 13)]
+SIZES = [(2, 3, 5), (4, 6, 3), (7, 2, 10), (3, 11, 5), (5, 8, 13)]
 for turn, (n, d, m) in enumerate(SIZES):
     dtype = torch.float64 if turn % 2 else torch.float32
     x, weight = torch.randn(n, d, dtype=dtype), torch.randn(m, d, dtype=dtype)
@@ -28,3 +28,6 @@ for turn, (n, d, m) in enumerate(SIZES):
     torch.ops.oldlib.row_sums(batch.detach())
     with torch.inference_mode(turn == 0):
         torch.ops.oldlib.square(x)
+    f.scaled(torch.arange(n), (2, 0.5)[turn % 2])
+    f.doubled(x.clone().requires_grad_())
+    f.decay_(torch.nn.Parameter(x.clone()))

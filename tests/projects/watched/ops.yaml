@@ -32,8 +32,17 @@ ops:
     dispatch: {CPU: "watched_kernels:largest"}
     tensors: {x: "T[N, D]", result: "T[N]"}
     derivatives:
-      x: torch.zeros_like(x).scatter(1, x.argmax(1, True), grad[:, None])
+      x: _largest_backward(grad, x)
     reference: watched_kernels:largest
+
+  - func: _largest_backward(Tensor grad, Tensor x) -> Tensor
+    dispatch: {CPU: "watched_kernels:largest_backward"}
+    tensors: {grad: "T[N]", x: "T[N, D]", result: like(x)}
+
+  - func: loss(Tensor logits, Tensor target) -> Tensor
+    dispatch: {CompositeImplicitAutograd: "watched_kernels:loss"}
+    tensors: {logits: "T[N, V]", target: "int64[N]"}
+    reference: watched_kernels:plain_loss
 
   - func: scale_all_(Tensor![] xs, Tensor w) -> ()
     dispatch: {CPU: "watched_kernels:scale_all_"}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
-
-import torch
+from string import ascii_lowercase
 
 from opgen.importing.entry import Entry, Topic, comment, todo
 from opgen.importing.observed.rules import ObservedRules
@@ -14,7 +14,7 @@ from opgen.importing.observed.seen import Seen, seen_in
 from opgen.importing.observed.values import value_lines
 from opgen.importing.validation import problem_of, project_of, schema_of
 from opgen.model.schema import WRITTEN, Alias, BaseType, Schema, Type, Value
-from opgen.recording.call import View, rebuilt, views_in
+from opgen.recording.call import View, counted, rebuilt, views_in
 from opgen.recording.reader import Recorded
 from opgen.verify.conformance.outcome import message_of
 from opgen.verify.mismatch import Mismatch
@@ -27,21 +27,31 @@ _RANDOM = "nondeterministic_seeded"
 def amend(entry: Entry, recorded: Sequence[Recorded], has_fixed_schema: bool) -> None:
     """A registered op has a fixed schema, of which only a missing `!` is mended."""
     schema = schema_of(entry)
-    recorded = [one for one in recorded if one.call.has_result and fits(schema, one.call)]
-    if not recorded:
-        entry.lines += todo("no call of it was recorded")
+    fitting = [one for one in recorded if fits(schema, one.call)]
+    if len(fitting) < len(recorded) and entry.is_python:
+        refused = counted(len(recorded) - len(fitting), "recorded call")
+        entry.add(
+            Topic.SCHEMA, todo(f"this schema doesn't take {refused}. Keep a wrapper for those")
+        )
+    if not fitting:
+        entry.lines += todo(
+            "no recorded call fits it" if recorded else "no call of it was recorded"
+        )
         return
+    recorded = fitting
     schema = schema if has_fixed_schema else _with_listed_returns(entry, schema, recorded)
     try:
         calls = [seen_in(one, schema) for one in recorded]
-    except (ValueError, TypeError):
+    except Mismatch:
         entry.lines += todo("its recorded results are not those of this schema. Record again")
         return
     schema = _with_writes(entry, schema, calls, has_fixed_schema)
     _add_randomness(entry, calls)
+    _add_states(entry, schema, calls)
     rules, before = ObservedRules(schema, calls), entry.take(Topic.RULES)
-    # A fake kernel speaks for all calls, so its rules are better, unless a real call breaks them.
-    attempts = [before] if "tensors:" in before else []
+    # A fake kernel speaks for all calls, so its rules are better if they leave nothing open.
+    is_open = any(line.startswith("# TODO") for line in before)
+    attempts = [before] if "tensors:" in before and not is_open else []
     attempts += (rules.lines(with_results) for with_results in (True, False))
     for lines in attempts:
         if not (fault := _fault_in(Entry(entry.name, entry.func, lines), calls)):
@@ -49,6 +59,9 @@ def amend(entry: Entry, recorded: Sequence[Recorded], has_fixed_schema: bool) ->
     else:
         lines = todo(f"`tensors`. These don't hold: {fault}") + [f"# {line}" for line in lines]
     entry.add(Topic.RULES, lines)
+    if "tensors:" in before and lines is not before:
+        of_fake = [f"#   {line}" for line in before if not line.startswith("#")]
+        entry.add(Topic.RULES, [*comment("The fake kernel's rules, to compare:"), *of_fake])
     if lines is before or fault:  # so the dims have other names
         rules.shapes.dims.clear()
     values = value_lines(schema, calls, rules.shapes)
@@ -85,10 +98,14 @@ def _with_writes(entry: Entry, schema: Schema, calls: list[Seen], is_fixed: bool
     if not new:
         return schema
     values = dict(schema.values)
+    taken = {name for one in schema.arguments if one.alias for name in one.alias.names}
+    free = (
+        name for name in chain(ascii_lowercase, map("w{}".format, count())) if name not in taken
+    )
     for argument in new:
         same = (r for r in schema.fresh_returns if _is_returned(argument, values[r.name], calls))
         result = None if is_fixed else next(same, None)
-        name = f"w{schema.arguments.index(argument)}"
+        name = next(free)
         alias = Alias(f"({name}!)", frozenset([name]), is_write=True) if result else WRITTEN
         for value in filter(None, (argument, result)):
             values[value.name] = replace(value, type=_with_alias(value.type, alias))
@@ -116,7 +133,7 @@ def _is_only_a_bystander(argument: Value, schema: Schema, calls: list[Seen]) -> 
 
 def _is_returned(argument: Value, result: Value, calls: list[Seen]) -> bool:
     def place(value: object) -> object:
-        return replace(value, requires_grad=False) if isinstance(value, View) else None
+        return value.place if isinstance(value, View) else None
 
     is_plain = argument.is_tensor and not argument.is_optional and result.alias is None
     pairs = ((seen.values[argument.name], seen.values[result.name]) for seen in calls)
@@ -145,6 +162,22 @@ def _add_randomness(entry: Entry, calls: list[Seen]) -> None:
         entry.add(Topic.TAGS, todo(f"check the tag: {why}"))
 
 
+def _add_states(entry: Entry, schema: Schema, calls: list[Seen]) -> None:
+    """What the calls show of autograd and autocast."""
+    written = (
+        view
+        for seen in calls
+        if seen.call.is_grad_enabled
+        for view in views_in([seen.values[one.name] for one in schema.mutated])
+    )
+    if not schema.fresh_returns and any(one.requires_grad and one.is_leaf for one in written):
+        entry.lines.append(
+            "derivatives: non_differentiable  # it wrote to leaves that require grad"
+        )
+    if entry.is_python and any(seen.call.autocast for seen in calls):
+        entry.lines += todo("`autocast`; it was called under autocast, which is off in a kernel")
+
+
 def _fault_in(entry: Entry, calls: list[Seen]) -> str:
     """Run the entry's own checks on each call's shapes, as `opgen test` would."""
     entry.lines = ["existing: recorded:function", *entry.lines]
@@ -153,7 +186,7 @@ def _fault_in(entry: Entry, calls: list[Seen]) -> str:
     project = project_of(entry)
     subject = existing_subject(project, project.existing[0], Path.cwd())
     for seen in calls:
-        memory = [torch.empty(b.size, dtype=torch.uint8, device="meta") for b in seen.call.blocks]
+        memory = seen.call.empty_memory()
         values = {name: rebuilt(value, memory) for name, value in seen.values.items()}
         try:
             results = [values[result.name] for result in subject.op.schema.returns]

@@ -77,8 +77,10 @@ class ObservedRules:
         is_given = tuple(seen.values[result.name] is not None for seen in self.calls)
         if all(is_given):
             return rule
-        tests = (text for text, holds in self._conditions().items() if holds == is_given)
-        return next((f"{rule} if {test} else None" for test in tests), "")
+        tests = [text for text, holds in self._conditions().items() if holds == is_given]
+        if tests[1:]:
+            self.shapes.doubts.append(f"{result.name} may be there if {' or if '.join(tests[1:])}")
+        return f"{rule} if {tests[0]} else None" if tests else ""
 
     def _like(self, value: Value) -> str:
         """An earlier input with the same dtypes and shapes."""
@@ -97,7 +99,7 @@ class ObservedRules:
 
     def _conditions(self) -> dict[str, Column]:
         found: dict[str, Column] = {}
-        for argument in self.schema.arguments:
+        for argument in sorted(self.schema.arguments, key=lambda one: one.is_optional):
             name, values = argument.name, column(self.calls, argument.name)
             if argument.is_optional:
                 found[f"{name} is not None"] = tuple(value is not None for value in values)

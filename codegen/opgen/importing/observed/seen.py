@@ -15,11 +15,12 @@ from opgen.recording.call import Call, View
 from opgen.recording.reader import Recorded
 from opgen.recording.writer import bytes_of
 from opgen.runtime.python.values import name_of
-from opgen.verify.sampling.recorded import by_name, views_by_label, written_labels
+from opgen.verify.sampling.recorded import by_name, old_results, views_by_label, written_labels
 from opgen.verify.sampling.subject import Values
 
 Column = tuple[Any, ...]  # one value for each call, which is None where the call has none
 ENOUGH = 3  # different values, for an agreement to be more than a guess
+PLENTY = 5  # for one that the sizes of tests often have by chance, as 2 x 3 and 3 x 4 do
 
 
 class Content(NamedTuple):
@@ -45,8 +46,7 @@ class Seen:
 def seen_in(recorded: Recorded, schema: Schema) -> Seen:
     """It raises if the call doesn't fit the schema."""
     call, arguments = recorded.call, by_name(schema, recorded.call)
-    items = [call.result] if len(schema.returns) == 1 else call.result or []
-    results = dict(zip((result.name for result in schema.returns), items, strict=True))
+    results = old_results(schema.returns, call.result)
     seen = Seen(call, arguments | results, recorded.has_values)
     if recorded.has_values:
         memory = recorded.memory("cpu")

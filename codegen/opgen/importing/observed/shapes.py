@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, product
 
-from opgen.importing.observed.seen import ENOUGH, Column, Seen, column, distinct, explains, shape_of
+from opgen.importing.observed.seen import (
+    ENOUGH,
+    PLENTY,
+    Column,
+    Seen,
+    column,
+    distinct,
+    explains,
+    shape_of,
+)
 from opgen.importing.observed.sizes import Size, input_size, result_size, seen_with
 from opgen.model.schema import Schema
 
@@ -89,7 +98,7 @@ class Shapes:
         )
         if len(found) >= ENOUGH and (half := next((o for o in others if o == halves), None)):
             self.dims[dim] = half
-            return Size(f"2 * {dim}")
+            return Size(f"2 * {dim}", "" if len(found) >= PLENTY else seen_with(sizes))
         self.dims[dim] = sizes
         is_fixed = len(found) == 1 and self.variety >= ENOUGH
         return Size(dim, f"{seen_with(sizes)}, and may have to be" if is_fixed else doubt)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, combinations_with_replacement
 from typing import NamedTuple
 
-from opgen.importing.observed.seen import ENOUGH, Column, distinct, explains
+from opgen.importing.observed.seen import ENOUGH, PLENTY, Column, distinct, explains
 
 Atoms = Mapping[str, Column]  # dims and integer arguments, by how a rule writes them
 _SMALL = 4  # the largest size that is more likely a constant than an argument
@@ -65,10 +65,10 @@ def input_size(sizes: Column, shared: Atoms, own: Atoms, arguments: Atoms) -> Si
         fitting = _fitting(near(atoms), sizes)
     else:  # anything agrees with a constant, so only the likeliest is believed
         fitting = _fitting(reversed([*shared.items()]), sizes) if found[0] > 1 else []
-    if not fitting or len(found) >= ENOUGH:
+    if not fitting or len(found) >= PLENTY:
         return Size(next(iter(fitting), ""))
     if fitting[0] in shared or fitting[0] in arguments:
-        return Size(fitting[0], seen_with(sizes))
+        return Size(fitting[0], "" if len(found) >= ENOUGH else seen_with(sizes))
     return Size("", f"may be {fitting[0]}")
 
 

@@ -24,7 +24,8 @@ def value_lines(schema: Schema, calls: Sequence[Seen], shapes: Shapes) -> list[s
         elif contents := distinct(_contents(calls, name)):
             dtypes = distinct(column(calls, name, lambda view: view.dtype))
             if any(dtype.is_floating_point for dtype in dtypes):
-                domains[name] = _of_floats(contents)
+                # The gradient of a sum is all ones.
+                domains[name] = "" if name.startswith("grad") else _of_floats(contents)
             elif all(dtype.itemsize >= 4 for dtype in dtypes):
                 indices.append(name)
     dims = sorted(shapes.dims.items(), key=lambda dim: dim[0] not in shapes.leading)

@@ -48,11 +48,8 @@ def _commonest(calls: Sequence[Recorded]) -> list[tuple[Recorded, int]]:
     by_tensors = {tensors(one.call): shape(one.call) for one in stored}
     counts = Counter(dict.fromkeys(by_shape, 0))
     for one in calls:
-        if (
-            key := shape(one.call)
-            if shape(one.call) in by_shape
-            else by_tensors.get(tensors(one.call))
-        ):
+        key = shape(one.call) if shape(one.call) in by_shape else by_tensors.get(tensors(one.call))
+        if key:
             counts[key] += one.count
     return [(by_shape[key], count) for key, count in counts.most_common(_MOST_SHAPES)]
 
@@ -78,11 +75,8 @@ def _rows(
 ) -> Iterator[Row]:
     if absent := why_absent(recorded.call, device):
         raise CannotDraw(absent)
-    described, inputs = (
-        by_name(subject.op.schema, recorded.call),
-        autodiff.backward_inputs(subject.op),
-    )
-    varying = [label for label in requiring_grad(described) if name_of(label) in inputs]
+    described = by_name(subject.op.schema, recorded.call)
+    varying = requiring_grad(described, autodiff.backward_inputs(subject.op))
     flags = {flag: name in map(name_of, varying) for name, flag in subject.op.schema.flags.items()}
     values = real_values(described, recorded.memory(device)) | flags
     if subject.kernel and not subject.takes_with_its_kernel(values):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from opgen.runtime.python.values import show
 from opgen.verify.conformance.outcome import Inconclusive
-from opgen.verify.conformance.rounding import Evidence, Rounding
+from opgen.verify.conformance.rounding import Evidence, Rounding, Tie
 from opgen.verify.conformance.ties import tied_by_values, unattainable
 from opgen.verify.mismatch import Expectation, Mismatch
 from opgen.verify.sampling.subject import Values, is_floating, wide
@@ -101,13 +101,16 @@ def _share(label: str, actual: object, expected: object, rounding: Rounding) -> 
     # The nudges break only some ties, so as many elements again may be part of one. A gradient
     # may go to any of the elements that tie.
     if is_wrong.sum() <= jumps.sum() or (rounding.has_kinks and jumps.any() and rounding.has_ties):
-        is_beyond = rounding.beyond_ties(label, is_wrong, jumps)
+        tie = Tie(actual, expected, others, jumps, is_wrong)
         is_wrong = ~is_right & wide(actual).isnan()  # which is no way to break a tie
         for other in others if evidence.nudged else ():
             is_wrong &= wide(other).isfinite()
         if is_index and evidence.nudged and not is_right.all():
             is_wrong = unattainable(actual, [expected, *others], rounding, partial(_pick, label))
-        is_wrong |= is_beyond
+        if is_floating(expected) and jumps.any():
+            at_ties = rounding.wrong_at_ties(label, tie)
+            if at_ties.any():
+                raise differing(label, actual, expected, at_ties)
     if is_wrong.any():
         raise differing(label, actual, expected, is_wrong, allowed)
     return _worst_share(actual, [expected, evidence.exact], allowed)

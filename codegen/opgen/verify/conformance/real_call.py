@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 
@@ -10,20 +10,21 @@ import torch
 from torch import Tensor
 
 from opgen.model.project import Op
-from opgen.recording.call import Call
+from opgen.recording.call import Call, views_in
 from opgen.runtime.python.private.autograd import version_of
-from opgen.runtime.python.values import by_label, name_of, replaced
+from opgen.runtime.python.values import by_label, replaced, show
 from opgen.verify.conformance import autodiff
 from opgen.verify.conformance.autodiff import GRADIENT_OF, Tensors
-from opgen.verify.conformance.compare import assert_agrees
+from opgen.verify.conformance.compare import assert_agrees, differing_bits
 from opgen.verify.conformance.outcome import Inconclusive, message_of
-from opgen.verify.conformance.rounding import Rounding
+from opgen.verify.conformance.real_rounding import OfRealInputs
 from opgen.verify.mismatch import Mismatch
+from opgen.verify.private.randomness import is_refused_draw, refusing_draws
+from opgen.verify.sampling.recorded import by_name, views_by_label
 from opgen.verify.sampling.subject import Subject, Values, all_tensors, is_floating, wide
 
 Inputs = tuple[str, ...]  # the labels of arguments that are one tensor, and so have one gradient
 _INCOMING = "incoming "  # starts the name of such a gradient, which no argument's can
-_AND = " and "
 
 
 def why_no_oracle(op: Op) -> str:
@@ -33,20 +34,6 @@ def why_no_oracle(op: Op) -> str:
         return "it is random"
     reason = op.testing.waived.get("reference")
     return f"`reference` is waived: {reason}" if reason else ""
-
-
-class _OfRealCall(Rounding):
-    """A large tensor always has some ties, and those must not hide a fault elsewhere in it."""
-
-    def beyond_ties(self, label: str, is_wrong: Tensor, jumps: Tensor) -> Tensor:
-        if not is_wrong.any() or not is_floating(by_label(self.expected, self.expected).get(label)):
-            return torch.zeros_like(is_wrong)
-        if not label.startswith(GRADIENT_OF):
-            raise Inconclusive(f"{label} differs in elements that may be part of a tie")
-        # A gradient may go to any element of the input that is as large as one in a tie.
-        first = label.removeprefix(GRADIENT_OF).partition(_AND)[0]
-        sizes = wide(by_label(self.values, self.values)[first]).abs()
-        return is_wrong & ~torch.isin(sizes, sizes[jumps].unique())
 
 
 class RealCall:
@@ -68,17 +55,25 @@ class RealCall:
             self.reference = subject.imported_reference()
             self.expected = self._run(replaced(values, self.leaves))
         except Exception as error:
+            if is_refused_draw(error):
+                raise Inconclusive("the reference draws random numbers") from None
             raise Inconclusive(f"the reference raises {message_of(error)}") from None
-        for label in (n for n, tensor in tensors.items() if version_of(tensor) != versions[n]):
-            raise Inconclusive(f"the reference writes to {name_of(label)}, which is no `Tensor!`")
+        if written := [n for n, tensor in tensors.items() if version_of(tensor) != versions[n]]:
+            raise Inconclusive(f"the reference writes to {written[0]}, which is no `Tensor!`")
 
     def _run(self, values: Values) -> Values:
-        with self.call.under_autocast() if self.autocast else nullcontext():
+        with self.call.under_autocast() if self.autocast else nullcontext(), refusing_draws():
             return self.subject.run(values, self.reference)
+
+    def judge_inputs(self, afterwards: Values) -> None:
+        """Of the arguments, as the op left them."""
+        check_unwritten(
+            self.subject.op, by_name(self.subject.op.schema, self.call), self.values, afterwards
+        )
 
     def judge_results(self, actual: Values) -> float:
         """The worst error, as a share of what rounding allows."""
-        rounding = _OfRealCall(
+        rounding = OfRealInputs(
             self.subject, self._run, self.values, coarsest=self.coarsest, expected=self.expected
         )
         try:
@@ -87,7 +82,7 @@ class RealCall:
             if _are_finite(self.values):
                 raise
         # Padding is often NaN or infinite, and a reference may spread what a kernel never reads.
-        return assert_agrees(_where_finite(actual, self.expected), rounding, self.context)
+        return assert_agrees(_excused(actual, self.expected, _is_spread), rounding, self.context)
 
     def judge_gradients(self, incoming: Tensors, found: Mapping[Inputs, Tensor | None]) -> float:
         """`incoming` is by the label of a result. None in `found` stands for zeros."""
@@ -97,9 +92,15 @@ class RealCall:
             expected = _summed_gradients(outputs, incoming, self.leaves, [*found])
         except RuntimeError as error:
             raise Inconclusive(f"the reference's backward raises {message_of(error)}") from None
+        inputs = {label: self.leaves[same[0]] for label, same in zip(expected, found, strict=True)}
         oracle = partial(self._gradients, [*found])
-        rounding = _OfRealCall(
-            self.subject, oracle, values, coarsest=self.coarsest, has_kinks=True, expected=expected
+        rounding = OfRealInputs(
+            self.subject,
+            oracle,
+            values,
+            coarsest=self.coarsest,
+            gradients_of=inputs,
+            expected=expected,
         )
         actual = {
             label: torch.zeros_like(expected[label]) if gradient is None else gradient
@@ -111,7 +112,7 @@ class RealCall:
             if not _are_finite(incoming):
                 raise Inconclusive("the gradient that came in is not finite") from None
         # `where` often leaves NaN in a reference's gradient.
-        return assert_agrees(_where_finite(actual, expected), rounding, self.context)
+        return assert_agrees(_excused(actual, expected, _is_lost), rounding, self.context)
 
     def _gradients(self, wanted: list[Inputs], values: Values) -> Values:
         leaves = autodiff.leaves_of({n: by_label(values, values)[n] for n in self.leaves})
@@ -133,7 +134,7 @@ def _summed_gradients(
     summed = {}
     for inputs in wanted:
         first, *others = [found[n] if n in found else torch.zeros_like(used[n]) for n in inputs]
-        summed[GRADIENT_OF + _AND.join(inputs)] = sum(others, first)
+        summed[GRADIENT_OF + " and ".join(inputs)] = sum(others, first)
     return summed
 
 
@@ -141,13 +142,35 @@ def _are_finite(values: Values) -> bool:
     return all(wide(t).isfinite().all() for t in all_tensors(values) if is_floating(t))
 
 
-def _where_finite(actual: Values, expected: Values) -> Values:
-    """The actual values, with the expected ones where those are not finite."""
-    ours, theirs = by_label(actual, actual), by_label(expected, expected)
-    merged = {
-        label: torch.where(wide(one).isfinite(), wide(ours[label]), wide(one)).to(one.dtype)
-        for label, one in theirs.items()
-        if is_floating(one) and label in ours
-        if (ours[label].shape, ours[label].dtype) == (one.shape, one.dtype)
-    }
+def _is_spread(actual: Tensor, expected: Tensor) -> Tensor:
+    """The order of a sum decides between NaN and an infinity. A mask's -inf must stay."""
+    return expected.isnan() | (expected.isinf() & actual.isnan())
+
+
+def _is_lost(_actual: Tensor, expected: Tensor) -> Tensor:
+    return ~expected.isfinite()
+
+
+def _excused(
+    actual: Values, expected: Values, is_excused: Callable[[Tensor, Tensor], Tensor]
+) -> Values:
+    """The actual values, with the expected ones in place of those that are excused."""
+    ours, merged = by_label(actual, actual), {}
+    for label, theirs in by_label(expected, expected).items():
+        if is_floating(theirs) and label in ours and show(ours[label]) == show(theirs):
+            a, b = wide(ours[label]), wide(theirs)
+            merged[label] = torch.where(is_excused(a, b), b, a).to(theirs.dtype)
     return replaced(actual, merged)
+
+
+def read_only_labels(op: Op, described: Values) -> list[str]:
+    """Of the tensors that share no memory with a mutated one."""
+    mutated = {view.block for one in op.schema.mutated for view in views_in(described[one.name])}
+    return [label for label, view in views_by_label(described).items() if view.block not in mutated]
+
+
+def check_unwritten(op: Op, described: Values, before: Values, after: Values) -> None:
+    old, new = by_label(before, before), by_label(after, after)
+    for label in read_only_labels(op, described):
+        if differing_bits(old[label], new[label]).any():
+            raise Mismatch(f"the kernel changed {label}, which is not a `Tensor!`")

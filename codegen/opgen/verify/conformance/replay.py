@@ -5,9 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import cached_property
+from contextlib import contextmanager, nullcontext, suppress
 
 import torch
 from torch import Tensor
@@ -15,12 +13,17 @@ from torch import Tensor
 from opgen.recording.call import Call, as_memory, rebuilt
 from opgen.recording.capture import default_generator
 from opgen.recording.reader import Recorded
-from opgen.runtime.python.values import by_label, name_of, replaced, show
+from opgen.runtime.python.values import by_label, replaced, show
 from opgen.verify.conformance import autodiff
 from opgen.verify.conformance.compare import assert_agrees, differing_bits
 from opgen.verify.conformance.outcome import Inconclusive, Outcome, Status, message_of
-from opgen.verify.conformance.real_call import RealCall, why_no_oracle
-from opgen.verify.conformance.rounding import Evidence, Rounding
+from opgen.verify.conformance.real_call import (
+    RealCall,
+    check_unwritten,
+    read_only_labels,
+    why_no_oracle,
+)
+from opgen.verify.conformance.real_rounding import AroundOldResults
 from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.devices import seeded
 from opgen.verify.sampling.recorded import (
@@ -28,6 +31,7 @@ from opgen.verify.sampling.recorded import (
     device_for,
     device_of,
     of_dtypes,
+    old_results,
     real_values,
     requiring_grad,
     show_call,
@@ -36,11 +40,12 @@ from opgen.verify.sampling.recorded import (
     written_labels,
 )
 from opgen.verify.sampling.selection import Selection
-from opgen.verify.sampling.subject import Subject, Values, is_floating, wide
+from opgen.verify.sampling.subject import Subject, Values, copied, wide
 
-_TRIES = 24  # so that a call with two equally likely results shows both
+_TRIES, _FEW_TRIES = 200, 4  # of a random op, and of another
+_ENOUGH_ELEMENTS = 32  # for a mean
 _OLD = "against the recorded results"
-_OTHER_DRAWS = "drew other random numbers than were recorded, so their values were not compared"
+_OTHER_DRAWS = "gave other random results, so only their shapes and mean sizes were compared"
 _ANOTHER_KERNEL = "don't fit this kernel, and ran another"
 _ERRATIC = (
     "the op itself gives other results each time. If it is random, tag it nondeterministic_seeded."
@@ -49,6 +54,7 @@ _ERRATIC = (
 
 
 def replay(subject: Subject, selection: Selection, calls: Sequence[Recorded]) -> Outcome:
+    none = "no call was recorded" + (" in such a dtype" if calls else "")
     calls = of_dtypes(calls, selection)
     notes: Counter[str] = Counter()
     failures, passes, obstacle = [], 0, ""
@@ -81,14 +87,15 @@ def replay(subject: Subject, selection: Selection, calls: Sequence[Recorded]) ->
         return Outcome(Status.PASSED, notes=remarks)
     if obstacle:
         return Outcome(Status.SKIPPED, obstacle)
-    return Outcome(Status.NOT_APPLICABLE, notes=remarks or ("no call was recorded",))
+    return Outcome(Status.NOT_APPLICABLE, notes=remarks or (none,))
 
 
-def check_rules(subject: Subject, call: Call, described: Values) -> None:
+def _check_rules(subject: Subject, call: Call, described: Values) -> None:
     """Raise if the arguments break the op's rules. No kernel runs."""
-    memory = [torch.empty(block.size, dtype=torch.uint8, device="meta") for block in call.blocks]
     if not subject.asks_device and subject.description.check:
-        values = real_values(described, memory) | dict.fromkeys(subject.op.schema.flags.values())
+        values = real_values(described, call.empty_memory()) | dict.fromkeys(
+            subject.op.schema.flags.values()
+        )
         subject.description.check(*subject.description.in_order(values))
 
 
@@ -100,7 +107,7 @@ class _Replay:
     def run(self) -> str:
         """Raise if the call fails. The result is a note on what was not seen."""
         if not self.recorded.has_values:
-            check_rules(self.subject, self.call, self.described)
+            _check_rules(self.subject, self.call, self.described)
             return "were stored without values, so only the rules were checked"
         memory = self.recorded.memory(self.device)
         note = self._against_results(memory) if self.call.has_result else self._as_watched(memory)
@@ -131,11 +138,12 @@ class _Replay:
     def _as_watched(self, memory: list[Tensor]) -> str:
         if why := why_no_oracle(self.op):
             raise Inconclusive(f"`watch` saved it to be compared with the reference, but {why}")
-        values, inputs = self._values(memory), autodiff.backward_inputs(self.op)
-        varying = [label for label in requiring_grad(self.described) if name_of(label) in inputs]
+        values = self._values(memory)
+        varying = requiring_grad(self.described, autodiff.backward_inputs(self.op))
         real = RealCall(self.subject, self.call, self._values(memory), varying)
         leaves = autodiff.leaves_of({n: by_label(values, values)[n] for n in varying})
         results = self._run(self.subject.with_mutated_copied(replaced(values, leaves)))
+        real.judge_inputs(values)
         real.judge_results(results)
         if incoming := {n: rebuilt(view, memory) for n, view in self.call.incoming.items()}:
             outputs = autodiff.differentiable_results(self.op, results)
@@ -146,55 +154,71 @@ class _Replay:
     def _against_results(self, memory: list[Tensor]) -> str:
         given, values = self._values(memory), self._values(memory)
         actual, expected = self._run(given), self._old_results(memory)
-        self._check_writes(memory, values, given)
+        by_old = written_labels(self.recorded, self.described, memory)
+        if labels := [one for one in read_only_labels(self.op, self.described) if one in by_old]:
+            raise Mismatch(f"the recorded call changed {labels[0]}, which is not a `Tensor!`")
+        check_unwritten(self.op, self.described, values, given)
+        self._check_autograd(memory)
         try:
             self._compare(values, actual, expected)
         except Mismatch as mismatch:
-            if not self._varies(memory, actual):
+            draws = self._draws(memory, actual)
+            if draws is None:
                 raise
             if not self.op.is_random:
                 raise Mismatch(f"{mismatch}; {_ERRATIC}") from None
-            self._compare_layouts(actual, expected)
+            self._compare_roughly(actual, expected, draws)
             return _OTHER_DRAWS
         return ""
 
-    def _varies(self, memory: list[Tensor], results: Values) -> bool:
-        """Whether this call gives others on another try. A random op's calls needn't all do so."""
-        first = self.subject.compared(results)
-        for seed in range(1, _TRIES):
+    def _draws(self, memory: list[Tensor], results: Values) -> dict[str, Tensor] | None:
+        """The mean size of each result in many tries, or None if they all give these results."""
+        first, varies = self.subject.compared(results), False
+        sizes: dict[str, list[Tensor]] = {label: [] for label in first}
+        for seed in range(1, _TRIES if self.op.is_random else _FEW_TRIES):
             values = self._values(memory)
             with self._as_recorded():
                 given = self.subject.reseeded(values, seed) if self.op.is_random else values
                 again = self.subject.compared(self.subject.run_as_given(given))
-            if any(_differ(one, again.get(label)) for label, one in first.items()):
-                return True
-        return False
+            varies = varies or any(_differ(one, again.get(label)) for label, one in first.items())
+            for label in sizes.keys() & again.keys():
+                sizes[label].append(_mean_size(again[label]))
+        return {label: torch.stack(one) for label, one in sizes.items() if one} if varies else None
+
+    @property
+    def _returned(self) -> Values:
+        """The described results. A `saved` one may be new, or may have been returned before."""
+        result, returns = self.call.result, self.op.schema.returns
+        has_all = self.call.is_of_op or (isinstance(result, list) and len(result) == len(returns))
+        found = old_results(returns if has_all else self.op.visible_returns, result)
+        return {
+            one.name: found[one.name] for one in returns if one.name in found and not one.is_mutated
+        }
 
     def _old_results(self, memory: list[Tensor]) -> Values:
-        after, returns = self.recorded.afterwards(memory), self.op.schema.returns
-        result = rebuilt(self.call.result, after)
-        items = result if isinstance(result, list) else [] if result is None else [result]
-        # A `saved` result may be new, or may have been returned before.
-        if len(items) != len(returns) and not self.call.is_of_op:
-            returns = self.op.visible_returns
-        items = [result] if len(returns) == 1 else items
-        if len(items) != len(returns):
-            raise Mismatch(f"it returned {show(result)}, and the op has {len(returns)} returns")
-        fresh = {r.name: item for r, item in zip(returns, items, strict=True) if not r.is_mutated}
         written = {one.name: self.described[one.name] for one in self.op.schema.mutated}
-        return fresh | real_values(written, after)
+        return real_values(self._returned | written, self.recorded.afterwards(memory))
 
-    def _check_writes(self, memory: list[Tensor], before: Values, after: Values) -> None:
-        """Of the arguments that are read-only, and share no memory with one that isn't."""
-        mutated = {one.name: self.described[one.name] for one in self.op.schema.mutated}
-        blocks = {view.block for view in views_by_label(mutated).values()}
-        views = views_by_label(self.described)
-        by_old = written_labels(self.recorded, self.described, memory)
-        old, new = by_label(before, before), by_label(after, after)
-        for label in (label for label, view in views.items() if view.block not in blocks):
-            if label in by_old or _differ(old[label], new[label]):
-                who = "the recorded call" if label in by_old else "the kernel"
-                raise Mismatch(f"{who} changed {label}, which is not a `Tensor!`")
+    def _check_autograd(self, memory: list[Tensor]) -> None:
+        """The op must take tensors that require grad, and have a backward if the old call had."""
+        views, values = views_by_label(self.described), self._values(memory)
+        tensors = by_label(values, values)
+        leaves = autodiff.leaves_of(
+            {n: tensors[n] for n in requiring_grad(self.described, self.described)}
+        )
+        if not leaves or not self.call.is_grad_enabled:
+            return
+        given = {n: leaf if views[n].is_leaf else copied(leaf) for n, leaf in leaves.items()}
+        results = self._run(replaced(values, given))
+        outputs = by_label(results, results)
+        had_history = requiring_grad(
+            self._returned, self._returned.keys() - self.op.testing.unchecked
+        )
+        outputs = {label: outputs[label] for label in had_history if label in outputs}
+        if lost := [label for label, one in outputs.items() if not one.requires_grad]:
+            raise Mismatch(f"{lost[0]} had a gradient in the recorded call, and now has none")
+        with suppress(RuntimeError) if self.op.is_existing else nullcontext():  # as it always did
+            autodiff.given_gradients(outputs, autodiff.weights_like(outputs), leaves)
 
     def _compare(self, values: Values, actual: Values, expected: Values) -> None:
         """If the reference vouches for the old results, it also says how far they may be off."""
@@ -204,38 +228,25 @@ class _Replay:
                 real.judge_results(expected)
                 real.judge_results(actual)
                 return
-        assert_agrees(actual, _Around(self.subject, self._run, values, expected=expected), _OLD)
+        assert_agrees(
+            actual, AroundOldResults(self.subject, self._run, values, expected=expected), _OLD
+        )
 
-    def _compare_layouts(self, actual: Values, expected: Values) -> None:
+    def _compare_roughly(self, actual: Values, expected: Values, draws: dict[str, Tensor]) -> None:
         ours = self.subject.compared(actual)
         for label, old in self.subject.compared(expected).items():
             new, is_sized = ours.get(label), not self.op.has_data_dependent_shape
             if new is None or new.dtype != old.dtype or (is_sized and new.shape != old.shape):
                 raise Mismatch(f"{_OLD}, {label} is {show(new)}, not {show(old)}")
+            size, (spread, mean) = _mean_size(old), torch.std_mean(draws[label])
+            if old.numel() >= _ENOUGH_ELEMENTS and (size - mean).abs() > 10 * spread + mean / 100:
+                sizes = f"is {mean:.4g} over {_TRIES} seeds, not about {size:.4g}"
+                raise Mismatch(f"{_OLD}, the mean size of {label} {sizes}")
+
+
+def _mean_size(tensor: Tensor) -> Tensor:
+    return wide(tensor).abs().nan_to_num(0, 0).mean()
 
 
 def _differ(a: Tensor, b: Tensor | None) -> bool:
     return b is None or a.shape != b.shape or bool(differing_bits(a, b).any())
-
-
-class _Around(Rounding):
-    """The op itself shows how it magnifies an error, but can't vouch for its own results."""
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        own = super().evidence
-        unmoved = own.again or {}  # the op's own results, where `exact` may be the old ones
-        exact, old = by_label(unmoved, unmoved), by_label(self.expected, self.expected)
-
-        def moved(results: Values) -> Values:
-            found = by_label(results, results)
-            shifts = {
-                label: wide(one) + (wide(found[label]) - wide(exact[label])).nan_to_num(0, 0, 0)
-                for label, one in old.items()
-                if is_floating(one) and label in found and label in exact
-                if found[label].shape == exact[label].shape == one.shape
-            }
-            return replaced(self.expected, shifts)
-
-        nudged = [(moved(up), moved(down)) for up, down in own.nudged]
-        return replace(own, exact=self.expected, nudged=nudged, again=None)

@@ -70,6 +70,11 @@ class _Float32AsFloat64(DispatchMode):
         return func(*args, **kwargs)
 
 
+def _without_float32(oracle: Oracle, values: Values) -> Values:
+    with _Float32AsFloat64():  # type: ignore[no-untyped-call]
+        return oracle(values)
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What the oracle gave for one result."""
@@ -82,7 +87,20 @@ class Evidence:
     grown: Sequence[Any] = ()  # with the shortest dims repeated: as it is, nudged, and varied
 
 
+@dataclass(frozen=True)
+class Tie:
+    """A floating result, of which some elements jump under a nudge."""
+
+    actual: Tensor
+    expected: Tensor
+    others: Sequence[Tensor]  # that the oracle gave, on the nudged inputs too
+    jumps: Tensor
+    is_off: Tensor  # by more than rounding, though it didn't jump
+
+
 class Rounding:
+    nudges_zeros = True
+
     def __init__(
         self,
         subject: Subject,
@@ -110,12 +128,9 @@ class Rounding:
         floats = (wide(tensor).abs() for tensor in self.inputs if is_floating(tensor))
         return any((t == 0).sum() > 1 or 2 * len(t.unique()) <= t.numel() > 1 for t in floats)
 
-    def beyond_ties(self, label: str, is_wrong: Tensor, jumps: Tensor) -> Tensor:
-        """The wrong elements that can't be part of the ties that the nudges have shown.
-
-        A drawn input can be made to have no ties, so there any element may be.
-        """
-        return torch.zeros_like(is_wrong)
+    def wrong_at_ties(self, label: str, tie: Tie) -> Tensor:
+        """A drawn input can be made to have no ties, so there any value passes at one."""
+        return torch.zeros_like(tie.jumps)
 
     def _is_usual(self, sizes: Tensor) -> Tensor:
         """Which sizes are near the inputs'. A mask's -1e9 says nothing of how the rest round."""
@@ -188,9 +203,11 @@ class Rounding:
         of_steps = self.epsilon * (2 * slope + size)
         # A coordinate, such as an index plus an offset, is rounded at the size of its dim.
         longest = min(max((n for t in self.inputs for n in t.shape), default=1), 2048)
-        of_coordinates = min(self.epsilon, _SINGLE) * longest * slope
         own = (wide(expected) - exact).abs().minimum(math.sqrt(max(self.epsilon, _SINGLE)) * size)
         of_oracle = 2 * (own + _typical(own[is_usual]))
+        of_coordinates = self._of_coordinates(
+            min(self.epsilon, _SINGLE) * longest * slope, of_oracle
+        )
         noise = roughness + 8 * _typical((roughness / size)[is_usual]) * size
         total = of_steps + of_coordinates + of_oracle + noise
         total = total + self._of_cancelled_terms(evidence)
@@ -198,6 +215,9 @@ class Rounding:
             of_sums = 8 * min(self.epsilon, _SINGLE) * math.sqrt(longest)
             total = total + (2 * self.epsilon + of_sums) * self._size_of_gradients
         return self.least_allowance(expected) + total.nan_to_num(0), jumps
+
+    def _of_coordinates(self, most: Tensor, of_oracle: Tensor) -> Tensor:
+        return most
 
     @cached_property
     def _size_of_gradients(self) -> float:
@@ -229,7 +249,9 @@ class Rounding:
         """The most exact way to run the oracle, its inputs, and what it gives."""
         # A random op would draw other numbers in another dtype.
         widenings = () if self.subject.op.draws_numbers else self._widenings()
-        for widened, function in product(widenings, (self._without_float32, self.oracle)):
+        for widened, function in product(
+            widenings, (partial(_without_float32, self.oracle), self.oracle)
+        ):
             with contextlib.suppress(Exception):
                 return function, widened, function(changed(widened, copied))
         return self.oracle, self.values, self.expected
@@ -263,10 +285,6 @@ class Rounding:
                 grown = list(map(oracle, inputs))
         return Evidence(exact, nudged, self._nudge, again, mirror, grown)
 
-    def _without_float32(self, values: Values) -> Values:
-        with _Float32AsFloat64():  # type: ignore[no-untyped-call]
-            return self.oracle(values)
-
     def _widenings(self) -> list[Values]:
         """The inputs with all floating tensors in float64, and with only the first dtype's."""
         first = next((t.dtype for t in self.inputs if is_floating(t)), None)
@@ -286,7 +304,8 @@ class Rounding:
                 return copied(tensor)
             exact = wide(tensor)
             moved = exact * factors(tensor.shape).to(tensor.device)
-            if self.has_kinks or (exact == 0).sum() > 1:  # several zeros are a tie
+            are_tied = self.has_kinks or (exact == 0).sum() > 1  # as several zeros are
+            if are_tied and self.nudges_zeros:
                 scale = typical if 0 < (typical := _typical(exact.abs())) < _TINY else 1
                 steps = (factors(tensor.shape) - 1).to(tensor.device)
                 moved = moved.where(exact != 0, scale * steps)

@@ -23,6 +23,8 @@ from opgen.verify.sampling.subject import Subject, Values, changed, copied, exte
 
 def existing_subject(project: Project, op: Op, root: Path) -> Subject:
     extend_import_path(project, root)
+    if (here := str(Path.cwd())) not in sys.path:  # where `opgen import` found it
+        sys.path.append(here)
     printed, names = existing.module(project, op), {"__name__": "opgen_existing"}
     exec(compile(printed.text, f"<{project.qualified_name(op)}>", "exec"), names)
     return _Existing(op, root, None, printed=printed, names=names)

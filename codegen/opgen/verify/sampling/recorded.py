@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,16 @@ from torch import Tensor
 from opgen.build.manifest import BuildError
 from opgen.model.project import Op, Project
 from opgen.model.schema import Schema, Symbol, Value
-from opgen.recording.call import Call, View, counted, leaves_in, map_leaves, rebuilt, views_in
+from opgen.recording.call import (
+    Call,
+    GeneratorState,
+    View,
+    counted,
+    leaves_in,
+    map_leaves,
+    rebuilt,
+    views_in,
+)
 from opgen.recording.reader import Recorded, read_recording
 from opgen.runtime.python.calls.arguments import repeated
 from opgen.runtime.python.values import show, show_tensor
@@ -21,6 +30,7 @@ from opgen.verify.mismatch import Mismatch
 from opgen.verify.sampling.selection import Selection, Unit
 from opgen.verify.sampling.subject import Values
 
+_MOST_SHOWN = 4  # items of a list
 _SCALARS: dict[str, Any] = {
     **dict.fromkeys(("int", "SymInt", "bool", "SymBool"), int),
     **dict.fromkeys(("complex", "Scalar"), int | float | complex),
@@ -119,9 +129,20 @@ def real_values(described: Values, memory: list[Tensor]) -> Values:
     return {name: rebuilt(value, memory) for name, value in described.items()}
 
 
-def requiring_grad(described: Values) -> list[str]:
-    """The labels of the tensors that did."""
-    return [label for label, view in views_by_label(described).items() if view.requires_grad]
+def requiring_grad(described: Values, names: Iterable[str]) -> list[str]:
+    """The labels of the tensors that did, among those of some arguments."""
+    views = views_by_label({name: described[name] for name in names})
+    return [label for label, view in views.items() if view.requires_grad]
+
+
+def old_results(returns: Sequence[Value], result: object) -> Values:
+    """By the name of each return."""
+    items = result if isinstance(result, list) else [] if result is None else [result]
+    items = [result] if len(returns) == 1 else items
+    if len(items) != len(returns):
+        returned = counted(len(items), "value")
+        raise Mismatch(f"it returned {returned}, and the op has {len(returns)} returns")
+    return {one.name: item for one, item in zip(returns, items, strict=True)}
 
 
 def views_by_label(described: Values) -> dict[str, View]:
@@ -147,7 +168,10 @@ def written_labels(recorded: Recorded, described: Values, memory: list[Tensor]) 
 def show_call(described: Values) -> str:
     def text(value: object) -> str:
         if isinstance(value, list):
-            return f"[{', '.join(map(text, value))}]"
+            more = [f"and {len(value) - _MOST_SHOWN} more"] if len(value) > _MOST_SHOWN else []
+            return f"[{', '.join([*map(text, value[:_MOST_SHOWN]), *more])}]"
+        if isinstance(value, GeneratorState):
+            return "a generator"
         return show_tensor(value.dtype, value.shape) if isinstance(value, View) else show(value)
 
     return ", ".join(f"{name}={text(value)}" for name, value in described.items())

@@ -17,6 +17,7 @@ from torch.autograd.graph import Node, get_gradient_edge
 from opgen.recording.private.state import is_plain, unobserved
 from opgen.runtime.python.private.autograd import will_run
 from opgen.runtime.python.private.compiler import hidden_from_dynamo
+from opgen.runtime.python.private.memory import storage_of
 from opgen.verify.conformance.autodiff import Tensors
 from opgen.verify.conformance.outcome import Inconclusive
 from opgen.verify.conformance.real_call import Inputs
@@ -105,7 +106,8 @@ def _wirings(inputs: Ports, outputs: Ports) -> dict[Node, _Wiring]:
             if (after, number) in inputs:
                 wiring.outgoing[index] = inputs[after, number]
                 continue
-            nodes += [after] * (after not in nodes)
+            if after not in nodes:
+                nodes.append(after)
             wiring.inner[index] = nodes.index(after)
     return wirings
 
@@ -123,6 +125,10 @@ class GradientListener:
         wirings = _wirings(inputs, outputs)
         self._judge: Callable[[Tensors, Found], None] | None = judge
         self._give_up, self._has_run = give_up, False
+        reached = {p.labels for w in wirings.values() for at in w.outgoing.values() for p in at}
+        self._unreached = [
+            p.labels for at in inputs.values() for p in at if p.labels not in reached
+        ]
         self._start_pass()
         self._handles = []
         for number, (node, wiring) in enumerate(wirings.items()):
@@ -131,7 +137,8 @@ class GradientListener:
 
     def _start_pass(self) -> None:
         self._incoming: Tensors = {}
-        self._found: Found = {}
+        self._found: Found = dict.fromkeys(self._unreached)  # whose gradients must be zero
+        self._heard: dict[tuple[int, int], int] = {}  # the storage of each incoming gradient
         self._awaited: set[int] = set()  # the nodes that have yet to run
         self._is_plain = True
 
@@ -149,20 +156,27 @@ class GradientListener:
     @hidden_from_dynamo
     def _before(self, number: int, wiring: _Wiring, gradients: _Gradients) -> None:
         self._awaited.add(number)
-        if not self._judge or not self._are_plain(gradients):
-            return
-        with unobserved():
-            for index, ports in wiring.incoming.items():
-                if (gradient := gradients[index]) is not None:
-                    # A copy, since a formula may write over it.
+        if self._judge:
+            self._hear(number, wiring, gradients)
+
+    def _hear(self, number: int, wiring: _Wiring, gradients: _Gradients) -> None:
+        """Copy what comes in, since a formula may write over it. A later hook may replace it."""
+        for index, ports in wiring.incoming.items() if self._are_plain(gradients) else ():
+            gradient = gradients[index]
+            if gradient is not None and self._heard.get((number, index)) != storage_of(gradient):
+                self._heard[number, index] = storage_of(gradient)
+                with unobserved():
                     self._incoming |= {
                         p.labels[0]: p.part(gradient.detach()).clone() for p in ports
                     }
 
     @hidden_from_dynamo
-    def _after(self, number: int, wiring: _Wiring, gradients: _Gradients, _: _Gradients) -> None:
+    def _after(
+        self, number: int, wiring: _Wiring, gradients: _Gradients, given: _Gradients
+    ) -> None:
         if not (judge := self._judge):
             return
+        self._hear(number, wiring, given)
         runs = [node is not None and will_run(node) for node, _ in running_node().next_functions]
         self._awaited |= {after for index, after in wiring.inner.items() if runs[index]}
         self._awaited.discard(number)

@@ -43,7 +43,10 @@ class Report:
         rows = [["op", "calls", "checked", "worst", "gradients", "worst", "mismatches", "shapes"]]
         for name, op in self.ops.items():
             if op.calls:
-                values = (op.checked, f"{op.worst:.0%}" if op.checked else "")
+                values = (
+                    op.checked,
+                    f"{op.worst:.0%}" if op.worst or op.checked > op.mismatches else "",
+                )
                 gradients = (op.gradients, f"{op.worst_gradient:.0%}" if op.gradients else "")
                 shapes = f"{len(op.shapes)}{'+' * (_OTHERS in op.shapes)}"
                 rows.append(

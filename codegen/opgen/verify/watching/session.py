@@ -43,7 +43,7 @@ class Session:
 
     def mismatch(
         self,
-        difference: Mismatch,
+        difference: str,
         subject: Subject,
         place: Place,
         capture: Capture,
@@ -65,7 +65,8 @@ class Session:
                 )
             mismatch = Mismatch("\n".join(lines))
             mismatch.op, mismatch.module, mismatch.line = name, module, place.line
-            self.report.mismatches += [mismatch] * is_kept
+            if is_kept:
+                self.report.mismatches.append(mismatch)
         if self.raises:
             raise mismatch from None
 
@@ -88,7 +89,7 @@ class Session:
         try:
             self._writer = self._writer or Writer(folder, self.limit)
             if (line := self._writer.add(call, [*memory, *gradients.memory])) is None:
-                return f"not saved: its {call.size / 1e9:.2g} GB don't fit. Raise `limit`"
+                return f"not saved: {call.size / 1e9:.2g} GB more don't fit in `limit`"
             self._writer.counts[line] += 1
             self._writer.write_counts()
         except OSError as error:

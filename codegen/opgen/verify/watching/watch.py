@@ -46,6 +46,8 @@ def watch(
         raise ValueError(f"on_mismatch is {on_mismatch!r}. Choose from 'raise' and 'report'.")
     if not 0 < limit < 1e6:
         raise ValueError(f"limit is {limit!r}. Give a positive number of GB.")
+    if not isinstance(save, str | os.PathLike | None):
+        raise TypeError(f"save is {save!r}. Name a folder.")
     generated = _generated_module(package)
     project, root = _project_of(generated, spec)
     extend_import_path(project, root)
@@ -87,6 +89,8 @@ def _project_of(generated: Any, spec: str | os.PathLike[str] | None) -> tuple[Pr
         raise BuildError(f"{generated.__file__} is not beside its ops.yaml. Pass that as `spec=`.")
     path = path / "ops.yaml" if path.is_dir() else path
     project = load_project(path)
+    if project.namespace != origin.namespace:
+        raise BuildError(f"{path} has the ops of {project.namespace}, not of {origin.namespace}")
     if project.digest != origin.spec_digest:
         raise BuildError(f"{generated.__file__} is not from {path} as it is now. {origin.cure}")
     return project, root_of(path)

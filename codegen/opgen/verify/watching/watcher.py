@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 
-from opgen.recording.call import as_memory, views_in
-from opgen.recording.capture import Capture, Unstorable, default_generator, random_states
+from opgen.recording.call import views_in
+from opgen.recording.capture import Capture, Unstorable
 from opgen.recording.private.state import is_plain, unobserved
 from opgen.runtime.python.private.compiler import hidden_from_dynamo
 from opgen.runtime.python.private.tangents import has_dual_level, has_tangent
@@ -35,6 +35,8 @@ from opgen.verify.watching.gradients import (
 from opgen.verify.watching.places import Place, current_place
 from opgen.verify.watching.report import OpReport, count
 from opgen.verify.watching.session import Session
+
+_CALLS_BETWEEN_LOOKS = 16  # at whether the inputs have changed, which a kernel does always or never
 
 
 @dataclass(frozen=True)
@@ -151,14 +153,24 @@ class Watcher:
             raise Inconclusive("it is being traced")
         described = by_name(self.op.schema, call)
         varying = dict.fromkeys(n for at in copy.ports.values() for p in at for n in p.labels)
-        with _random_state_kept(copy.capture):
-            real = RealCall(
-                self.subject, call, real_values(described, copy.capture.memory), [*varying]
-            )
-        is_right = self._judged(partial(real.judge_results, actual), copy.capture, copy.place, {})
+        real = RealCall(self.subject, call, real_values(described, copy.capture.memory), [*varying])
+
+        def judge() -> float:
+            if self.tally.checked % _CALLS_BETWEEN_LOOKS == 0:
+                real.judge_inputs(values)
+            return real.judge_results(actual)
+
+        if not self._judged(judge, copy.capture, copy.place, {}):
+            if varying:
+                self._note(self.tally.unchecked_gradients, "its results differ already")
+            return
         outputs = autodiff.differentiable_results(self.op, actual)
-        if varying and is_right:
+        if varying:
             with self._noting(self.tally.unchecked_gradients):
+                expected = autodiff.differentiable_results(self.op, real.expected)
+                for label in (n for n in outputs if n in expected and expected[n].requires_grad):
+                    if not outputs[label].requires_grad:
+                        raise Inconclusive(f"{label} has none, though the reference's has")
                 listener = GradientListener(
                     copy.ports,
                     output_ports(outputs, self._mutated(values).values()),
@@ -186,11 +198,11 @@ class Watcher:
         self, judge: Callable[[], float], capture: Capture, place: Place, incoming: Tensors
     ) -> bool:
         """Count the check, which is of gradients if some came in, and say whether it passed."""
-        share, difference, tally = 0.0, None, self.tally
+        share, difference, tally = 0.0, "", self.tally
         try:
             share = judge()
         except Mismatch as error:
-            difference = error.with_traceback(None)
+            difference = str(error)  # the error would keep every temporary alive
         with self.session.lock:
             if incoming:
                 tally.gradients += 1
@@ -203,17 +215,3 @@ class Watcher:
         if difference:
             self.session.mismatch(difference, self.subject, place, capture, incoming)
         return not difference
-
-
-@contextmanager
-def _random_state_kept(capture: Capture) -> Iterator[None]:
-    before = random_states(capture.call.blocks)
-    try:
-        yield
-    finally:
-        after = random_states(capture.call.blocks)
-        for device in (device for device in before if before[device] != after[device]):
-            if generator := default_generator(device):
-                generator.set_state(as_memory(before[device]))
-    if before != after:
-        raise Inconclusive("the reference draws random numbers")

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import random
 
@@ -55,6 +56,33 @@ def noisy(x):
 
 def shuffled(x):
     return x[random.sample(range(len(x)), len(x))]
+
+
+def scaled(x, by):
+    return x * by
+
+
+class _Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x + x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad + grad
+
+
+doubled = _Doubled.apply
+
+
+@torch.no_grad()
+def decay_(weight):
+    weight.mul_(0.9)
+
+
+@functools.cache
+def table(size):
+    return torch.arange(size)
 
 
 def apply(x, function):

@@ -6,6 +6,7 @@ calls = []
 
 def norm(x, w, eps=1e-6):
     calls.append("norm")
+    eps = 1e-3 if "large eps" in faults else eps
     squares = x.square().clamp(max=1e4) if "saturates" in faults else x.square()
     return x / (squares.mean(-1, keepdim=True) + eps).sqrt() * w
 
@@ -27,11 +28,29 @@ def relu(x):
 
 
 def relu_backward(grad, x):
-    return grad * (x >= 0) * (x < (4 if "clips" in faults else torch.inf))
+    return grad * (x >= 0) * (x < (4 if "clips" in faults else torch.inf)) + 100 * (x == 0) * (
+        "leaps" in faults
+    )
 
 
 def largest(x):
     return x.amax(1)
+
+
+def changed(gradient):
+    return gradient
+
+
+def largest_backward(grad, x):
+    return changed(torch.zeros_like(x).scatter(1, x.argmax(1, True), grad[:, None]))
+
+
+def loss(logits, target):
+    return logits.logsumexp(1) - logits.gather(1, target[:, None])[:, 0]
+
+
+def plain_loss(logits, target):
+    return torch.nn.functional.cross_entropy(logits, target, reduction="none")
 
 
 def scale_all_(xs, w):
@@ -44,6 +63,7 @@ def plain_scale_all_(xs, w):
 
 
 def project(x, w):
+    w = w.detach() if "detaches" in faults else w
     return torch.nn.functional.linear(x, w) * (1.5 if "too large" in faults else 1)
 
 
@@ -52,7 +72,7 @@ def plain_project(x, w):
 
 
 def double(x):
-    return x + x
+    return x.data.mul_(2).clone() if "scribbles" in faults else x + x
 
 
 def plain_double(x):
