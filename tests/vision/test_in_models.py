@@ -1,9 +1,11 @@
 import sys
 
+import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 
+import opgen
 import opgen_vision
 from opgen_vision._testing import reference
 from support.projects import ROOT, run
@@ -95,3 +97,14 @@ def test_mask_rcnn_with_these_ops_in_place(torchvision, monkeypatch):
     torch.optim.SGD(model.parameters(), lr=0.01).step()
     assert weight.isfinite().all()
     assert not torch.equal(weight, before)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_watch_allows_for_coordinates_in_a_wide_image(dtype):
+    x, offset = torch.randn(1, 1, 3, 2000), torch.randn(1, 2, 3, 2000)
+    offset[0, 1, 1, 1990] = -1e-5  # which float32 rounds onto the kink at a pixel
+    x, offset, weight = (t.to(dtype).requires_grad_() for t in (x, offset, torch.ones(1, 1, 1, 1)))
+    with opgen.watch(opgen_vision) as report:
+        opgen_vision.deform_conv2d(x, offset, weight).sum().backward()
+    op = report.ops["deform_conv2d"]
+    assert (op.checked, op.gradients) == (1, 1), report

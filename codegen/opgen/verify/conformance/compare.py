@@ -109,8 +109,10 @@ def _share(label: str, actual: object, expected: object, rounding: Rounding) -> 
             is_wrong = unattainable(actual, [expected, *others], rounding, partial(_pick, label))
         if is_floating(expected) and jumps.any():
             at_ties = rounding.wrong_at_ties(label, tie)
-            if at_ties.any():
-                raise differing(label, actual, expected, at_ties)
+            is_wrong |= at_ties
+            allowed = allowed.where(~(at_ties & jumps), rounding.least_allowance(expected))
+    if is_wrong.any():
+        is_wrong &= ~rounding.explained(partial(_pick, label), actual, is_wrong)
     if is_wrong.any():
         raise differing(label, actual, expected, is_wrong, allowed)
     return _worst_share(actual, [expected, evidence.exact], allowed)

@@ -172,5 +172,6 @@ def read_only_labels(op: Op, described: Values) -> list[str]:
 def check_unwritten(op: Op, described: Values, before: Values, after: Values) -> None:
     old, new = by_label(before, before), by_label(after, after)
     for label in read_only_labels(op, described):
-        if differing_bits(old[label], new[label]).any():
+        is_equal = old[label].itemsize > 1 and torch.equal(old[label], new[label])  # the quick way
+        if not is_equal and differing_bits(old[label], new[label]).any():
             raise Mismatch(f"the kernel changed {label}, which is not a `Tensor!`")

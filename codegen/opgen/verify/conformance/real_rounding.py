@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import torch
@@ -13,9 +15,9 @@ from torch import Tensor
 from opgen.runtime.python.values import by_label, replaced
 from opgen.verify.conformance.outcome import Inconclusive
 from opgen.verify.conformance.rounding import Evidence, Rounding, Tie
-from opgen.verify.sampling.subject import Values, is_floating, wide
+from opgen.verify.sampling.subject import Values, changed, copied, is_floating, wide
 
-_OWN_ERRORS = 16  # times the oracle's, that another order of operations may have
+_RARE = 1e-3  # as a share of the elements
 _ROUNDINGS_OF_TERMS = 32  # enough for logits up to 64
 
 
@@ -25,9 +27,38 @@ class OfRealInputs(Rounding):
         super().__init__(*args, has_kinks=bool(gradients_of), **kwargs)
         self.gradients_of = gradients_of or {}
 
-    def _of_coordinates(self, most: Tensor, of_oracle: Tensor) -> Tensor:
-        """With long dims, that would hide much. An op with coordinates shows it in its oracle."""
-        return most.minimum(_OWN_ERRORS * of_oracle)
+    def _oracle_shows_coordinates(self, expected: Tensor, exact: Tensor) -> bool:
+        """With long dims, that allowance hides much. An oracle that works in float64 shows none."""
+        return bool((wide(exact.to(expected.dtype)) != wide(expected)).double().mean() > 0.1)
+
+    def explained(self, pick: Callable[[Values], Any], actual: Tensor, is_wrong: Tensor) -> Tensor:
+        """Among millions of coordinates, a few are rounded across a kink that no nudge reaches."""
+        is_met = torch.zeros_like(is_wrong)
+        if not is_floating(actual) or is_wrong.double().mean() > _RARE:
+            return is_met
+        error = (wide(actual) - wide(pick(self.expected))).abs()
+        for other in map(pick, self._shifted):
+            if getattr(other, "shape", None) == actual.shape:
+                is_met |= (wide(actual) - wide(other)).abs() <= error / 10
+        return is_met & error.isfinite()
+
+    @cached_property
+    def _shifted(self) -> list[Values]:
+        """The oracle's results, with each input moved by a coordinate's step, one way and back."""
+        (oracle, values, _), found = self._widest, []
+
+        def shift(rng: torch.Generator, step: float, tensor: Tensor) -> Tensor:
+            if not is_floating(tensor) or not tensor.numel():
+                return copied(tensor)
+            signs = torch.randint(2, tensor.shape, generator=rng).to(tensor.device) * 2 - 1
+            scale = min(float(wide(tensor).abs().nan_to_num(0, 0).max()), 1)
+            return (wide(tensor) + signs * step * scale).to(tensor.dtype)
+
+        for seed, sign in product(range(2), (1, -1)):
+            rng, step = torch.Generator().manual_seed(seed), sign * self._step_of_coordinates
+            with suppress(Exception):  # the shift may leave the op's domain
+                found.append(oracle(changed(values, partial(shift, rng, step))))
+        return found
 
     def _of_cancelled_terms(self, evidence: Evidence) -> float:
         """A model that is sure of itself has a tiny loss, as a difference of large terms.
@@ -71,6 +102,12 @@ class AroundOldResults(OfRealInputs):
     """The op itself shows how it magnifies an error, but can't vouch for its own results."""
 
     nudges_zeros = False
+
+    def _oracle_shows_coordinates(self, expected: Tensor, exact: Tensor) -> bool:
+        return True  # so none are allowed for
+
+    def explained(self, pick: Callable[[Values], Any], actual: Tensor, is_wrong: Tensor) -> Tensor:
+        return torch.zeros_like(is_wrong)
 
     def allowance(self, expected: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor]:
         allowed, jumps = super().allowance(expected, evidence)

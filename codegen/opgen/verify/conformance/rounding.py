@@ -36,6 +36,7 @@ Oracle = Callable[[Values], Values]
 _SINGLE = torch.finfo(torch.float32).eps
 _PAIRS_OF_NUDGES = 3
 _FEW = 32
+_OWN_ERRORS = 16  # times the oracle's, that another order of operations may have
 _TINY = 0.01  # a size, such as a real gradient's, beside which a nudge of a zero must shrink
 _USUAL = 1e3  # times the size of the inputs
 _CHUNK = 1 << 18  # elements, whose temporaries stay in a processor's cache
@@ -201,23 +202,35 @@ class Rounding:
         slope = slope + _typical(slope[is_usual])
         # Each of a few steps may round, and the oracle magnifies that as it does a nudge.
         of_steps = self.epsilon * (2 * slope + size)
-        # A coordinate, such as an index plus an offset, is rounded at the size of its dim.
-        longest = min(max((n for t in self.inputs for n in t.shape), default=1), 2048)
         own = (wide(expected) - exact).abs().minimum(math.sqrt(max(self.epsilon, _SINGLE)) * size)
         of_oracle = 2 * (own + _typical(own[is_usual]))
-        of_coordinates = self._of_coordinates(
-            min(self.epsilon, _SINGLE) * longest * slope, of_oracle
-        )
+        of_coordinates = self._step_of_coordinates * slope
+        if self._oracle_shows_coordinates(expected, exact):
+            of_coordinates = of_coordinates.minimum(_OWN_ERRORS * of_oracle)
         noise = roughness + 8 * _typical((roughness / size)[is_usual]) * size
         total = of_steps + of_coordinates + of_oracle + noise
         total = total + self._of_cancelled_terms(evidence)
         if self.has_kinks and not (exact.abs() > 1e-12).any():
-            of_sums = 8 * min(self.epsilon, _SINGLE) * math.sqrt(longest)
+            of_sums = 8 * min(self.epsilon, _SINGLE) * math.sqrt(self._longest)
             total = total + (2 * self.epsilon + of_sums) * self._size_of_gradients
         return self.least_allowance(expected) + total.nan_to_num(0), jumps
 
-    def _of_coordinates(self, most: Tensor, of_oracle: Tensor) -> Tensor:
-        return most
+    @cached_property
+    def _longest(self) -> int:
+        return min(max((n for t in self.inputs for n in t.shape), default=1), 2048)
+
+    @property
+    def _step_of_coordinates(self) -> float:
+        """A coordinate, such as an index plus an offset, is rounded at the size of its dim."""
+        return min(self.epsilon, _SINGLE) * self._longest
+
+    def _oracle_shows_coordinates(self, expected: Tensor, exact: Tensor) -> bool:
+        """Whether to go by the oracle's own error. A drawn input has too few elements for that."""
+        return False
+
+    def explained(self, pick: Callable[[Values], Any], actual: Tensor, is_wrong: Tensor) -> Tensor:
+        """Of the elements that are about to be reported, those that are right after all."""
+        return torch.zeros_like(is_wrong)
 
     @cached_property
     def _size_of_gradients(self) -> float:
@@ -249,9 +262,8 @@ class Rounding:
         """The most exact way to run the oracle, its inputs, and what it gives."""
         # A random op would draw other numbers in another dtype.
         widenings = () if self.subject.op.draws_numbers else self._widenings()
-        for widened, function in product(
-            widenings, (partial(_without_float32, self.oracle), self.oracle)
-        ):
+        oracles: list[Oracle] = [partial(_without_float32, self.oracle), self.oracle]
+        for widened, function in product(widenings, oracles):
             with contextlib.suppress(Exception):
                 return function, widened, function(changed(widened, copied))
         return self.oracle, self.values, self.expected
