@@ -29,7 +29,7 @@ test-fast: $(VENV)/.ready
 	$(RUN) pytest tests/tool
 
 test-python: $(VENV)/.ready
-	$(RUN) pytest -n 2 -m python_target tests/targets tests/integrations
+	$(RUN) pytest -n 2 -m python_target tests/targets tests/integrations tests/real
 
 # The tests start opgen hundreds of times. Under PYTHONDONTWRITEBYTECODE, each would compile it anew.
 bytecode: $(VENV)/.ready

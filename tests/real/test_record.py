@@ -14,6 +14,8 @@ from support.commands import invoke
 from support.projects import opgen, run, write
 from support.recording import recording
 
+pytestmark = pytest.mark.python_target
+
 AWKWARD = """
     import atexit, os, pickle, sys, threading
     import oldlib, torch

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, count
 from pathlib import Path
-from string import ascii_lowercase
 
 from opgen.importing.entry import Entry, Topic, comment, todo
 from opgen.importing.observed.rules import ObservedRules
+from opgen.importing.observed.schemas import with_listed_returns, with_writes
 from opgen.importing.observed.seen import Seen, seen_in
 from opgen.importing.observed.values import value_lines
 from opgen.importing.validation import problem_of, project_of, schema_of
-from opgen.model.schema import WRITTEN, Alias, BaseType, Schema, Type, Value
-from opgen.recording.call import View, counted, rebuilt, views_in
+from opgen.model.schema import Schema
+from opgen.recording.call import counted, rebuilt, views_in
 from opgen.recording.reader import Recorded
 from opgen.verify.conformance.outcome import message_of
 from opgen.verify.mismatch import Mismatch
@@ -39,13 +38,13 @@ def amend(entry: Entry, recorded: Sequence[Recorded], has_fixed_schema: bool) ->
         )
         return
     recorded = fitting
-    schema = schema if has_fixed_schema else _with_listed_returns(entry, schema, recorded)
+    schema = schema if has_fixed_schema else with_listed_returns(entry, schema, recorded)
     try:
         calls = [seen_in(one, schema) for one in recorded]
     except Mismatch:
         entry.lines += todo("its recorded results are not those of this schema. Record again")
         return
-    schema = _with_writes(entry, schema, calls, has_fixed_schema)
+    schema = with_writes(entry, schema, calls, has_fixed_schema)
     _add_randomness(entry, calls)
     _add_states(entry, schema, calls)
     rules, before = ObservedRules(schema, calls), entry.take(Topic.RULES)
@@ -67,83 +66,6 @@ def amend(entry: Entry, recorded: Sequence[Recorded], has_fixed_schema: bool) ->
     values = value_lines(schema, calls, rules.shapes)
     if not problem_of(replace(entry, lines=entry.lines + values)):
         entry.add(Topic.RULES, values)
-
-
-def _with_listed_returns(entry: Entry, schema: Schema, recorded: Sequence[Recorded]) -> Schema:
-    """A `Tensor[]` that always had as many tensors, and a tensor that was sometimes None."""
-    results = [one.call.result for one in recorded]
-    has_lists = any(one.is_list for one in schema.tensor_arguments)
-    if [str(one.type) for one in schema.returns] == ["Tensor[]"] and not has_lists:
-        lengths = {len(result) if isinstance(result, list) else 0 for result in results}
-        if len(lengths) == 1 and (length := lengths.pop()) > 1:
-            entry.take(Topic.RETURNS)
-            kinds = ("Tensor" + "?" * (None in items) for items in zip(*results, strict=True))
-            entry.func = f"{entry.func.rpartition(' -> ')[0]} -> ({', '.join(kinds)})"
-            if len(recorded) < 3:
-                entry.lines += todo(f"check that it always returns {length} tensors")
-    return schema_of(entry)
-
-
-def _with_writes(entry: Entry, schema: Schema, calls: list[Seen], is_fixed: bool) -> Schema:
-    if not any(seen.has_values for seen in calls):
-        return schema
-    written = {name for seen in calls for name in seen.written}
-    # A write also changes the other arguments that view those elements.
-    new = [one for one in schema.arguments if one.name in written and not one.is_mutated]
-    new = [one for one in new if not _is_only_a_bystander(one, schema, calls)]
-    if schema.mutated or new or schema.returns:
-        doubts = entry.take(Topic.WRITES)
-        if any(one.name not in written for one in schema.mutated):
-            entry.add(Topic.WRITES, doubts)
-    if not new:
-        return schema
-    values = dict(schema.values)
-    taken = {name for one in schema.arguments if one.alias for name in one.alias.names}
-    free = (
-        name for name in chain(ascii_lowercase, map("w{}".format, count())) if name not in taken
-    )
-    for argument in new:
-        same = (r for r in schema.fresh_returns if _is_returned(argument, values[r.name], calls))
-        result = None if is_fixed else next(same, None)
-        name = next(free)
-        alias = Alias(f"({name}!)", frozenset([name]), is_write=True) if result else WRITTEN
-        for value in filter(None, (argument, result)):
-            values[value.name] = replace(value, type=_with_alias(value.type, alias))
-    arguments, returns = (
-        [values[v.name] for v in part] for part in (schema.arguments, schema.returns)
-    )
-    entry.func = str(replace(schema, arguments=(*arguments,), returns=(*returns,)))
-    if is_fixed:
-        names = ", ".join(one.name for one in new)
-        entry.lines += comment(f"Its old schema had no `!`, but it wrote to {names}.")
-    return schema_of(entry)
-
-
-def _is_only_a_bystander(argument: Value, schema: Schema, calls: list[Seen]) -> bool:
-    """Whether it changed only in calls where it shared memory with an earlier one that did."""
-
-    def blocks(seen: Seen, *values: Value) -> set[int]:
-        changed = (one.name for one in values if one.name in seen.written)
-        return {view.block for name in changed for view in views_in(seen.values[name])}
-
-    others = [one for one in schema.tensor_arguments if one is not argument]
-    spared = any(argument.name not in seen.written for seen in calls if seen.written)
-    return spared and all(blocks(seen, argument) <= blocks(seen, *others) for seen in calls)
-
-
-def _is_returned(argument: Value, result: Value, calls: list[Seen]) -> bool:
-    def place(value: object) -> object:
-        return value.place if isinstance(value, View) else None
-
-    is_plain = argument.is_tensor and not argument.is_optional and result.alias is None
-    pairs = ((seen.values[argument.name], seen.values[result.name]) for seen in calls)
-    return is_plain and all(place(given) == place(returned) for given, returned in pairs)
-
-
-def _with_alias(type_: Type, alias: Alias) -> Type:
-    if isinstance(type_, BaseType):
-        return replace(type_, alias=alias)
-    return replace(type_, element=_with_alias(type_.element, alias))
 
 
 def _add_randomness(entry: Entry, calls: list[Seen]) -> None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext, suppress
 import torch
 from torch import Tensor
 
-from opgen.recording.call import Call, as_memory, rebuilt
+from opgen.recording.call import as_memory, rebuilt
 from opgen.recording.capture import default_generator
 from opgen.recording.reader import Recorded
 from opgen.runtime.python.values import by_label, replaced, show
@@ -90,15 +90,6 @@ def replay(subject: Subject, selection: Selection, calls: Sequence[Recorded]) ->
     return Outcome(Status.NOT_APPLICABLE, notes=remarks or (none,))
 
 
-def _check_rules(subject: Subject, call: Call, described: Values) -> None:
-    """Raise if the arguments break the op's rules. No kernel runs."""
-    if not subject.asks_device and subject.description.check:
-        values = real_values(described, call.empty_memory()) | dict.fromkeys(
-            subject.op.schema.flags.values()
-        )
-        subject.description.check(*subject.description.in_order(values))
-
-
 class _Replay:
     def __init__(self, subject: Subject, recorded: Recorded, described: Values, device: str):
         self.subject, self.recorded, self.device = subject, recorded, device
@@ -107,8 +98,7 @@ class _Replay:
     def run(self) -> str:
         """Raise if the call fails. The result is a note on what was not seen."""
         if not self.recorded.has_values:
-            _check_rules(self.subject, self.call, self.described)
-            return "were stored without values, so only the rules were checked"
+            return self._against_rules()
         memory = self.recorded.memory(self.device)
         note = self._against_results(memory) if self.call.has_result else self._as_watched(memory)
         here = self.subject.on(self.device or device_of(self.call))
@@ -134,6 +124,13 @@ class _Replay:
     def _run(self, values: Values) -> Values:
         with self._as_recorded():
             return self.subject.run_as_given(values)
+
+    def _against_rules(self) -> str:
+        description = self.subject.description
+        if self.subject.asks_device or not description.check:
+            return "were stored without values, and were not checked"
+        description.check(*description.in_order(self._values(self.call.empty_memory())))
+        return "were stored without values, so only the rules were checked"
 
     def _as_watched(self, memory: list[Tensor]) -> str:
         if why := why_no_oracle(self.op):
