@@ -98,6 +98,7 @@ def test_a_fault_is_named_and_saved(ops, kernels, tmp_path, fault, layer, what, 
     )
     assert str(mismatch).startswith(f"watched::norm in {mismatch.module}, at {line}: ")
     assert f"repeat: opgen test {ops.spec} --op norm --calls {tmp_path}" in str(mismatch)
+    del caught, mismatch  # torch 2.11 stays inside a checkpoint while its exception lives
     with pytest.raises(AssertionError, match=f"(?s){what}.*from blocks.{layer}.norm"):
         replay(ops, tmp_path, "norm")
     kernels.faults.clear()
@@ -256,7 +257,7 @@ def test_the_kernel_is_seen_however_it_is_reached(ops, kernels, how, remark):
         how(lambda x: ops.norm(x, w), torch.full((2, 4), 1e3))
     assert len(report.mismatches) == 1 and report.mismatches[0].line.startswith(__file__)
     reasons = [one for one in report.ops["norm"].unchecked_gradients if "already" not in one]
-    assert [remark in reason for reason in reasons] == [True] * bool(remark)
+    assert [remark in reason for reason in reasons] == [True] * bool(remark), reasons
 
 
 def test_a_compiled_function_may_break_its_graph(ops):

@@ -63,12 +63,10 @@ class Session:
                 lines.append(
                     f"  {self._save(self.folder, subject, call, capture.memory, incoming)}"
                 )
-            mismatch = Mismatch("\n".join(lines))
-            mismatch.op, mismatch.module, mismatch.line = name, module, place.line
             if is_kept:
-                self.report.mismatches.append(mismatch)
-        if self.raises:
-            raise mismatch from None
+                self.report.mismatches.append(_mismatch(lines, name, module, place))
+        if self.raises:  # another one, or the report would keep the model's frames alive
+            raise _mismatch(lines, name, module, place) from None
 
     def _save(
         self,
@@ -97,3 +95,9 @@ class Session:
         spec = subject.library.origin.spec
         command = ["opgen", "test", *filter(None, [spec]), "--op", call.name, "--calls", folder]
         return f"repeat: {shlex.join(map(str, command))}"
+
+
+def _mismatch(lines: list[str], op: str, module: str, place: Place) -> Mismatch:
+    mismatch = Mismatch("\n".join(lines))
+    mismatch.op, mismatch.module, mismatch.line = op, module, place.line
+    return mismatch
