@@ -15,7 +15,7 @@ import torch
 from opgen.recording.call import views_in
 from opgen.recording.capture import Capture, Unstorable
 from opgen.recording.private.state import is_plain, unobserved
-from opgen.runtime.python.private.compiler import hidden_from_dynamo
+from opgen.runtime.python.private.compiler import hidden_from_dynamo, is_traced_type
 from opgen.runtime.python.private.tangents import has_dual_level, has_tangent
 from opgen.runtime.python.values import by_label
 from opgen.verify.conformance import autodiff
@@ -58,7 +58,8 @@ class Watcher:
     @hidden_from_dynamo
     def pass_over(self, values: dict[str, Any], is_last: bool) -> None:
         tensors = list(all_tensors(values))
-        if torch.compiler.is_compiling() or any(tensor.is_meta for tensor in tensors):
+        is_traced = any(type(t) is not torch.Tensor and is_traced_type(type(t)) for t in tensors)
+        if is_traced or any(tensor.is_meta for tensor in tensors):
             return  # no kernel runs
         why = "it is under torch.func, or has a tensor that is not plain strided memory"
         with self.session.lock:
