@@ -16,7 +16,3 @@ def base_of(tensor: Tensor) -> Tensor | None:
 def running_node() -> Node:
     node: Node = _C._current_autograd_node()
     return node
-
-
-def keeps_graph() -> bool:
-    return bool(_C._autograd._get_current_graph_task_keep_graph())

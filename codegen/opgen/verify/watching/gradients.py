@@ -17,11 +17,12 @@ from torch.autograd.graph import Node, get_gradient_edge
 from opgen.recording.private.state import is_plain, unobserved
 from opgen.runtime.python.private.autograd import will_run
 from opgen.runtime.python.private.compiler import hidden_from_dynamo
+from opgen.runtime.python.private.holders import keeps_graph
 from opgen.runtime.python.private.memory import storage_of
 from opgen.verify.conformance.autodiff import Tensors
 from opgen.verify.conformance.outcome import Inconclusive
 from opgen.verify.conformance.real_call import Inputs
-from opgen.verify.private.graph import base_of, keeps_graph, running_node
+from opgen.verify.private.graph import base_of, running_node
 
 Edge = tuple[Node, int]
 Part = Callable[[Tensor], Tensor]  # from the gradient along an edge, to that of one tensor

@@ -23,7 +23,7 @@ from opgen.verify.conformance.autodiff import Tensors
 from opgen.verify.conformance.outcome import Inconclusive, message_of
 from opgen.verify.conformance.real_call import RealCall, why_no_oracle
 from opgen.verify.mismatch import Mismatch
-from opgen.verify.sampling.recorded import by_name, real_values, show_call
+from opgen.verify.sampling.recorded import by_name, device_of, real_values, show_call
 from opgen.verify.sampling.subject import Subject, Values, all_tensors
 from opgen.verify.watching.gradients import (
     Found,
@@ -110,13 +110,12 @@ class Watcher:
             count(reasons, reason)
 
     def _copied(self, values: Values) -> _Copy:
-        devices = {tensor.device.type for tensor in all_tensors(values)} - {"cpu"} or {"cpu"}
-        if any(map(self.op.runs_on_reference, devices)):
-            raise Inconclusive("it runs its reference")
-        if "cuda" in devices and torch.cuda.is_current_stream_capturing():
-            raise Inconclusive("it is being captured in a CUDA graph")
         name = self.subject.public_description.name
         capture, place = Capture(name, *self.subject.public_arguments(values)), current_place()
+        if self.op.runs_on_reference(device := device_of(capture.call)):
+            raise Inconclusive("it runs its reference")
+        if device == "cuda" and torch.cuda.is_current_stream_capturing():
+            raise Inconclusive("it is being captured in a CUDA graph")
         self.session.modules.note(place)
         varying, ports = self._varying(values, place), {}
         with unobserved():

@@ -40,6 +40,11 @@ def weak_reference_to_memory(tensor: Tensor) -> object:
 def is_last_pass(ctx: Context) -> bool:
     """Whether the node's saved tensors are autograd's own, and are freed after this run."""
     # Compiled autograd passes a stand-in for the node.
-    if not isinstance(ctx, _C._FunctionBase) or _C._autograd._get_current_graph_task_keep_graph():
+    if not isinstance(ctx, _C._FunctionBase) or keeps_graph():
         return False
     return all(one.unpack_hook is None for one in ctx._raw_saved_tensors)
+
+
+def keeps_graph() -> bool:
+    """Whether the backward pass that is running has `retain_graph`."""
+    return bool(_C._autograd._get_current_graph_task_keep_graph())
