@@ -227,6 +227,19 @@ def in_a_thread(function, x):
     thread.join()
 
 
+class Boxed(torch.Tensor):
+    """A subclass that unwraps in its hook, as DTensor does."""
+
+    def __new__(cls, inner):
+        self = torch.Tensor._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype)
+        self.inner = inner
+        return self
+
+    @classmethod
+    def __torch_dispatch__(cls, op, types, args, kwargs=None):
+        return op(*(getattr(one, "inner", one) for one in args), **(kwargs or {}))
+
+
 def counting_flops(function, x):
     with FlopCounterMode(display=False):
         function(x)
@@ -239,6 +252,7 @@ def counting_flops(function, x):
         (lambda f, x: f(torch._neg_view(x)), ""),
         (in_a_thread, ""),
         (counting_flops, ""),
+        (lambda f, x: f(Boxed(x)), ""),
         (lambda f, x: torch.vmap(f)(x[None]), ""),
         (lambda f, x: torch.func.grad(lambda y: f(y).sum())(x), "under torch.func"),
         (
@@ -281,11 +295,12 @@ def test_a_compiled_function_may_break_its_graph(ops):
         ("reference writes", "1 call of double: the reference writes to x"),
     ],
 )
-def test_a_faulty_reference_is_noted_and_changes_nothing(ops, kernels, fault, reason):
+@pytest.mark.parametrize("wrap", [torch.as_tensor, Boxed])
+def test_a_faulty_reference_is_noted_and_changes_nothing(ops, kernels, fault, reason, wrap):
     kernels.faults.add(fault)
     x, state = torch.ones(3), torch.get_rng_state()
     with pytest.warns(UserWarning, match=f"(?s)checked no call.*{reason}"), opgen.watch(ops):
-        assert ops.double(x).tolist() == [2, 2, 2]
+        assert ops.double(wrap(x)).tolist() == [2, 2, 2]
     assert x.tolist() == [1, 1, 1] and torch.equal(state, torch.get_rng_state())
 
 

@@ -40,8 +40,8 @@ def is_unobserved() -> bool:
 def unobserved() -> Iterator[None]:
     """No mode, hook, tracer or observer sees what runs here. Grad mode is on, and autocast off."""
     before, _thread.is_unobserved = is_unobserved(), True
-    tracer = _C._get_tracing_state()
-    _C._set_tracing_state(None)
+    if (tracer := _C._get_tracing_state()) is not None:  # a subclass's hook may not set it
+        _C._set_tracing_state(None)
     try:
         with (
             without_dispatch_modes() if count_dispatch_modes() else nullcontext(),
@@ -54,5 +54,6 @@ def unobserved() -> Iterator[None]:
         ):
             yield
     finally:
-        _C._set_tracing_state(tracer)
+        if tracer is not None:
+            _C._set_tracing_state(tracer)
         _thread.is_unobserved = before

@@ -4,14 +4,16 @@ from typing import Any
 
 import torch
 
-from opgen.runtime.python.private.dispatch import Guard
+from opgen.runtime.python.private.dispatch import Guard, key_set
 
 _C: Any = torch._C
 
 
 def refusing_draws() -> Guard:
     """The key of torch's first vmap does nothing else."""
-    guard: Guard = _C._IncludeDispatchKeyGuard(_C._dispatch_key_parse("VmapMode"))
+    included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
+    key = key_set("VmapMode")  # which a subclass's hook has turned off
+    guard: Guard = _C._ForceDispatchKeyGuard(included | key, excluded - key)
     return guard
 
 
