@@ -232,12 +232,12 @@ class Boxed(torch.Tensor):
 
     def __new__(cls, inner):
         self = torch.Tensor._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype)
-        self.inner = inner
+        self.boxed = inner
         return self
 
     @classmethod
     def __torch_dispatch__(cls, op, types, args, kwargs=None):
-        return op(*(getattr(one, "inner", one) for one in args), **(kwargs or {}))
+        return op(*(getattr(one, "boxed", one) for one in args), **(kwargs or {}))
 
 
 def counting_flops(function, x):
